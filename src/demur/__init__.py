@@ -1,0 +1,49 @@
+"""When can this classifier be trusted, for whom, and when should it hand over to a person?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from demur.auditing.loading import load
+    from demur.auditing.run import Audit, audit
+    from demur.auditing.tallying import Tally, tally
+    from demur.core.errors import DemurError, DemurWarning
+    from demur.core.estimate import Estimate
+    from demur.metrics.verdicts import Finding
+
+__version__ = "0.1.0"
+__all__ = [
+    "Audit",
+    "DemurError",
+    "DemurWarning",
+    "Estimate",
+    "Finding",
+    "Tally",
+    "audit",
+    "load",
+    "tally",
+]
+
+# Loaded on first use, so that `import demur` and `demur --help` do not wait for NumPy.
+_HOMES = {
+    "Audit": "auditing.run",
+    "DemurError": "core.errors",
+    "DemurWarning": "core.errors",
+    "Estimate": "core.estimate",
+    "Finding": "metrics.verdicts",
+    "Tally": "auditing.tallying",
+    "audit": "auditing.run",
+    "load": "auditing.loading",
+    "tally": "auditing.tallying",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'demur' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"demur.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

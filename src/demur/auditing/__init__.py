@@ -1,0 +1,1 @@
+"""The audit as users call it: read, tally, judge, present."""

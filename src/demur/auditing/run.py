@@ -1,0 +1,131 @@
+"""`demur.audit`: can these predictions be trusted, and for whom?"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from demur.auditing.tallying import gather
+from demur.core.errors import DemurError
+from demur.core.options import Numeric, proportion
+from demur.core.words import quoted
+from demur.metrics.evaluate import evaluate
+from demur.metrics.results import Results
+from demur.metrics.settings import Settings, Tolerance, tolerances
+from demur.tables.files import PathLike
+from demur.tables.request import warn_of
+from demur.tables.write import strict_json, write_text
+
+
+class Audit(Results):
+    """Frozen figures and verdicts. Print it for the report; `to_dict` gives the JSON."""
+
+    def save(self, path: PathLike) -> None:
+        """Writes the JSON or the printed report, as the name ends in .json or .txt."""
+        forms = {".json": lambda: strict_json(self.to_dict()), ".txt": lambda: f"{self}\n"}
+        suffix = Path(path).suffix.lower()
+        if suffix not in forms:
+            raise DemurError(f"An audit is saved as {' or '.join(forms)}, not as {quoted(path)}.")
+        write_text(path, forms[suffix]())
+
+    def __str__(self) -> str:
+        from demur.report.audit import audit_page
+
+        return audit_page(self).plain()
+
+    __repr__ = __str__
+
+
+def audit(
+    data: Any = None,
+    *,
+    label: Any = None,
+    positive: object = None,
+    score: Any = None,
+    logit: Any = None,
+    probs: Any = None,
+    logits: Any = None,
+    classes: Iterable[object] | None = None,
+    rating: Any = None,
+    prediction: Any = None,
+    confidence: Any = None,
+    by: Any = None,
+    weight: Any = None,
+    count: Any = None,
+    where: Any = None,
+    population: bool = False,
+    threshold: Numeric | None = None,
+    reject_cost: Numeric | None = None,
+    bins: int | None = None,
+    tolerance: Tolerance | None = None,
+    confidence_level: Numeric = 0.95,
+    exact: bool = False,
+    strict: bool = False,
+    keep_case: bool = False,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    progress: bool = False,
+    json: PathLike | None = None,
+) -> Audit:
+    """Judges calibration and fairness, and gives every figure with how sure it is.
+
+    `data` is a path, a list of paths, a data frame, a dict of columns or a tally. Each column
+    keyword is a column's name, or an array with one value for each row.
+
+    Args:
+        label: The outcome. Without one, the audit covers selection rates and impact ratios.
+        positive: The label that is the event, where labels are not 0/1, true/false or yes/no.
+        score: The event's probability. `logit` is its log-odds.
+        probs: One probability for each class: a pattern such as "p_*", or a matrix whose columns
+            `classes` names. `logits` is the same for logits.
+        rating: A ranking that is no probability. It needs `threshold`.
+        prediction: A hard decision; with `confidence`, the top label and its probability.
+        by: A group, or several. Their intersection is audited too.
+        weight: A sampling weight, or a population's mass. `count` is a number of identical rows.
+        where: "COLUMN=VALUE", a list of such, or a dict. Keeps the matching rows.
+        population: The rows are the whole distribution: exact fractions, and no intervals.
+        threshold: The lowest score that is selected. The default is 0.5.
+        reject_cost: What abstaining costs, where an error costs 1. Adds the abstention figures.
+        bins: The number of ECE bins. The default is 15.
+        tolerance: The largest gap under which a claim holds: a number, or a dict by claim. The
+            default is 0.05 for a sample and 0 for a population.
+        confidence_level: The level of the intervals and verdicts.
+        exact: Keep every distinct score, however many, and never use the grid.
+        strict: Refuse rows with missing values, which are otherwise left out and counted.
+        keep_case: Keep apart the groups whose names differ only in case.
+        separator: With `decimal`, `encoding` and `sheet`, settles how a file is read.
+        progress: Show a progress bar on standard error during a long read.
+        json: A path to write the JSON to.
+
+    >>> result = audit(label=[0, 0, 1, 0, 1, 1], score=[0.1, 0.2, 0.4, 0.6, 0.7, 0.9])
+    >>> round(result.overall.brier.value, 3)
+    0.145
+    >>> result.overall.calibration.verdict
+    'undecided'
+    """
+    keywords = dict(locals())
+    # Options are checked before the rows are read, which may take minutes.
+    level = proportion("--confidence-level", confidence_level, ends=False)
+    if not 0.5 <= level <= 1 - 1e-9:
+        raise DemurError(
+            "--confidence-level is the chance of being right, from 0.5 to 0.999999999, such as "
+            f"0.95. It cannot be {quoted(confidence_level)}."
+        )
+    tolerances(tolerance, population=population)
+
+    sums = gather(keywords)
+    layout = sums.layout
+    settings = Settings(
+        kind=layout.kind,
+        labelled=layout.labelled,
+        marks=layout.marks,
+        tolerance=tolerances(tolerance, population=layout.population),
+        confidence_level=None if layout.population else level,
+        precision=sums.precision,
+    )
+    result = Audit(**vars(evaluate(sums, settings, keep_case=keep_case)))
+    warn_of(result.notes, result.rows)
+    if json is not None:
+        write_text(json, strict_json(result.to_dict()))
+    return result

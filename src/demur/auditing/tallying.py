@@ -1,0 +1,211 @@
+"""`demur.tally`: from any data to the sums that an audit needs."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from demur.core import limits
+from demur.core import tally as core
+from demur.core.errors import DemurError
+from demur.core.options import Numeric, exact_number, proportion, whole_number
+from demur.core.predictions import Kind, Predictions
+from demur.core.reduce import tally_batches
+from demur.core.tally import Layout, Marks
+from demur.core.words import listed, quoted
+from demur.report.progress import reading_progress
+from demur.tables.files import File, PathLike, find_files
+from demur.tables.labels import class_key
+from demur.tables.read import Reader
+from demur.tables.request import Request, warn_of
+from demur.tables.sources import paths_in
+from demur.tables.write import check_outputs
+
+_IRRATIONAL = "Logits have no exact probabilities: the fractions are of their values as floats."
+
+
+class Tally(core.Tally):
+    """Sums per group and score. Tallies add up with `+`, and `demur.audit` takes one as data."""
+
+    def save(self, path: PathLike) -> None:
+        """Writes a file that `demur.load`, `demur audit` and `demur tally` read."""
+        from demur.tables.tally_file import save_tally
+
+        save_tally(self, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the tally holds, without the sums themselves."""
+        from demur.report.tally import describe_tally
+
+        return describe_tally(self)
+
+    def __str__(self) -> str:
+        from demur.report.tally import tally_page
+
+        return tally_page(self).plain()
+
+    def __repr__(self) -> str:
+        return f"<Tally of {self.rows.used:,} rows>"
+
+
+def tally(
+    data: Any = None,
+    *,
+    label: Any = None,
+    positive: object = None,
+    score: Any = None,
+    logit: Any = None,
+    probs: Any = None,
+    logits: Any = None,
+    classes: Iterable[object] | None = None,
+    rating: Any = None,
+    prediction: Any = None,
+    confidence: Any = None,
+    by: Any = None,
+    weight: Any = None,
+    count: Any = None,
+    where: Any = None,
+    population: bool = False,
+    threshold: Numeric | None = None,
+    reject_cost: Numeric | None = None,
+    bins: int | None = None,
+    exact: bool = False,
+    strict: bool = False,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    progress: bool = False,
+    out: PathLike | None = None,
+) -> Tally:
+    """Reduces rows to the sums that an audit needs, and saves them to `out` if it is given.
+
+    The keywords are those of `demur.audit`. Saved tallies among the data are merged in.
+
+    >>> monday = tally(label=[1, 0], score=[0.9, 0.2])
+    >>> tuesday = tally(label=[0], score=[0.4])
+    >>> (monday + tuesday).rows.used
+    3
+    """
+    result = gather(locals())
+    warn_of(result.notes, result.rows)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def gather(keywords: Mapping[str, Any]) -> Tally:
+    """The one tally of everything in `keywords["data"]`: rows, tallies, or files of either."""
+    data, request = keywords["data"], Request.from_keywords(keywords)
+    items = list(data) if isinstance(data, list | tuple) else [data]
+    if items and all(isinstance(item, core.Tally) for item in items):
+        return _merged(items, request, keywords)
+    with ExitStack() as cleanup:
+        files = find_files(paths_in(data) or (), cleanup)
+        tables = [file for file in files if not file.is_tally]
+        # A running total may replace the tally that it adds to, but nothing may replace rows.
+        check_outputs([keywords.get("out")], [file.path for file in tables])
+        check_outputs([keywords.get("json")], [file.path for file in files])
+        saved = [open_tally(file) for file in files if file.is_tally]
+        if saved and not tables:
+            return _merged(saved, request, keywords)
+        marks = _marks(keywords, saved[0].layout.marks if saved else Marks())
+        on_progress = cleanup.enter_context(reading_progress(keywords["progress"]))
+        reader = request.reader(data, tables, on_progress)
+        _check_marks(reader.kind, marks, keywords, has_threshold=bool(saved))
+        fresh = _reduced(reader, marks, request.population, bool(keywords["exact"]))
+        return fresh.merged([_remarked(part, marks) for part in saved]) if saved else fresh
+
+
+def open_tally(file: File) -> Tally:
+    from demur.tables.tally_file import load_tally
+
+    return Tally(**vars(load_tally(file)))
+
+
+def _reduced(reader: Reader, marks: Marks, population: bool, exact: bool) -> Tally:
+    columns = reader.columns
+
+    def layout_of(batch: Predictions) -> Layout:
+        return Layout(
+            kind=batch.kind,
+            population=population,
+            labelled=batch.label is not None,
+            weighted=batch.weight is not None,
+            by=columns.by,
+            classes=batch.classes,
+            positive=None if columns.positive is None else class_key(columns.positive),
+            marks=marks,
+            exact=exact,
+        )
+
+    sums = tally_batches(reader, layout_of)
+    assert sums is not None, "the reader refuses data with no usable row"
+    notes = reader.notes + (_IRRATIONAL,) * (population and columns.output in ("logit", "logits"))
+    named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})
+    return Tally(**vars(replace(sums, rows=reader.rows, columns=named, notes=notes)))
+
+
+def _marks(keywords: Mapping[str, Any], default: Marks) -> Marks:
+    threshold, cost, bins = (keywords[name] for name in ("threshold", "reject_cost", "bins"))
+    return Marks(
+        default.threshold if threshold is None else exact_number("--threshold", threshold),
+        default.reject_cost if cost is None else proportion("--reject-cost", cost),
+        default.bins if bins is None else whole_number("--bins", bins, least=1, most=limits.BINS),
+    )
+
+
+def _check_marks(
+    kind: Kind, marks: Marks, keywords: Mapping[str, Any], *, has_threshold: bool
+) -> None:
+    threshold = keywords["threshold"]
+    if kind is Kind.RATING and threshold is None and not has_threshold:
+        raise DemurError("--rating needs --threshold: the lowest rating that counts as selected.")
+    if kind is Kind.PROBABILITY and threshold is not None:
+        proportion("--threshold, as a probability,", threshold)
+    if kind not in (Kind.PROBABILITY, Kind.RATING) and marks.threshold != Marks().threshold:
+        fix = "Name the class that it is for with --positive." if kind is Kind.CLASSES else ""
+        raise DemurError(f"--threshold needs one score or rating to cut. {fix or 'Drop it.'}")
+    if marks.reject_cost is not None and not kind.has_probabilities:
+        raise DemurError(
+            "--reject-cost needs probabilities: give --score, --probs or --confidence, or drop it."
+        )
+
+
+def _merged(parts: list[Any], request: Request, keywords: Mapping[str, Any]) -> Tally:
+    """Tallies alone. Their rows are gone, so a flag that chooses rows must be as it was."""
+    first: Tally = parts[0]
+    columns, layout = request.columns, first.layout
+    differing = [role for role, name in columns.roles.items() if first.columns.get(role) != name]
+    differing += ["where"] * bool(columns.where)
+    differing += ["population"] * (request.population and not layout.population)
+    differing += ["by"] * (bool(columns.by) and columns.by != layout.by)
+    differing += ["exact"] * (keywords["exact"] and any(part.on_grid for part in parts))
+    if columns.positive is not None and class_key(columns.positive) != layout.positive:
+        differing.append("positive")
+    if differing:
+        made = [f"{role} {quoted(name)}" for role, name in first.columns.items()]
+        raise DemurError(
+            f"A tally keeps the columns that it was made with ({', '.join(made)}, by "
+            f"{listed(layout.by) or 'no group'}), so --{differing[0]} cannot change now. "
+            "Drop that flag, or tally the rows again with it."
+        )
+    if request.strict and any(r.startswith("missing") for p in parts for r in p.rows.left_out):
+        raise DemurError("--strict: this tally left out rows with missing values. Drop --strict.")
+    given = {name for name in ("threshold", "reject_cost", "bins") if keywords[name] is not None}
+    if given:
+        parts = [_remarked(part, _marks(keywords, part.layout.marks)) for part in parts]
+        _check_marks(layout.kind, parts[0].layout.marks, keywords, has_threshold=True)
+    merged: Tally = parts[0].merged(parts[1:]) if len(parts) > 1 else parts[0]
+    return merged
+
+
+def _remarked(sums: Tally, marks: Marks) -> Tally:
+    """The tally under other marks, which the grid allows only where it was split."""
+    is_split = set(marks.scores) <= set(sums.layout.marks.scores)
+    if sums.on_grid and not is_split:
+        raise DemurError(
+            "This tally is on the grid, which is exact only at the threshold, reject cost and "
+            "bins that it was made with. Tally the rows again with the new ones, or with --exact."
+        )
+    return replace(sums, layout=replace(sums.layout, marks=marks))

@@ -1,0 +1,103 @@
+"""Every flag, declared once. Each has the name of the Python keyword that it is passed to."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+Command = Callable[..., None]
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...",
+        help="CSV, TSV, Parquet, JSON Lines or Excel files, folders, globs or saved tallies. "
+        "'-' is standard input.",
+        show_default=False,
+    ),
+]
+
+
+def _value(name: str, metavar: str, text: str, kind: Any = str) -> inspect.Parameter:
+    flag = f"--{name.replace('_', '-')}"
+    option = typer.Option(flag, metavar=metavar or None, help=text, show_default=False)
+    annotation = Annotated[kind if kind is bool else kind | None, option]  # type: ignore[valid-type]
+    default = False if kind is bool else None
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def _switch(name: str, text: str) -> inspect.Parameter:
+    return _value(name, "", text, bool)
+
+
+def _repeatable(name: str, metavar: str, text: str) -> inspect.Parameter:
+    return _value(name, metavar, f"{text} Repeatable.", list[str])
+
+
+_OPTIONS = {
+    option.name: option
+    for option in (
+        _value("label", "COL", "The outcome."),
+        _value("positive", "VALUE", "The label that is the event, if not 1, true or yes."),
+        _value("score", "COL", "The event's probability."),
+        _value("logit", "COL", "The event's log-odds."),
+        _value("probs", "'p_*'", "One probability column per class; * is the class."),
+        _value("logits", "'logit_*'", "One logit column per class."),
+        _repeatable("classes", "NAME", "Each class in turn, where the columns do not name them."),
+        _value("rating", "COL", "A ranking that is no probability. Needs --threshold."),
+        _value("prediction", "COL", "A hard decision, or a top label."),
+        _value("confidence", "COL", "The probability of the top label in --prediction."),
+        _repeatable("by", "COL", "A group. Several are also audited together."),
+        _value("weight", "COL", "A sampling weight, or a population's mass."),
+        _value("count", "COL", "The number of identical rows."),
+        _repeatable("where", "COL=VALUE", "Keep the matching rows."),
+        _switch(
+            "population", "The rows are the whole distribution: exact fractions, no intervals."
+        ),
+        _value("threshold", "T", "The lowest score that is selected. [default: 0.5]"),
+        _value("reject_cost", "C", "What abstaining costs, where an error costs 1."),
+        _value("bins", "N", "The number of ECE bins. [default: 15]"),
+        _repeatable(
+            "tolerance",
+            "[CLAIM=]GAP",
+            "The largest gap under which a claim holds: 0.05, or 0 for a population.",
+        ),
+        _value("confidence_level", "L", "The level of intervals and verdicts. [default: 0.95]"),
+        _switch("exact", "Keep every distinct score; never use the grid."),
+        _switch("strict", "Refuse rows with missing values."),
+        _switch("keep_case", "Keep apart the groups whose names differ only in case."),
+        _value("separator", "CHAR", "The character between fields, if not the one detected."),
+        _value("decimal", "point|comma", "The decimal mark, where 1,234 could be either."),
+        _value("encoding", "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+        _value("sheet", "NAME", "The workbook's sheet."),
+        _value("json", "PATH", "Write the result as JSON; '-' prints it in place of the text."),
+    )
+}
+
+COLUMNS = (
+    *("label", "positive", "score", "logit", "probs", "logits", "classes", "rating"),
+    *("prediction", "confidence", "by", "weight", "count", "where"),
+)
+MARKS = ("population", "threshold", "reject_cost", "bins", "exact")
+READING = ("strict", "separator", "decimal", "encoding", "sheet")
+
+
+def takes(*names: str) -> Callable[[Command], Command]:
+    """Gives a command the named flags, in place of its `**options`."""
+
+    def with_flags(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        shared = [_OPTIONS[name] for name in names]
+        command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in own + shared}
+        return command
+
+    return with_flags
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were set, so that Python's defaults are the only ones."""
+    return {name: value for name, value in options.items() if value not in (None, [], ())}

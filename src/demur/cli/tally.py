@@ -1,0 +1,28 @@
+from typing import Annotated, Any
+
+import typer
+
+from demur.cli.options import COLUMNS, MARKS, READING, Files, given, takes
+from demur.cli.output import present, protect_inputs, shows_progress
+
+
+@takes(*COLUMNS, *MARKS, *READING, "json")
+def tally(
+    files: Files,
+    out: Annotated[str, typer.Option("--out", metavar="PATH", help="Where to save the tally.")],
+    **options: Any,
+) -> None:
+    """Save or merge the sums that an audit needs.
+
+    \b
+    demur tally monday.csv --label y --score p --by sex --out monday.tally
+    demur tally monday.tally tuesday.tally --out week.tally
+    """
+    import demur
+    from demur.report.tally import tally_page
+
+    json = options.pop("json")
+    protect_inputs(files, json)
+    protect_inputs([], out, json)
+    result = demur.tally(files, out=out, progress=shows_progress(), **given(options))
+    present(result, lambda: tally_page(result), json)

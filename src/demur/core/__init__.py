@@ -1,0 +1,1 @@
+"""Types and arithmetic that every other layer stands on. No input or output."""

@@ -1,0 +1,96 @@
+"""Sums for each group and score: all that the figures need to know of the rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from demur.core.arithmetic import Array, ranks, totals_by
+from demur.core.grid import Grid
+
+# A table this many times the input's length is still cheaper to fill than the input is to sort.
+_DENSE_FACTOR = 8
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One entry for each pair of group and score, in order of score once pooled.
+
+    `mass` has two rows: the weight of the negatives, and of the positives. `squares` is the same
+    for squared weights, and exists only under sampling weights. `score_mass` is the same for
+    weight × score, and exists only on the grid, where `score` names a cell. `totals` holds sums
+    that are kept for each group as a whole.
+    """
+
+    group: Array
+    score: Array
+    mass: Array
+    totals: Mapping[str, Array]
+    squares: Array | None = None
+    score_mass: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    @property
+    def on_grid(self) -> bool:
+        return self.score_mass is not None
+
+    @property
+    def group_count(self) -> int:
+        return len(self.totals["rows"])
+
+    def regrouped(self, new_group: Array, size: int) -> "Cells":
+        """The same entries, not pooled, with group g renumbered `new_group[g]`."""
+        totals = {name: totals_by(new_group, sums, size) for name, sums in self.totals.items()}
+        return replace(self, group=new_group[self.group], totals=totals)
+
+    def pooled(self, grid: Grid | None = None) -> "Cells":
+        """With equal pairs of group and score added up, on the grid if one is given."""
+        score_mass = self.score_mass
+        if grid is None:
+            scores, rank = ranks(self.score)
+        else:
+            scores, rank = grid.place(self.score)
+            score_mass = self.mass * self.score if score_mass is None else score_mass
+        size = self.group_count
+        keys, index = compact(rank.astype(np.int64) * size + self.group, len(scores) * size)
+        return Cells(
+            group=(keys % size).astype(np.int32),
+            score=scores[keys // size],
+            mass=totals_by(index, self.mass, len(keys)),
+            totals=self.totals,
+            squares=None if self.squares is None else totals_by(index, self.squares, len(keys)),
+            score_mass=None if score_mass is None else totals_by(index, score_mass, len(keys)),
+        )
+
+
+def joined(parts: Sequence[Cells]) -> Cells:
+    """All the entries of parts that number their groups alike, not pooled."""
+    first = parts[0]
+    score_mass = None
+    if any(part.on_grid for part in parts):
+        score_mass = np.hstack(
+            [p.mass * p.score if p.score_mass is None else p.score_mass for p in parts]
+        )
+    squares = [part.squares for part in parts if part.squares is not None]
+    return Cells(
+        group=np.concatenate([part.group for part in parts]),
+        score=np.concatenate([part.score for part in parts]),
+        mass=np.hstack([part.mass for part in parts]),
+        totals={name: np.sum([p.totals[name] for p in parts], axis=0) for name in first.totals},
+        squares=np.hstack(squares) if squares else None,
+        score_mass=score_mass,
+    )
+
+
+def compact(keys: Array, size: int) -> tuple[Array, Array]:
+    """The distinct keys, all below `size`, in order, and each key's place among them."""
+    if size > _DENSE_FACTOR * len(keys):
+        return ranks(keys)
+    is_used = np.zeros(size, dtype=bool)
+    is_used[keys] = True
+    distinct = np.flatnonzero(is_used)
+    place = np.empty(size, dtype=np.intp)
+    place[distinct] = np.arange(len(distinct))
+    return distinct, place[keys]

@@ -1,0 +1,137 @@
+"""One slice of a tally: its distinct scores, in order, with the mass of each outcome."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from demur.core.arithmetic import Array, Number, floats, is_exact, run_starts, total
+from demur.core.cells import Cells
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """The arrays mean what they do in `Cells`, but all are filled in."""
+
+    score: Array
+    mass: Array
+    squares: Array
+    score_mass: Array
+    totals: Mapping[str, Number]
+    is_pooled: bool
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    @property
+    def negative(self) -> Array:
+        return self.mass[0, :]
+
+    @property
+    def positive(self) -> Array:
+        return self.mass[1, :]
+
+    @cached_property
+    def weight(self) -> Array:
+        return self.mass[0, :] + self.mass[1, :]
+
+    @cached_property
+    def weight_squares(self) -> Array:
+        return self.weight if self.squares is self.mass else self.squares[0] + self.squares[1]
+
+    @cached_property
+    def expected(self) -> Array:
+        """The mass of positives that the scores promise."""
+        return self.score_mass[0, :] + self.score_mass[1, :]
+
+    @cached_property
+    def mean_score(self) -> Array:
+        return self.expected / self.weight if self.is_pooled else self.score
+
+    @cached_property
+    def total_weight(self) -> Number:
+        return total(self.weight)
+
+    @cached_property
+    def base_rate(self) -> Number:
+        positives = total(self.positive)
+        return positives / (positives + total(self.negative))
+
+    @property
+    def rows(self) -> int:
+        return round(self.totals["rows"])
+
+    @cached_property
+    def unit(self) -> float:
+        """The weight of one effective row."""
+        return float(total(self.weight_squares) / self.total_weight)
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's effective sample size, (Σw)² / Σw²."""
+        return float(self.total_weight) / self.unit
+
+    @property
+    def has_uneven_weights(self) -> bool:
+        return self.effective_rows < self.rows * (1 - 1e-9)
+
+    def pooled(self, starts: Array) -> "Histogram":
+        """With each run of scores, from one start to the next, added up under its lowest."""
+        if len(starts) == len(self):
+            return self
+        mass = np.add.reduceat(self.mass, starts, axis=1)
+        is_unweighted = self.squares is self.mass
+        return Histogram(
+            score=self.score[starts],
+            mass=mass,
+            squares=mass if is_unweighted else np.add.reduceat(self.squares, starts, axis=1),
+            score_mass=np.add.reduceat(self.score_mass, starts, axis=1),
+            totals=self.totals,
+            is_pooled=True,
+        )
+
+    def band_starts(self, shares: int, steps: int = 0) -> Array:
+        """Starts of about `shares` bands of equal mass, also split at each multiple of 1/steps.
+
+        A score that holds a share by itself gets its own band, as do all if there are few.
+        """
+        if len(self) <= shares + steps:
+            return np.arange(len(self))
+        reached = np.cumsum(floats(self.weight))
+        # The nudge keeps rounding from deciding the side of a score that ends a share exactly.
+        marks = reached[-1] * (np.arange(1, shares) / shares + 1e-9)
+        crossing = np.searchsorted(reached, marks)
+        heavy = crossing[floats(self.weight[crossing]) * shares >= reached[-1]]
+        even = np.searchsorted(floats(self.score), np.arange(steps) / max(steps, 1), side="left")
+        starts = np.unique(np.concatenate([[0], crossing, heavy + 1, even]))
+        inside: Array = starts[starts < len(self)]
+        return inside
+
+
+def histograms(cells: Cells, slice_of_group: Array, size: int) -> Iterator[Histogram]:
+    """The histogram of each of `size` slices, where group g belongs to `slice_of_group[g]`."""
+    cells = cells.regrouped(slice_of_group.astype(np.min_scalar_type(size)), size)
+    order = np.argsort(cells.group, kind="stable") if size > 1 else None
+    stops = np.cumsum(np.bincount(cells.group, minlength=size)).tolist()
+    for index, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
+        yield _histogram(cells, None if order is None else order[start:stop], index)
+
+
+def _histogram(cells: Cells, chosen: Array | None, index: int) -> Histogram:
+    def take(values: Array) -> Array:
+        return values if chosen is None else values.take(chosen, axis=-1)
+
+    score, mass = take(cells.score), take(cells.mass)
+    entries = Histogram(
+        score=score,
+        mass=mass,
+        squares=mass if cells.squares is None else take(cells.squares),
+        score_mass=mass * score if cells.score_mass is None else take(cells.score_mass),
+        totals={
+            name: sums[index] if is_exact(sums) else float(sums[index])
+            for name, sums in cells.totals.items()
+        },
+        is_pooled=cells.on_grid,
+    )
+    return replace(entries.pooled(run_starts(score)), is_pooled=cells.on_grid)

@@ -1,0 +1,12 @@
+"""Sizes past which demur refuses at once. Each is listed in docs/input.md."""
+
+GROUPS_PER_COLUMN = 2_000
+INTERSECTIONS = 10_000
+CLASSES = 25_000
+BINS = 1_000
+LINE_BYTES = 16 * 2**20
+WORKBOOK_BYTES = 400 * 2**20
+# Squared weights must stay finite and above zero, and counts must stay whole in a float.
+SMALLEST_WEIGHT = 1e-60
+LARGEST_WEIGHT = 1e60
+LARGEST_COUNT = 10**15

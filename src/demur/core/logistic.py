@@ -1,0 +1,61 @@
+"""Unpenalised logistic regression on a few columns, by Newton's method."""
+
+import numpy as np
+
+from demur.core.arithmetic import Array, floats
+from demur.core.predictions import sigmoid
+
+_MOST_STEPS = 200
+_SETTLED = 1e-9
+# A full step that moves no logit further than this always lowers the loss.
+_SAFE_MOVE = 1.0
+
+
+def fit_logistic(
+    design: Array, positive: Array, weight: Array, *, offset: Array | float = 0.0
+) -> Array | None:
+    """The coefficients of most likelihood, or None if they do not settle.
+
+    `design` has one row per coefficient. The caller rules out separated outcomes.
+    """
+    coefficients = np.zeros(len(design))
+    logits = np.zeros(len(weight)) + offset
+    reach = np.abs(design).max(axis=1)
+    ridge = np.diag(1e-14 * weight.sum() * reach**2)
+    for _ in range(_MOST_STEPS):
+        fitted = sigmoid(logits)
+        gradient = design @ (positive - weight * fitted)
+        try:
+            step = np.linalg.solve(
+                information(design, weight * fitted * (1 - fitted)) + ridge, gradient
+            )
+        except np.linalg.LinAlgError:
+            return None
+        move = step @ design
+        furthest = float(np.abs(step) @ reach)
+        if not np.isfinite(furthest):
+            return None
+        if furthest > _SAFE_MOVE:
+            before = _loss(logits, positive, weight)
+            while furthest > _SAFE_MOVE and _loss(logits + move, positive, weight) >= before:
+                step, move, furthest = step / 2, move / 2, furthest / 2
+        coefficients += step
+        logits += move
+        if furthest**2 < _SETTLED:
+            return coefficients
+    return None
+
+
+def information(design: Array, variance: Array) -> Array:
+    """Σ variance · x xᵀ."""
+    return floats((design * variance) @ design.T)
+
+
+def are_separated(values: Array, positive: Array, negative: Array) -> bool:
+    """Whether one cut of the values parts the outcomes, so that no finite slope is best."""
+    positives, negatives = values[positive > 0], values[negative > 0]
+    return bool(positives.min() >= negatives.max() or negatives.min() >= positives.max())
+
+
+def _loss(logits: Array, positive: Array, weight: Array) -> float:
+    return float(weight @ np.logaddexp(0, logits) - positive @ logits)

@@ -1,0 +1,41 @@
+"""Isotonic regression by pooling adjacent violators."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from demur.core.arithmetic import Array, Number, is_exact
+
+# Below this many points, the loop here finishes before SciPy's would have been imported.
+_WORTH_SCIPY = 20_000
+
+OnMerge = Callable[[int, int, Number], None]
+
+
+def block_starts(positive: Array, weight: Array, on_merge: OnMerge | None = None) -> Array:
+    """Where each level of the least-squares rising fit to `positive / weight` begins.
+
+    `on_merge` is told the first and last position of each merged block, and its mean.
+    """
+    if on_merge is None and not is_exact(weight) and len(weight) > _WORTH_SCIPY:
+        from scipy.optimize import isotonic_regression
+
+        blocks: Array = isotonic_regression(positive / weight, weights=weight).blocks[:-1]
+        return blocks
+    stack: list[tuple[int, Number, Number]] = []
+    for last, (hits, mass) in enumerate(zip(positive.tolist(), weight.tolist(), strict=True)):
+        first = last
+        while stack and stack[-1][1] * mass > hits * stack[-1][2]:
+            first, earlier_hits, earlier_mass = stack.pop()
+            hits, mass = hits + earlier_hits, mass + earlier_mass
+            if on_merge is not None:
+                on_merge(first, last, hits / mass)
+        stack.append((first, hits, mass))
+    return np.array([first for first, _, _ in stack], dtype=np.intp)
+
+
+def isotonic_fit(positive: Array, weight: Array, on_merge: OnMerge | None = None) -> Array:
+    """The fitted value at each position."""
+    starts = block_starts(positive, weight, on_merge)
+    levels = np.add.reduceat(positive, starts) / np.add.reduceat(weight, starts)
+    return np.repeat(levels, np.diff(starts, append=len(weight)))

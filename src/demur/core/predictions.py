@@ -1,0 +1,105 @@
+"""A batch of rows that has passed validation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from demur.core.arithmetic import Array, floats
+
+
+class Kind(StrEnum):
+    """What the model gave for each row."""
+
+    PROBABILITY = "probability"
+    RATING = "rating"
+    DECISION = "decision"
+    CLASSES = "classes"
+    TOP_LABEL = "top_label"
+    CLASS_DECISION = "class_decision"
+
+    @property
+    def is_binary(self) -> bool:
+        return self in (Kind.PROBABILITY, Kind.RATING, Kind.DECISION)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self in (Kind.PROBABILITY, Kind.CLASSES, Kind.TOP_LABEL)
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A column of names, as an index into the distinct ones. An empty cell has the name ''."""
+
+    codes: Array
+    names: tuple[str, ...]
+
+    def take(self, rows: Array | slice) -> "Categories":
+        return Categories(self.codes[rows], self.names)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Rows that need no further checks. Numbers are floats, or fractions in a population.
+
+    `values` holds what the model gave, with one column per class for `Kind.CLASSES`. `label` is
+    the class's index for that kind, whether the top label is right for `Kind.TOP_LABEL`, and
+    otherwise the outcome, from 0 to 1. `precision` is the float type that the values came in.
+    """
+
+    kind: Kind
+    values: Array
+    label: Array | None = None
+    is_logit: bool = False
+    weight: Array | None = None
+    count: Array | None = None
+    groups: Mapping[str, Categories] = field(default_factory=dict)
+    classes: tuple[str, ...] = ()
+    precision: str = "float64"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def score(self) -> Array:
+        """The values, with logits turned into probabilities."""
+        if not self.is_logit:
+            return self.values
+        return sigmoid(self.values) if self.values.ndim == 1 else softmax(self.values)
+
+    def take(self, rows: Array | slice) -> "Predictions":
+        return replace(
+            self,
+            values=self.values[rows],
+            label=None if self.label is None else self.label[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            count=None if self.count is None else self.count[rows],
+            groups={name: column.take(rows) for name, column in self.groups.items()},
+        )
+
+
+def sigmoid(logits: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return floats(1 / (1 + np.exp(-floats(logits))))
+
+
+def logit(probabilities: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return floats(np.log(probabilities) - np.log1p(-probabilities))
+
+
+def softmax(logits: Array) -> Array:
+    odds = np.subtract(logits, logits.max(axis=1, keepdims=True), dtype=np.float64)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return floats(odds)
+
+
+def log_sum_exp(logits: Array) -> Array:
+    """ln Σ exp over each row; −∞ for a row of impossible classes."""
+    top = floats(logits.max(axis=1))
+    top[np.isinf(top)] = 0
+    with np.errstate(divide="ignore"):
+        return floats(top + np.log(np.exp(logits - top[:, None]).sum(axis=1)))

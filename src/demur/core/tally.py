@@ -1,0 +1,205 @@
+"""The mergeable summary of any number of rows."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from demur.core import limits
+from demur.core.cells import Cells, joined
+from demur.core.errors import DemurError
+from demur.core.grid import PRECISIONS, Grid
+from demur.core.predictions import Kind
+from demur.core.words import listed, quoted, setting
+
+# Merging never lowers the number of distinct pairs of group and score, so whether this budget
+# is passed depends on the data alone, not on row order or batch size.
+EXACT_CELLS = 1_000_000
+_GRID_BITS = 10
+# Coarser, because there is one set of cells for every class.
+_CLASS_GRID_BITS = 6
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Where each row went: `read` is `used` plus all that were `left_out`, by reason."""
+
+    used: int = 0
+    left_out: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def read(self) -> int:
+        return self.used + sum(self.left_out.values())
+
+    def __add__(self, other: "Rows") -> "Rows":
+        reasons = Counter(self.left_out) + Counter(other.left_out)
+        return Rows(self.used + other.used, dict(sorted(reasons.items())))
+
+    def to_dict(self) -> dict[str, object]:
+        return {"read": self.read, "used": self.used, "left_out": dict(self.left_out)}
+
+
+@dataclass(frozen=True)
+class Marks:
+    """The scores at which a figure changes sides, and so where the grid must split."""
+
+    threshold: Fraction = Fraction(1, 2)
+    reject_cost: Fraction | None = None
+    bins: int = 15
+
+    @property
+    def bin_edges(self) -> tuple[Fraction, ...]:
+        return tuple(Fraction(step, self.bins) for step in range(self.bins + 1))
+
+    @property
+    def scores(self) -> tuple[Fraction, ...]:
+        costs = () if self.reject_cost is None else (self.reject_cost, 1 - self.reject_cost)
+        return tuple(sorted({self.threshold, *costs, *self.bin_edges}))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a tally's sums mean. Tallies merge only where this agrees."""
+
+    kind: Kind
+    population: bool
+    labelled: bool
+    weighted: bool
+    by: tuple[str, ...]
+    classes: tuple[str, ...]
+    positive: str | None
+    marks: Marks
+    exact: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tally:
+    """Sums per group and score.
+
+    `groups` lists the combinations of names, one name per `by` column, that `cells` numbers.
+    With several classes, `cells` is about the top label and `class_cells` has one group per
+    class. In a population, `ideal_cells` is the tally of the label used as its own score.
+    """
+
+    layout: Layout
+    groups: tuple[tuple[str, ...], ...]
+    cells: Cells
+    class_cells: Cells | None = None
+    ideal_cells: Cells | None = None
+    precision: str = "float64"
+    rows: Rows = field(default_factory=Rows)
+    columns: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def on_grid(self) -> bool:
+        return any(cells.on_grid for cells in (self.cells, self.class_cells) if cells)
+
+    def __add__(self, other: "Tally") -> Self:
+        return self.merged([other]) if isinstance(other, Tally) else NotImplemented
+
+    def __radd__(self, other: int) -> Self:
+        """Lets `sum(tallies)` start from 0."""
+        return self if other == 0 else NotImplemented
+
+    def merged(self, others: Sequence["Tally"]) -> Self:
+        parts: list[Tally] = [self, *others]
+        for other in others:
+            _check_mergeable(self.layout, other.layout)
+        groups = tuple(sorted({group for part in parts for group in part.groups}))
+        check_group_limits(self.layout.by, groups)
+        number = {group: index for index, group in enumerate(groups)}
+
+        def aligned(cells: Cells, part: Tally) -> Cells:
+            return cells.regrouped(np.array([number[g] for g in part.groups]), len(groups))
+
+        per_class = [part.class_cells for part in parts if part.class_cells is not None]
+        ideal = [aligned(p.ideal_cells, p) for p in parts if p.ideal_cells is not None]
+        return replace(
+            self,
+            groups=groups,
+            cells=settle(joined([aligned(part.cells, part) for part in parts]), self.layout),
+            class_cells=settle(joined(per_class), self.layout, per_class=True)
+            if per_class
+            else None,
+            ideal_cells=joined(ideal).pooled() if ideal else None,
+            precision=min((part.precision for part in parts), key=PRECISIONS.index),
+            rows=sum((part.rows for part in others), self.rows),
+            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        )
+
+
+def settle(
+    cells: Cells, layout: Layout, *, per_class: bool = False, on_grid: bool = False
+) -> Cells:
+    """The cells pooled, and moved to the grid once they are too many.
+
+    `on_grid` skips the sort, for a caller who knows that the budget is already passed.
+    """
+    if not (on_grid or cells.on_grid):
+        cells = cells.pooled()
+        if layout.exact or layout.population or len(cells) <= EXACT_CELLS:
+            return cells
+    bits = _CLASS_GRID_BITS if per_class else _GRID_BITS
+    return cells.pooled(_grid(layout.marks, bits, layout.kind is not Kind.RATING))
+
+
+def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> None:
+    for place, column in enumerate(by):
+        check_group_count(column, len({group[place] for group in groups}))
+    if len(groups) > limits.INTERSECTIONS:
+        raise DemurError(
+            f"The --by columns {listed(by)} combine into more than {limits.INTERSECTIONS:,} "
+            "intersections. Audit them one at a time, or merge small groups first."
+        )
+
+
+def check_group_count(column: str, count: int) -> None:
+    if count > limits.GROUPS_PER_COLUMN:
+        raise DemurError(
+            f"--by {quoted(column)} has more than {limits.GROUPS_PER_COLUMN:,} different values, "
+            "so it looks like an id or a measurement. Group by a column with fewer values, or "
+            "put this one into bands first."
+        )
+
+
+_grid = lru_cache(maxsize=4)(Grid)
+
+
+def _check_mergeable(first: Layout, second: Layout) -> None:
+    ours, theirs = _described(first), _described(second)
+    for name in ours:
+        if ours[name] != theirs[name]:
+            shown = [_shown(value) for value in (ours[name], theirs[name])]
+            raise DemurError(
+                f"These tallies cannot be merged: they differ in {name} ({shown[0]} against "
+                f"{shown[1]}). Tally both with the same options."
+            )
+
+
+def _described(layout: Layout) -> dict[str, object]:
+    return {
+        "the kind of prediction": layout.kind.value,
+        "--population": layout.population,
+        "--label": layout.labelled,
+        "--weight": layout.weighted,
+        "--by": layout.by,
+        "their classes": layout.classes,
+        "--positive": layout.positive,
+        "--threshold": layout.marks.threshold,
+        "--reject-cost": layout.marks.reject_cost,
+        "--bins": layout.marks.bins,
+        "--exact": layout.exact,
+    }
+
+
+def _shown(value: object) -> str:
+    if value is None or isinstance(value, bool) or value == ():
+        return "given" if value else "not given"
+    if isinstance(value, tuple):
+        return listed(value)
+    return setting(value) if isinstance(value, Fraction) else quoted(value)

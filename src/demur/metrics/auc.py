@@ -1,0 +1,55 @@
+"""The area under the ROC curve."""
+
+from dataclasses import replace
+
+from scipy import special
+
+from demur.core.arithmetic import Array, dot, running_total
+from demur.core.estimate import Estimate, estimate, undefined
+from demur.core.histogram import Histogram
+from demur.metrics.intervals import Mean, normal_quantile
+from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
+
+# With fewer misranked rows than this in the smaller class, DeLong's variance is itself noise.
+_FEW_MISRANKED = 10
+
+
+def auc(histogram: Histogram, alpha: float | None) -> Estimate:
+    """The chance that a positive outscores a negative; ties count half.
+
+    The interval is DeLong's, on the logit scale. On the grid, pairs within one cell count as
+    ties, so the value is off by at most half their share.
+    """
+    negative, positive = histogram.negative, histogram.positive
+    negatives_below, positives_below = running_total(negative), running_total(positive)
+    negatives, positives = negatives_below[-1], positives_below[-1]
+    if not positives > 0 or not negatives > 0:
+        return undefined(NO_NEGATIVES if positives > 0 else NO_POSITIVES)
+    outscored = (negatives_below[:-1] + negative / 2) / negatives
+    area = min(dot(positive, outscored) / positives, positives / positives)
+    if alpha is None:
+        return estimate(area)
+
+    outscoring = 1 - (positives_below[:-1] + positive / 2) / positives
+    sides = _placements(histogram, 1, outscored), _placements(histogram, 0, outscoring)
+    low, high = _interval(float(area), sides, alpha)
+    if not histogram.is_pooled:
+        return estimate(area, (low, high))
+    tied = float(dot(positive, negative) / positives / negatives / 2)
+    return replace(estimate(area, (max(low - tied, 0), min(high + tied, 1))), grid_error=tied)
+
+
+def _placements(histogram: Histogram, outcome: int, shares: Array) -> Mean:
+    mass = histogram.mass[outcome]
+    is_unweighted = histogram.squares is histogram.mass
+    return Mean.of(shares, mass, mass if is_unweighted else histogram.squares[outcome])
+
+
+def _interval(area: float, sides: tuple[Mean, Mean], alpha: float) -> tuple[float, float]:
+    variance = sum(side.variance / max(side.size - 1, 1) for side in sides)
+    smaller = min(side.size for side in sides)
+    if smaller * min(area, 1 - area) < _FEW_MISRANKED:
+        return Mean(area, min(variance * smaller, area * (1 - area)), smaller).interval(alpha)
+    margin = normal_quantile(alpha / 2) * variance**0.5 / (area * (1 - area))
+    centre = special.logit(area)
+    return float(special.expit(centre - margin)), float(special.expit(centre + margin))

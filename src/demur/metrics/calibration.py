@@ -1,0 +1,211 @@
+"""The verdict on whether outcomes happen as often as the scores say."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from demur.core import words
+from demur.core.arithmetic import Number, as_fraction, running_total, total
+from demur.core.estimate import Estimate, best_value, estimate, infinite, undefined
+from demur.core.histogram import Histogram
+from demur.metrics.calibration_null import (
+    GROSS_ERROR,
+    gross_error,
+    range_p_value,
+    residual_squares,
+)
+from demur.metrics.intervals import Mean, normal_quantile, sum_margin
+from demur.metrics.rates import outcome_rate
+from demur.metrics.settings import Settings
+from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
+
+# The search for a gross error has a wide margin of its own, so it needs little of the 5%.
+_GROSS_SHARE = 0.05
+# Brownian motion's range passes x with chance at most this times a normal's tail beyond x.
+_RANGE_TAIL_FACTOR = 8
+_MEAN_BROWNIAN_RANGE = math.sqrt(8 / math.pi)
+
+
+def judge_calibration(
+    histogram: Histogram, settings: Settings, tolerance: Fraction, family: int = 1
+) -> Finding:
+    """The gap is the largest |E[(Y − S) · 1{S in I}]| over score ranges I, over min(π, 1 − π).
+
+    `family` is the number of slices that share one chance of a false `fails`.
+    """
+    path = running_total(histogram.positive - histogram.expected)
+    start, stop = sorted((int(path.argmin()), int(path.argmax())))
+    excess, worst = path[stop] - path[start], slice(start, stop)
+    if settings.alpha is None:
+        return _judge_population(histogram, settings, tolerance, excess, worst)
+
+    gap = _sample_gap(histogram, abs(excess), settings.alpha, family)
+    range_p = min(family * range_p_value(histogram, excess) / (1 - _GROSS_SHARE), 1.0)
+    gross_p, gross_range = gross_error(histogram)
+    gross_p = min(family * gross_p / _GROSS_SHARE, 1.0)
+    finding = Finding("holds", gap, "", float(tolerance), min(range_p, gross_p))
+
+    is_wide = gap.infinite or best_value(gap) > tolerance
+    if range_p < settings.alpha and is_wide:
+        return _failed(finding, histogram, settings, worst)
+    if gross_p < settings.alpha:
+        return _failed(finding, histogram, settings, gross_range)
+    if gap.high is not None and gap.high <= tolerance:
+        bound = f"at most {words.number(gap.high)} (tolerance {words.setting(tolerance)})"
+        return replace(finding, summary=f"{_agreement(settings)}: the gap is {bound}.")
+    needed = _rows_needed(histogram, gap, float(tolerance), settings.alpha, family)
+    summary = f"Too few rows to tell: {undecided_ending(gap, tolerance, needed)}"
+    return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
+
+
+def judge_within_groups(
+    findings: Mapping[str, Finding], group_rows: Mapping[str, int], tolerance: Fraction
+) -> Finding:
+    """The worst group's calibration, from findings that already allow for their number."""
+    gap = _worst_gap([finding.gap for finding in findings.values()])
+    p_values = [f.p_value for f in findings.values() if f.p_value is not None]
+    result = Finding("holds", gap, "", float(tolerance), min(p_values, default=None))
+    failing = [name for name, f in findings.items() if f.verdict == "fails"]
+    open_groups = [name for name, f in findings.items() if f.verdict == "undecided"]
+
+    if failing:
+        name = max(failing, key=lambda group: _size_of(findings[group].gap))
+        said = findings[name].summary
+        others = f" ({len(failing)} of {len(findings)} groups fail)" if len(failing) > 1 else ""
+        summary = f"In {words.quoted(name)}{others}, {said[0].lower()}{said[1:]}"
+        witness = {"groups": [name], **(findings[name].witness or {})}
+        return replace(result, verdict="fails", summary=summary, witness=witness)
+    if open_groups:
+        factors = [(findings[g].rows_needed or math.inf) / group_rows[g] for g in open_groups]
+        needed = rows_to_decide(sum(group_rows.values()), math.sqrt(max(factors)), 1.0)
+        ending = undecided_ending(gap, tolerance, needed)
+        summary = f"Too few rows to tell in {words.listed(open_groups, 3)}: {ending}"
+        return replace(result, verdict="undecided", summary=summary, rows_needed=needed)
+    bound = best_value(gap) if gap.high is None else gap.high
+    size = f": no gap is above {words.number(bound)}" if bound > 0 else ""
+    return replace(result, summary=f"The scores are calibrated in every group{size}.")
+
+
+def _scale(histogram: Histogram) -> tuple[Number, Number]:
+    """π, or the mean score where only one outcome occurs; and min(π, 1 − π)."""
+    share = histogram.base_rate
+    if share in (0, 1):
+        share = total(histogram.expected) / histogram.total_weight
+    return share, min(share, 1 - share)
+
+
+def _unscalable(excess: Number) -> Estimate:
+    if excess > 0:
+        return infinite("every prediction is certain and wrong")
+    return undefined("every score is certain, and only one outcome occurs")
+
+
+def _judge_population(
+    histogram: Histogram, settings: Settings, tolerance: Fraction, excess: Number, worst: slice
+) -> Finding:
+    _, scale = _scale(histogram)
+    size = max(excess, -excess) / histogram.total_weight
+    gap = estimate(size / scale) if scale > 0 else _unscalable(size)
+    finding = Finding("holds", gap, "", float(tolerance))
+    if size > tolerance * scale:
+        return _failed(finding, histogram, settings, worst)
+    errors = abs(histogram.positive / histogram.weight - histogram.score)
+    furthest = int(errors.argmax())
+    if errors[furthest] > as_fraction(GROSS_ERROR):
+        return _failed(finding, histogram, settings, slice(furthest, furthest + 1))
+    ending = ", exactly, at every score"
+    if size > 0:
+        ending = f": the gap is {gap} (tolerance {words.setting(tolerance)})"
+    return replace(finding, summary=f"{_agreement(settings)}{ending}.")
+
+
+def _sample_gap(histogram: Histogram, excess: float, alpha: float, family: int) -> Estimate:
+    """The true gap is reached on one fixed range, so its upper bound needs no allowance for the
+    search; the lower bound does. Both use the observed residuals, not the null's variance."""
+    share, scale = _scale(histogram)
+    if not scale > 1e-300:
+        return _unscalable(excess)
+    weight = float(histogram.total_weight)
+    variance = residual_squares(histogram)
+    above = sum_margin(variance, histogram.unit, alpha / 2)
+    below = sum_margin(variance, histogram.unit, alpha / 2 / family / _RANGE_TAIL_FACTOR)
+
+    base_rate = outcome_rate(histogram).mean
+    if base_rate is None or share != histogram.base_rate:
+        base_rate = Mean(share, share * (1 - share), histogram.effective_rows)
+    least, most = base_rate.interval(alpha)
+    smallest, largest = min(least, 1 - most), min(most, 1 - least, 0.5)
+    high = (excess + above) / weight / smallest if smallest > 1e-12 else math.inf
+    return estimate(excess / weight / scale, (max(excess - below, 0) / weight / largest, high))
+
+
+def _rows_needed(
+    histogram: Histogram, gap: Estimate, tolerance: float, alpha: float, family: int
+) -> int | None:
+    """Rows to show what lies beyond noise in this gap, or to show that it is small."""
+    if gap.value is None:
+        return None
+    share, scale = _scale(histogram)
+    score = histogram.mean_score
+    variance = max(
+        residual_squares(histogram), total(histogram.weight_squares * score * (1 - score))
+    )
+    error = math.sqrt(variance) / float(histogram.total_weight * scale)
+    beyond_noise = max(gap.value - _MEAN_BROWNIAN_RANGE * error, 0.0)
+    if beyond_noise > tolerance and share == histogram.base_rate:
+        critical = normal_quantile(alpha / family / _RANGE_TAIL_FACTOR)
+        return rows_to_decide(histogram.rows, critical * error, beyond_noise)
+    margin = (_MEAN_BROWNIAN_RANGE + normal_quantile(alpha / 2)) * error
+    return rows_to_decide(histogram.rows, margin, max(tolerance - beyond_noise, tolerance / 2))
+
+
+def _failed(finding: Finding, histogram: Histogram, settings: Settings, scores: slice) -> Finding:
+    weight = total(histogram.weight[scores])
+    said = total(histogram.expected[scores]) / weight
+    happened = total(histogram.positive[scores]) / weight
+    share = weight / histogram.total_weight
+    lowest, highest = histogram.score[scores][[0, -1]]
+    noun = "scores" if settings.kind.is_binary else "confidences"
+    span = f"of {words.number(lowest)}"
+    if words.number(lowest) != words.number(highest):
+        span = f"from {words.number(lowest)} to {words.number(highest)}"
+    event = "the outcome rate there is" if settings.kind.is_binary else "the accuracy there is"
+    extent = "all" if share == 1 else words.percent(share)
+    summary = (
+        f"{noun.capitalize()} {span} ({extent} of the rows) are too "
+        f"{'high' if said > happened else 'low'}: they average {words.percent(said)}, "
+        f"but {event} {words.percent(happened)}."
+    )
+    witness: dict[str, Any] = {
+        "score_low": float(lowest),
+        "score_high": float(highest),
+        "share": float(share),
+        "mean_score": float(said),
+        "outcome_rate": float(happened),
+    }
+    return replace(finding, verdict="fails", summary=summary, witness=witness)
+
+
+def _agreement(settings: Settings) -> str:
+    if settings.kind.is_binary:
+        return "Outcomes happen as often as the scores say"
+    return "The top label is right as often as its confidence says"
+
+
+def _size_of(gap: Estimate) -> Number:
+    if gap.value is None:
+        return math.inf if gap.infinite else -1.0
+    return best_value(gap)
+
+
+def _worst_gap(gaps: list[Estimate]) -> Estimate:
+    worst = max(gaps, key=_size_of)
+    if worst.value is None or worst.low is None:
+        return worst
+    low = max(gap.low or 0.0 for gap in gaps)
+    high = max(np.inf if gap.high is None else gap.high for gap in gaps)
+    return estimate(worst.value, (low, high))

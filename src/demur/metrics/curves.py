@@ -1,0 +1,114 @@
+"""Curves, as short lists of points. Tied scores always move together."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from demur.core.arithmetic import (
+    Array,
+    complement,
+    floats,
+    ranks,
+    running_total,
+    totals_by,
+)
+from demur.core.histogram import Histogram
+from demur.core.pav import isotonic_fit
+from demur.core.predictions import Kind
+from demur.metrics.selective import first_positive
+from demur.metrics.settings import Settings
+
+Curve: TypeAlias = Mapping[str, list[float]]
+
+_MOST_POINTS = 200
+_BAND_SIMULATIONS = 400
+
+
+def curves(histogram: Histogram, settings: Settings) -> dict[str, Curve]:
+    found = {}
+    if settings.kind.has_probabilities:
+        found["reliability"] = reliability_curve(histogram, settings.alpha)
+        found["risk"] = risk_curve(histogram, settings)
+    if settings.kind in (Kind.PROBABILITY, Kind.RATING) and 0 < histogram.base_rate < 1:
+        found["roc"] = roc_curve(histogram)
+    if settings.kind is Kind.PROBABILITY:
+        found["net_benefit"] = net_benefit_curve(histogram)
+    return found
+
+
+def reliability_curve(histogram: Histogram, alpha: float | None) -> Curve:
+    """The outcome rate by score. In a sample: the isotonic fit on up to 50 bands, with the
+    pointwise range that the same fit stays in when outcomes are drawn from the scores."""
+    bands = histogram.pooled(histogram.band_starts(30, steps=20))
+    share = bands.weight / histogram.total_weight
+    if alpha is None:
+        return _curve(
+            score=bands.mean_score, outcome_rate=bands.positive / bands.weight, share=share
+        )
+    rows = np.maximum(np.rint(bands.weight / bands.weight_squares * bands.weight), 1)
+    chance = np.clip(np.round(bands.mean_score, 12), 0, 1)
+    drawn = np.random.default_rng(0).binomial(
+        rows.astype(np.int64), chance, (_BAND_SIMULATIONS, len(bands))
+    )
+    fits = _isotonic_rows(drawn / rows * share, share)
+    low, high = np.quantile(fits, [alpha / 2, 1 - alpha / 2], axis=0)
+    fitted = isotonic_fit(bands.positive, bands.weight)
+    return _curve(score=bands.mean_score, outcome_rate=fitted, share=share, low=low, high=high)
+
+
+def roc_curve(histogram: Histogram) -> Curve:
+    bands = histogram.pooled(histogram.band_starts(_MOST_POINTS))
+    negatives, positives = running_total(bands.mass[:, ::-1])
+    return _curve(fpr=negatives / negatives[-1], tpr=positives / positives[-1])
+
+
+def risk_curve(histogram: Histogram, settings: Settings) -> Curve:
+    """The error among answered rows, as ever less confident rows are answered."""
+    cut = first_positive(histogram, settings)
+    score = histogram.score
+    reported = np.concatenate([complement(1 - score[:cut]), complement(score[cut:])])
+    errors, place = ranks(reported)
+    wrong = np.concatenate([histogram.positive[:cut], histogram.negative[cut:]])
+    answered = np.cumsum(totals_by(place, histogram.weight, len(errors)))
+    mistakes = np.cumsum(totals_by(place, wrong, len(errors)))
+    answer_rate = answered / answered[-1]
+    kept = np.arange(len(errors))
+    if len(kept) > _MOST_POINTS:
+        steps = np.arange(1, _MOST_POINTS + 1) / _MOST_POINTS - 1e-9
+        kept = np.unique(np.searchsorted(floats(answer_rate), steps))
+    return _curve(
+        answer_rate=answer_rate[kept],
+        selective_risk=mistakes[kept] / answered[kept],
+        reject_cost=errors[kept],
+    )
+
+
+def net_benefit_curve(histogram: Histogram) -> Curve:
+    """True positives less false ones at the odds of the threshold, per row (Vickers and Elkin)."""
+    threshold = np.arange(1, 100) / 100
+    cut = np.searchsorted(floats(histogram.score), threshold)
+    below = running_total(floats(histogram.mass)) / float(histogram.total_weight)
+    negatives, positives = below[:, -1]
+    odds = threshold / (1 - threshold)
+    return _curve(
+        threshold=threshold,
+        model=positives - below[1, cut] - (negatives - below[0, cut]) * odds,
+        select_all=positives - negatives * odds,
+    )
+
+
+def _isotonic_rows(positive: Array, weight: Array) -> Array:
+    """The isotonic fit of every row at once: at k, max over i ≤ k of min over j ≥ k of the
+    mean from i to j."""
+    hits = running_total(positive)
+    fits = np.zeros_like(positive)
+    for first in range(len(weight)):
+        means = (hits[:, first + 1 :] - hits[:, first, None]) / np.cumsum(weight[first:])
+        lowest = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+        np.maximum(fits[:, first:], lowest, out=fits[:, first:])
+    return np.minimum(fits, 1.0)
+
+
+def _curve(**columns: Array) -> Curve:
+    return {name: floats(values).tolist() for name, values in columns.items()}

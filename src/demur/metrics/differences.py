@@ -1,0 +1,108 @@
+"""Bounds on the differences and ratios between groups' means.
+
+Each pair's bound is built from the two groups' own bounds (Zou and Donner's MOVER), so it
+inherits their care at small counts and near 0 and 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from demur.core.arithmetic import Array, floats
+from demur.metrics.intervals import Mean, normal_quantile
+
+# Up to this many groups, trying every pair is quicker than finding which pairs could matter.
+_FEW_GROUPS = 64
+_FURTHEST_NORMAL = 37.0
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """`factor × mean[first] − mean[second]`, with a one-sided margin, for ordered pairs."""
+
+    first: Array
+    second: Array
+    difference: Array
+    margin: Array
+
+
+def surely_above(means: Mean, tail: float, factor: float = 1.0) -> Pairs:
+    """Every pair that could have the largest lower bound, `difference − margin`."""
+    value = means.value
+    down, up = value - means.low(tail), means.high(tail) - value
+    return _pairs(value, factor, _leaders(value, -down), _leaders(-value, -up), down, up)
+
+
+def possibly_above(means: Mean, tail: float, factor: float = 1.0) -> Pairs:
+    """Every pair that could have the largest upper bound, `difference + margin`."""
+    value = means.value
+    down, up = value - means.low(tail), means.high(tail) - value
+    return _pairs(value, factor, _leaders(value, up), _leaders(-value, down), up, down)
+
+
+def equality_p_value(means: Mean, tail: float) -> float:
+    """The one-sided level at which the most telling pair is just significant.
+
+    A margin is nearly proportional to its normal quantile, so rescaling the quantile converges
+    fast. Starting from the level that the verdict uses keeps the two on the same side of it.
+    """
+    quantile = normal_quantile(tail)
+    for _ in range(12):
+        pairs = surely_above(means, float(special.ndtr(-quantile)))
+        stretch = float((pairs.difference / np.maximum(pairs.margin, 1e-300)).max())
+        before, quantile = quantile, min(quantile * stretch, _FURTHEST_NORMAL)
+        if quantile < 0.01 or abs(quantile - before) < 1e-3:
+            break
+    return float(special.ndtr(-quantile))
+
+
+def ratio_bounds(means: Mean, alpha: float) -> tuple[Array, Array]:
+    """Bounds on each mean over the highest true mean, whichever group has it."""
+    value, count = means.value, len(means.value)
+
+    def bounds(tail: float, *, lower: bool) -> Array:
+        down, up = value - means.low(tail), means.high(tail) - value
+        rivals = _leaders(value, up if lower else -down)
+        own, other = np.arange(count)[:, None], rivals[None, :]
+        if lower:
+            ratios = _ratio_low(value[own], down[own], value[other], up[other])
+        else:
+            with np.errstate(divide="ignore", over="ignore"):
+                ratios = 1 / _ratio_low(value[other], down[other], value[own], up[own])
+        return floats(np.where(own == other, 1, np.minimum(ratios, 1)).min(axis=1))
+
+    return bounds(alpha / 2, lower=True), bounds(alpha / 2 / max(count - 1, 1), lower=False)
+
+
+def _ratio_low(top: Array, top_down: Array, bottom: Array, bottom_up: Array) -> Array:
+    """The least r at which the lower bound on `top − r × bottom` reaches zero."""
+    room = top**2 - top_down**2
+    root = np.sqrt(np.maximum((top * bottom) ** 2 - (bottom**2 - bottom_up**2) * room, 0))
+    return floats(room / np.maximum(top * bottom + root, 1e-300))
+
+
+def _pairs(
+    value: Array, factor: float, firsts: Array, seconds: Array, own: Array, other: Array
+) -> Pairs:
+    first, second = (side.ravel() for side in np.meshgrid(firsts, seconds, indexing="ij"))
+    first, second = first[first != second], second[first != second]
+    margin = np.hypot(factor * own[first], other[second])
+    return Pairs(first, second, factor * value[first] - value[second], margin)
+
+
+def _leaders(value: Array, other: Array) -> Array:
+    """The groups that fewer than two others beat on both counts.
+
+    A pair's bound rises with both, so the best pair of distinct groups lies among them.
+    """
+    if len(value) <= _FEW_GROUPS:
+        return np.arange(len(value))
+    remaining = np.lexsort([-other, -value])
+    fronts = []
+    for _ in range(2):
+        best_so_far = np.maximum.accumulate(np.append(-np.inf, other[remaining]))[:-1]
+        leads = other[remaining] > best_so_far
+        fronts.append(remaining[leads])
+        remaining = remaining[~leads]
+    return np.sort(np.concatenate(fronts))

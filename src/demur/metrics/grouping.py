@@ -1,0 +1,84 @@
+"""From the names that a tally holds to the groups that an audit shows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.core import words
+from demur.core.arithmetic import Array
+from demur.core.errors import DemurError
+from demur.core.tally import Tally
+
+MISSING = "(missing)"
+# A sample with more groups than this, nearly all of one row, was grouped by an id.
+_FEW_GROUPS = 100
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Slices of a tally: its group g lies in the slice called `names[slice_of_group[g]]`."""
+
+    columns: tuple[str, ...]
+    names: Sequence[tuple[str, ...]]
+    slice_of_group: Array
+    notes: tuple[str, ...] = ()
+
+
+def groupings(tally: Tally, *, keep_case: bool) -> list[Grouping]:
+    """One for each `by` column, then their intersection if there are several."""
+    found = [_by_column(tally, place, keep_case) for place in range(len(tally.layout.by))]
+    if len(found) < 2:
+        return found
+    places = np.stack([grouping.slice_of_group for grouping in found], axis=1)
+    distinct, slice_of_group = np.unique(places, axis=0, return_inverse=True)
+    names = [
+        tuple(grouping.names[place][0] for grouping, place in zip(found, row, strict=True))
+        for row in distinct
+    ]
+    return [*found, Grouping(tally.layout.by, names, slice_of_group.ravel())]
+
+
+def intersection_title(names: tuple[str, ...]) -> str:
+    """One text for an intersection. Names that hold the joiner are quoted, to stay distinct."""
+    if len(names) == 1:
+        return names[0]
+    return " & ".join(repr(name) if {"&", "'", '"'} & set(name) else name for name in names)
+
+
+def _by_column(tally: Tally, place: int, keep_case: bool) -> Grouping:
+    column = tally.layout.by[place]
+    typed = [group[place] or MISSING for group in tally.groups]
+    keys = typed if keep_case else [words.folded(name) for name in typed]
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for key, name, rows in zip(keys, typed, tally.cells.totals["rows"], strict=True):
+        spellings[key][name] += int(rows)
+    _refuse_ids(column, [used.total() for used in spellings.values()], tally)
+
+    # The commonest spelling names the group, so that row order cannot.
+    shown = {
+        key: min(used, key=lambda name: (-used[name], name)) for key, used in spellings.items()
+    }
+    names = sorted(shown.values(), key=lambda name: (name == MISSING, words.natural_order(name)))
+    number = {name: index for index, name in enumerate(names)}
+    merged = [sorted(used) for _, used in sorted(spellings.items()) if len(used) > 1]
+    notes: tuple[str, ...] = ()
+    if merged:
+        more = f", and likewise {words.counted(len(merged) - 1, 'other')}" * (len(merged) > 1)
+        notes = (
+            f"In {words.quoted(column)}, {words.listed(merged[0])} count as one group{more}. "
+            "--keep-case keeps them apart.",
+        )
+    slice_of_group = np.array([number[shown[key]] for key in keys])
+    return Grouping((column,), [(name,) for name in names], slice_of_group, notes)
+
+
+def _refuse_ids(column: str, sizes: list[int], tally: Tally) -> None:
+    alone = sizes.count(1)
+    if not tally.layout.population and len(sizes) > _FEW_GROUPS and alone > 0.9 * sum(sizes):
+        raise DemurError(
+            f"--by {words.quoted(column)} has {len(sizes):,} different values in "
+            f"{sum(sizes):,} rows, so it looks like an id or a measurement. Group by a column "
+            "with fewer values, or put this one into bands first."
+        )

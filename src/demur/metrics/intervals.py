@@ -1,0 +1,116 @@
+"""Intervals for means and rates, from sums alone.
+
+One rule serves every bounded mean. Add one made-up row at the worst value, give the rows
+Dirichlet weights, and take a quantile of their mean, here from the beta distribution with the
+same two moments. For a rate this is exactly Clopper and Pearson's interval. For other means it
+allows for the rare large value that a small sample has not shown yet, which a normal interval
+does not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from demur.core.arithmetic import Array, dot, floats
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A mean, the variance of one row, and the effective number of rows; scalars or arrays."""
+
+    value: Any
+    variance: Any
+    size: Any
+
+    @classmethod
+    def from_sums(cls, weighted: Sequence[Any], squared: Sequence[Any]) -> "Mean":
+        """From Σw, Σwx, Σwx², and the same three with w² for w.
+
+        The size is Kish's, cut further where the heavy rows are also the unusual ones.
+        """
+        value = weighted[1] / weighted[0]
+        variance = np.maximum(weighted[2] / weighted[0] - value**2, 0)
+        leverage = (squared[2] - 2 * value * squared[1]) / squared[0] + value**2
+        rounding = 1e-12 * value**2 + 1e-300
+        shrink = (variance + rounding) / (np.maximum(leverage, variance) + rounding)
+        return cls(value, variance, weighted[0] / squared[0] * weighted[0] * shrink)
+
+    @classmethod
+    def of(cls, values: Array, mass: Array, squares: Array) -> "Mean":
+        """The mean of values that carry the given sums of weights and of squared weights."""
+
+        def sums(weight: Array) -> tuple[Any, Any, Any]:
+            weighted = weight * values
+            return weight.sum(), weighted.sum(), dot(weighted, values)
+
+        weighted = sums(mass)
+        return cls.from_sums(weighted, weighted if squares is mass else sums(squares))
+
+    @classmethod
+    def of_rate(cls, hits: Any, total: Any, hit_squares: Any, total_squares: Any) -> "Mean":
+        return cls.from_sums((total, hits, hits), (total_squares, hit_squares, hit_squares))
+
+    @classmethod
+    def stacked(cls, means: Sequence["Mean"]) -> "Mean":
+        return cls(*np.array([(m.value, m.variance, m.size) for m in means]).T)
+
+    def __getitem__(self, chosen: Array) -> "Mean":
+        return Mean(self.value[chosen], self.variance[chosen], self.size[chosen])
+
+    def low(self, tail: float) -> Array:
+        """A bound that a true mean of values in [0, 1] is below with chance at most `tail`."""
+        hits, misses = self._beta_with(0.0)
+        bound = special.betaincinv(hits, misses, tail)
+        return floats(np.fmin(np.where(self.value > 0, np.nan_to_num(bound), 0), self.value))
+
+    def high(self, tail: float) -> Array:
+        hits, misses = self._beta_with(1.0)
+        bound = np.nan_to_num(special.betainccinv(hits, misses, tail), nan=1.0)
+        return floats(np.fmax(np.where(self.value < 1, bound, 1), self.value))
+
+    def interval(self, alpha: float, least: float = 0.0, most: float = 1.0) -> tuple[float, float]:
+        """The two-sided interval for values that lie from `least` to `most`."""
+        span = most - least
+        unit = Mean((self.value - least) / span, self.variance / span**2, self.size)
+        return least + span * float(unit.low(alpha / 2)), least + span * float(unit.high(alpha / 2))
+
+    def unbounded_interval(self, alpha: float, large: float) -> tuple[float, float]:
+        """For values with no upper limit: a gamma quantile, with the made-up row at `large`."""
+
+        def quantile(extra: float, level: float) -> float:
+            mean, variance = self._with_row(extra)
+            if mean <= 0 or variance <= 0:
+                return float(mean)
+            return float(special.gammaincinv(mean / variance * mean, level) * variance / mean)
+
+        return quantile(0.0, alpha / 2), quantile(large, 1 - alpha / 2)
+
+    def _with_row(self, extra: float) -> tuple[Any, Any]:
+        """The mean and variance of the Dirichlet-weighted mean, with one more row."""
+        share = 1 / (self.size + 1)
+        mean = self.value + share * (extra - self.value)
+        spread = (1 - share) * (self.variance + share * (extra - self.value) ** 2)
+        return mean, spread / (self.size + 2)
+
+    def _beta_with(self, extra: float) -> tuple[Any, Any]:
+        mean, variance = self._with_row(extra)
+        size = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size + 1)
+        return mean * size, (1 - mean) * size
+
+
+def normal_quantile(tail: float) -> float:
+    """The point that a standard normal exceeds with the given chance."""
+    return float(-special.ndtri(tail))
+
+
+def sum_margin(variance: float, unit: float, tail: float) -> float:
+    """How far a sum of terms no larger than `unit` may fall short of its expectation.
+
+    This is the exact Poisson bound for a count with the same variance: the normal margin when
+    the variance is large, and a few units, not zero, when nothing has been seen.
+    """
+    count = variance / unit**2
+    return unit * float(special.gammainccinv(count + 1, tail) - count)

@@ -1,0 +1,145 @@
+"""What an audit finds. A figure that does not apply is None, and is left out of the JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from demur.core.estimate import Estimate
+from demur.core.tally import Rows
+from demur.metrics.curves import Curve
+from demur.metrics.settings import Settings
+from demur.metrics.tradeoff import Tradeoff
+from demur.metrics.verdicts import Finding
+
+FORMAT = "demur.audit/1"
+
+
+class Record:
+    """A dataclass whose fields are its JSON keys."""
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {item.name: getattr(self, item.name) for item in fields(self)}  # type: ignore[arg-type]
+        return {name: as_json(value) for name, value in values.items() if value is not None}
+
+
+def as_json(value: Any) -> Any:
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if isinstance(value, Mapping):
+        return {key: as_json(item) for key, item in value.items()}
+    return [as_json(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+@dataclass(frozen=True)
+class ScoreBand(Record):
+    """The outcomes at one score or rating, or at a run of them from `score` to `score_high`."""
+
+    score: Estimate
+    score_high: Estimate
+    outcome_rate: Estimate
+    residual: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Slice(Record):
+    """The figures of all the rows, or of one group. docs/audit.md defines each."""
+
+    count: int
+    effective_count: float | None = None
+    calibration: Finding | None = None
+    base_rate: Estimate | None = None
+    mean_score: Estimate | None = None
+    brier: Estimate | None = None
+    reliability: Estimate | None = None
+    resolution: Estimate | None = None
+    uncertainty: Estimate | None = None
+    log_loss: Estimate | None = None
+    auc: Estimate | None = None
+    ece: Estimate | None = None
+    ece_if_calibrated: Estimate | None = None
+    calibration_slope: Estimate | None = None
+    calibration_intercept: Estimate | None = None
+    certain_count: int | None = None
+    accuracy: Estimate | None = None
+    selection_rate: Estimate | None = None
+    tpr: Estimate | None = None
+    fpr: Estimate | None = None
+    fnr: Estimate | None = None
+    ppv: Estimate | None = None
+    npv: Estimate | None = None
+    impact_ratio: Estimate | None = None
+    mean_score_positive: Estimate | None = None
+    mean_score_negative: Estimate | None = None
+    answer_rate: Estimate | None = None
+    answered_wrong: Estimate | None = None
+    selective_risk: Estimate | None = None
+    total_cost: Estimate | None = None
+    by_score: Sequence[ScoreBand] | None = field(default=None, repr=False)
+
+    def __repr__(self) -> str:
+        shown = (f"{k}={v!r}" for k, v in vars(self).items() if v is not None and k != "by_score")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, repr=False)
+class Intersection(Slice):
+    """The slice where several groups meet. `groups` maps each column to its group's name."""
+
+    groups: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Fairness(Record):
+    """The claims about one way of grouping the rows."""
+
+    calibration_within_groups: Finding | None = None
+    demographic_parity: Finding | None = None
+    equal_opportunity: Finding | None = None
+    equalized_odds: Finding | None = None
+    predictive_parity: Finding | None = None
+    positive_balance: Finding | None = None
+    negative_balance: Finding | None = None
+
+    def items(self) -> list[tuple[str, Finding]]:
+        """The claims that apply, with their findings."""
+        return [(claim, finding) for claim, finding in vars(self).items() if finding is not None]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Breakdown(Record):
+    """One score's figures, overall and by group, and its claims."""
+
+    overall: Slice
+    groups: Mapping[str, Mapping[str, Slice]]
+    fairness: Mapping[str, Fairness]
+    tradeoffs: Mapping[str, Tradeoff] | None = None
+    intersections: Sequence[Intersection] | None = None
+    intersection_fairness: Fairness | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Ideal(Breakdown):
+    """The audit of the true probability as a score; `gain` is what it takes off the Brier score."""
+
+    gain: Estimate
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Results(Breakdown):
+    """Everything that an audit reports."""
+
+    rows: Rows
+    settings: Settings
+    columns: Mapping[str, str]
+    notes: Sequence[str]
+    on_grid: bool
+    classes: Mapping[str, Slice] | None = None
+    ideal: Ideal | None = None
+    curves: Mapping[str, Curve] | None = None
+
+    @property
+    def mode(self) -> str:
+        return "population" if self.settings.confidence_level is None else "sample"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT, "mode": self.mode, "rows": None} | super().to_dict()

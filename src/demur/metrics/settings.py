@@ -1,0 +1,86 @@
+"""The choices that an audit is judged under."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+from demur.core.errors import DemurError
+from demur.core.options import Numeric, proportion
+from demur.core.predictions import Kind
+from demur.core.tally import Marks
+from demur.core.words import quoted
+
+CLAIMS = (
+    "calibration",
+    "calibration_within_groups",
+    "demographic_parity",
+    "equal_opportunity",
+    "equalized_odds",
+    "predictive_parity",
+    "positive_balance",
+    "negative_balance",
+)
+SAMPLE_TOLERANCE = Fraction(1, 20)
+
+Tolerance: TypeAlias = Numeric | Mapping[str, Numeric] | Iterable[Numeric]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`confidence_level` is None for a population, which has no noise to allow for."""
+
+    kind: Kind
+    labelled: bool
+    marks: Marks
+    tolerance: Mapping[str, Fraction]
+    confidence_level: Fraction | None
+    precision: str = "float64"
+
+    @property
+    def alpha(self) -> float | None:
+        return None if self.confidence_level is None else float(1 - self.confidence_level)
+
+    def to_dict(self) -> dict[str, Any]:
+        cost, level = self.marks.reject_cost, self.confidence_level
+        has_threshold = self.kind in (Kind.PROBABILITY, Kind.RATING)
+        return {
+            "kind": self.kind.value,
+            "labelled": self.labelled,
+            "threshold": float(self.marks.threshold) if has_threshold else None,
+            "reject_cost": None if cost is None else float(cost),
+            "bins": self.marks.bins,
+            "confidence_level": None if level is None else float(level),
+            "tolerance": {claim: float(value) for claim, value in self.tolerance.items()},
+        }
+
+
+def tolerances(given: Tolerance | None, *, population: bool) -> dict[str, Fraction]:
+    """Each claim's tolerance, from a number, `CLAIM=VALUE` texts, or a mapping."""
+    default = Fraction(0) if population else SAMPLE_TOLERANCE
+    named: dict[str, Fraction] = {}
+    for claim, value in _entries(given):
+        if claim is None:
+            default = proportion("--tolerance", value)
+        elif (key := claim.strip().lower().replace("-", "_")) in CLAIMS:
+            named[key] = proportion(f"--tolerance {key}", value)
+        else:
+            raise DemurError(
+                f"--tolerance names no claim called {quoted(claim)}. "
+                f"The claims are {', '.join(CLAIMS)}."
+            )
+    named.setdefault("calibration_within_groups", named.get("calibration", default))
+    return {claim: named.get(claim, default) for claim in CLAIMS}
+
+
+def _entries(given: Tolerance | None) -> list[tuple[str | None, object]]:
+    if given is None:
+        return []
+    if isinstance(given, Mapping):
+        return [(str(claim), value) for claim, value in given.items()]
+    if isinstance(given, str) and "=" in given:
+        claim, _, value = given.partition("=")
+        return [(claim, value)]
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [(None, given)]
+    return [entry for item in given for entry in _entries(item)]

@@ -1,0 +1,69 @@
+"""The calibration slope and intercept: a logistic fit of the outcome on the score's logit."""
+
+import numpy as np
+
+from demur.core.arithmetic import Array, floats
+from demur.core.estimate import Estimate, estimate, undefined
+from demur.core.histogram import Histogram
+from demur.core.logistic import are_separated, fit_logistic, information
+from demur.core.predictions import logit, sigmoid
+from demur.metrics.intervals import normal_quantile
+from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
+
+# Past this ratio of observed to modelled variance, a Wald interval would be too narrow.
+_OVERDISPERSED = 1.25
+_UNSETTLED = "the logistic fit does not settle"
+
+
+def calibration_line(histogram: Histogram, alpha: float | None) -> dict[str, Estimate]:
+    """A calibrated score has slope 1 and intercept 0. The intercept holds the slope at 1.
+
+    Scores of exactly 0 or 1 have no logit, and are left out.
+    """
+    score = floats(histogram.mean_score)
+    inside = slice(int(score[0] <= 0), len(score) - int(score[-1] >= 1))
+    logits = logit(np.clip(score[inside], 5e-324, 1 - 2**-53))
+    mass, squares = floats(histogram.mass[:, inside]), floats(histogram.squares[:, inside])
+    negative, positive = mass
+
+    if not len(logits):
+        slope = intercept = undefined("every score is exactly 0 or 1")
+    elif not positive.any() or not negative.any():
+        slope = intercept = undefined(NO_NEGATIVES if positive.any() else NO_POSITIVES)
+    else:
+        ones = np.ones_like(logits)
+        intercept = _last_coefficient(ones[None, :], logits, mass, squares, alpha)
+        if logits[0] == logits[-1]:
+            slope = undefined("every score is the same")
+        elif are_separated(logits, positive, negative):
+            slope = undefined("the scores part the outcomes perfectly")
+        else:
+            slope = _last_coefficient(np.stack([ones, logits]), 0.0, mass, squares, alpha)
+    return {"calibration_slope": slope, "calibration_intercept": intercept}
+
+
+def _last_coefficient(
+    design: Array, offset: Array | float, mass: Array, squares: Array, alpha: float | None
+) -> Estimate:
+    weight = mass[0] + mass[1]
+    coefficients = fit_logistic(design, mass[1], weight, offset=offset)
+    if coefficients is None:
+        return undefined(_UNSETTLED)
+    value = float(coefficients[-1])
+    if alpha is None:
+        return estimate(value)
+
+    fitted = sigmoid(coefficients @ design + offset)
+    variance = fitted * (1 - fitted)
+    try:
+        influence = np.linalg.inv(information(design, weight * variance))[-1] @ design
+    except np.linalg.LinAlgError:
+        return undefined(_UNSETTLED)
+    with np.errstate(over="ignore", invalid="ignore"):
+        modelled = influence**2 @ ((squares[0] + squares[1]) * variance)
+        observed = influence**2 @ (squares[0] * fitted**2 + squares[1] * (1 - fitted) ** 2)
+    spread = observed if observed > _OVERDISPERSED * modelled else modelled
+    if not np.isfinite(spread):
+        return undefined(_UNSETTLED)
+    margin = normal_quantile(alpha / 2) * spread**0.5
+    return estimate(value, (value - margin, value + margin))

@@ -1,0 +1,71 @@
+"""A claim's verdict, with its evidence."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal, TypeAlias
+
+from demur.core import words
+from demur.core.estimate import Estimate
+
+Verdict: TypeAlias = Literal["holds", "fails", "undecided"]
+
+_HOPELESS_ROWS = 10**10
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Whether a claim holds.
+
+    In a sample it `fails` when it is significantly untrue and the estimated `gap` exceeds the
+    `tolerance`, `holds` when the gap's upper bound is within the tolerance, and is otherwise
+    `undecided`; `rows_needed` is then a rough total that would decide it. `p_value` allows for
+    all the groups that the claim spans. `witness` names the groups or scores behind a failure.
+    """
+
+    verdict: Verdict
+    gap: Estimate
+    summary: str
+    tolerance: float
+    p_value: float | None = None
+    witness: Mapping[str, Any] | None = None
+    rows_needed: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        entry = {
+            "verdict": self.verdict,
+            "gap": self.gap.to_dict(),
+            "p_value": self.p_value,
+            "summary": self.summary,
+            "tolerance": self.tolerance,
+        }
+        if self.witness is not None:
+            entry["witness"] = dict(self.witness)
+        if self.rows_needed is not None:
+            entry["rows_needed"] = self.rows_needed
+        return entry
+
+    def __str__(self) -> str:
+        return f"{self.verdict}: {words.printable(self.summary)}"
+
+
+def rows_to_decide(rows: int, margin: float, room: float) -> int | None:
+    """The rows at which a margin, shrinking as 1/√n, would fit in the room; None if too many."""
+    if not room > 0 or not margin / room < math.sqrt(_HOPELESS_ROWS / rows):
+        return None
+    needed = rows * max((margin / room) ** 2, 1.5)
+    scale = 10 ** max(math.floor(math.log10(needed)) - 1, 0)
+    return int(math.ceil(round(needed / scale, 6)) * scale)
+
+
+def undecided_ending(gap: Estimate, tolerance: Fraction, rows_needed: int | None) -> str:
+    """The close of an undecided claim's sentence."""
+    limit = f"tolerance {words.setting(tolerance)}"
+    if gap.value is None or gap.high is None:
+        reach = "the gap could be of any size"
+    else:
+        reach = f"the gap may be from {words.number(gap.low or 0.0)} to {words.number(gap.high)}"
+    if rows_needed is None:
+        return f"{reach} ({limit}), and more rows are unlikely to settle it."
+    return f"{reach} ({limit}); about {rows_needed:,} rows would settle it."

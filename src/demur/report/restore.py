@@ -1,0 +1,134 @@
+"""From an audit's JSON back to its results."""
+
+import math
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any
+
+from demur.core.estimate import Estimate
+from demur.core.options import exact_number
+from demur.core.predictions import Kind
+from demur.core.tally import Marks, Rows
+from demur.metrics.results import Fairness, Ideal, Intersection, Results, ScoreBand, Slice
+from demur.metrics.settings import Settings
+from demur.metrics.tradeoff import Budget, Tradeoff
+from demur.metrics.verdicts import Finding
+
+_Json = Mapping[str, Any]
+_Parser = Callable[[Any], Any]
+
+
+def restore_results(document: _Json) -> Results:
+    """Raises a lookup, type or value error where the document is not an audit's."""
+    parsers = _BREAKDOWN | {
+        "rows": lambda rows: Rows(int(rows["used"]), _each(int)(rows["left_out"])),
+        "settings": _settings,
+        "columns": _each(str),
+        "notes": _all(str),
+        "on_grid": bool,
+        "classes": _each(_slice),
+        "ideal": lambda ideal: Ideal(**_parsed(ideal, _BREAKDOWN | {"gain": _estimate})),
+        "curves": _each(_each(_all(_finite))),
+    }
+    fields = {key: value for key, value in document.items() if key not in ("format", "mode")}
+    return Results(**_parsed(fields, parsers))
+
+
+def _parsed(entry: _Json, parsers: Mapping[str, _Parser], other: _Parser | None = None) -> Any:
+    return {
+        key: None if value is None else (parsers.get(key, other) or parsers[key])(value)
+        for key, value in entry.items()
+    }
+
+
+def _each(parse: _Parser) -> _Parser:
+    return lambda mapping: {name: parse(value) for name, value in mapping.items()}
+
+
+def _all(parse: _Parser) -> _Parser:
+    return lambda values: [parse(value) for value in values]
+
+
+def _finite(value: Any) -> float:
+    if isinstance(value, str) or not math.isfinite(value):
+        raise ValueError(f"{value!r} is not a finite number")
+    return float(value)
+
+
+def _fraction(value: Any) -> Fraction:
+    """A setting was saved as a float: 1/3 and 0.15 both come back as they were given."""
+    short = Fraction(_finite(value)).limit_denominator(10**6)
+    return short if float(short) == value else exact_number("a setting", value)
+
+
+def _estimate(entry: _Json) -> Estimate:
+    number = _fraction if "exact" in entry else _finite
+    parsers: dict[str, _Parser] = {
+        "exact": lambda text: Fraction(*map(int, text.split("/"))),
+        "reason": str,
+        "infinite": bool,
+        "numerator": number,
+        "denominator": number,
+    }
+    return Estimate(**_parsed(entry, parsers, _finite))
+
+
+def _finding(entry: _Json) -> Finding:
+    parsers: dict[str, _Parser] = {
+        "verdict": {verdict: verdict for verdict in ("holds", "fails", "undecided")}.__getitem__,
+        "gap": _estimate,
+        "summary": str,
+        "witness": dict,
+        "rows_needed": int,
+    }
+    return Finding(**_parsed(entry, parsers, _finite))
+
+
+def _slice(entry: _Json) -> Slice:
+    parsers: dict[str, _Parser] = {
+        "count": int,
+        "certain_count": int,
+        "effective_count": _finite,
+        "calibration": _finding,
+        "groups": _each(str),
+        "by_score": _all(lambda band: ScoreBand(**_each(_estimate)(band))),
+    }
+    return (Intersection if "groups" in entry else Slice)(**_parsed(entry, parsers, _estimate))
+
+
+def _fairness(entry: _Json) -> Fairness:
+    return Fairness(**_each(_finding)(entry))
+
+
+def _tradeoff(entry: _Json) -> Tradeoff:
+    def budget(fields: _Json) -> Budget:
+        return Budget(
+            **_parsed({"spent": None, "forced_fpr": None, **fields}, {"group": str}, _estimate)
+        )
+
+    return Tradeoff(**_parsed(entry, {"binds": bool, "budgets": _all(budget)}, str))
+
+
+def _settings(entry: _Json) -> Settings:
+    parsers: dict[str, _Parser] = {
+        "kind": Kind,
+        "labelled": bool,
+        "bins": int,
+        "tolerance": _each(_fraction),
+    }
+    found = _parsed(entry, parsers, _fraction)
+    threshold = Marks().threshold if found["threshold"] is None else found["threshold"]
+    marks = Marks(threshold, found["reject_cost"], found["bins"])
+    return Settings(
+        found["kind"], found["labelled"], marks, found["tolerance"], found["confidence_level"]
+    )
+
+
+_BREAKDOWN: dict[str, _Parser] = {
+    "overall": _slice,
+    "groups": _each(_each(_slice)),
+    "fairness": _each(_fairness),
+    "tradeoffs": _each(_tradeoff),
+    "intersections": _all(_slice),
+    "intersection_fairness": _fairness,
+}

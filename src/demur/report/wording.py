@@ -1,0 +1,94 @@
+"""What figures, claims and settings are called, and how their numbers are written."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+from demur.core import words
+from demur.core.arithmetic import Number
+from demur.core.estimate import Estimate, best_value
+from demur.core.predictions import Kind
+from demur.core.tally import Marks, Rows
+
+FIGURES = {
+    "base_rate": "Base rate",
+    "mean_score": "Mean score",
+    "brier": "Brier score",
+    "reliability": "Reliability",
+    "resolution": "Resolution",
+    "uncertainty": "Uncertainty",
+    "log_loss": "Log loss",
+    "auc": "AUC",
+    "ece": "ECE",
+    "ece_if_calibrated": "ECE if calibrated",
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Calibration intercept",
+    "accuracy": "Accuracy",
+    "selection_rate": "Selection rate",
+    "impact_ratio": "Impact ratio",
+    "tpr": "True positive rate",
+    "fpr": "False positive rate",
+    "fnr": "False negative rate",
+    "ppv": "Precision (PPV)",
+    "npv": "Negative PV",
+    "mean_score_positive": "Positives' score (u)",
+    "mean_score_negative": "Negatives' score (v)",
+    "answer_rate": "Answer rate",
+    "answered_wrong": "Answered and wrong",
+    "selective_risk": "Error if answered",
+    "total_cost": "Total cost",
+}
+
+
+def claim_name(claim: str) -> str:
+    return claim.replace("_", " ").capitalize()
+
+
+def value_text(figure: Estimate) -> str:
+    if figure.value is None:
+        return "infinite" if figure.infinite else "undefined"
+    value = best_value(figure)
+    if figure.denominator is None or words.is_readable_fraction(value):
+        return words.number(value, places=4 if figure.low is None or abs(figure.value) < 0.3 else 3)
+    return words.percent(value, places=2)
+
+
+def interval_text(figure: Estimate, joiner: str = " to ") -> str:
+    if figure.low is None:
+        return ""
+    if figure.denominator is None:
+        high = "inf" if figure.high is None else words.number(figure.high)
+        return f"{words.number(figure.low)}{joiner}{high}"
+    return joiner.join(words.percent(end or 0.0)[:-1] for end in (figure.low, figure.high))
+
+
+def counts_text(figure: Estimate) -> str:
+    """A rate's numerator and denominator."""
+    if figure.numerator is None or figure.denominator is None:
+        return ""
+    return f"{_mass(figure.numerator)} of {_mass(figure.denominator)}"
+
+
+def rows_sentence(rows: Rows) -> str:
+    if not rows.left_out:
+        return f"Rows: {rows.read:,} read, all used."
+    reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows.left_out.items())
+    return f"Rows: {rows.read:,} read, {rows.used:,} used, the rest left out ({reasons})."
+
+
+def columns_sentence(columns: Mapping[str, str], kind: Kind, marks: Marks) -> str:
+    parts = [f"{role} {words.quoted(name)}" for role, name in columns.items()]
+    sentence = f"Using {', '.join(parts)}."
+    if kind in (Kind.PROBABILITY, Kind.RATING):
+        noun = "rating" if kind is Kind.RATING else "probability"
+        sentence += f" A {noun} of {words.setting(marks.threshold)} or more is selected."
+    if marks.reject_cost is not None:
+        sentence += f" Abstaining costs {words.setting(marks.reject_cost)} of an error."
+    return sentence
+
+
+def _mass(value: Number) -> str:
+    if value == int(value) and value < 1e15:
+        return f"{int(value):,}"
+    if isinstance(value, Fraction) or not 100 <= value < 1e15:
+        return words.number(value, places=2)
+    return f"{value:,.0f}"

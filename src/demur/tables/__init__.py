@@ -1,0 +1,1 @@
+"""Files, frames and arrays in; validated predictions and saved files out."""

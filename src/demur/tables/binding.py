@@ -1,0 +1,104 @@
+"""Where each role's column is in one table, and how to read a batch's cells through it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from demur.core.arithmetic import Array
+from demur.core.errors import DemurError
+from demur.core.predictions import Categories
+from demur.core.words import quoted
+from demur.tables import cells, labels, outputs
+from demur.tables.cells import CellError, Numbers
+from demur.tables.columns import CLASS_ROLES, Columns, find_class_columns, find_column
+from demur.tables.table import Batch, Table
+
+_NAME_ROLES = ("label", "prediction")
+
+
+class Binding:
+    def __init__(self, table: Table, columns: Columns, decimal: str | None, exact: bool) -> None:
+        self.table = table
+        patterns = {r: n for r, n in columns.roles.items() if r in CLASS_ROLES and "*" in n}
+        self.roles = {
+            role: find_column(table, name, role)
+            for role, name in columns.roles.items()
+            if role not in patterns
+        }
+        self.by = {name: find_column(table, name, "by") for name in columns.by}
+        self._where: dict[int, set[str]] = {}
+        for name, value in columns.where:
+            position = find_column(table, name, "where")
+            self._where.setdefault(position, set()).add(labels.value_key(value))
+        taken = {*self.roles.values(), *self.by.values(), *self._where}
+        self.class_columns: dict[str, int] = {}
+        for role, pattern in patterns.items():
+            self.class_columns = find_class_columns(table, pattern, role, taken)
+
+        numeric = [at for role, at in self.roles.items() if role not in _NAME_ROLES]
+        numeric += self.class_columns.values()
+        self.positions = sorted({*taken, *numeric})
+        self._names_only = taken - set(numeric)
+        if decimal is None:
+            decimal = cells.decimal_mark(cell for at in numeric[:20] for cell in table.sample(at))
+        self._numbers = outputs.NumberReader(decimal, exact)
+
+    def batches(self, positions: list[int] | None = None) -> Iterator[Batch]:
+        return self.table.batches(positions or self.positions, labels=self._names_only)
+
+    def matching(self, batch: Batch) -> Array | None:
+        """Which rows `--where` keeps: any of a column's values, in all of its columns."""
+        keep = None
+        for position, wanted in self._where.items():
+            found = self.names(batch, position)
+            is_wanted = np.array([labels.value_key(name) in wanted for name in found.names], bool)
+            keep = is_wanted[found.codes] if keep is None else keep & is_wanted[found.codes]
+        return keep
+
+    def names(self, batch: Batch, position: int) -> Categories:
+        with self.blamed(batch, position):
+            return cells.names(batch.columns[position])
+
+    def meanings(
+        self, batch: Batch, role: str, meaning: Callable[[str], object], dtype: type
+    ) -> Numbers:
+        position = self.roles[role]
+        with self.blamed(batch, position):
+            return labels.translate(cells.names(batch.columns[position]), meaning, dtype)
+
+    def numbers(self, batch: Batch, role: str, position: int | None = None) -> Numbers:
+        position = self.roles[role] if position is None else position
+        with self.blamed(batch, position):
+            found = self._numbers.read(batch.columns[position], role)
+        return replace(found, precision=self.table.precision(position) or found.precision)
+
+    def matrix(self, batch: Batch, role: str) -> Numbers:
+        """One column for each class, from several columns or from one of lists."""
+        if self.class_columns:
+            positions = self.class_columns.values()
+            found = outputs.side_by_side([self.numbers(batch, role, at) for at in positions])
+        else:
+            found = self.numbers(batch, role)
+        if found.values.ndim != 2:
+            single = "--score" if role == "probs" else "--logit"
+            raise DemurError(
+                f"--{role} needs one column for each class, named by a pattern such as 'p_*' "
+                f"(in quotes). For a single column, give {single}."
+            )
+        with self.blamed(batch, self.roles.get(role)):
+            if role == "probs":
+                return outputs.normalised(found)
+            outputs.check_some_class_possible(found)
+        return found
+
+    @contextmanager
+    def blamed(self, batch: Batch, position: int | None) -> Iterator[None]:
+        """Turns a cell's fault into an error that says where the cell is."""
+        try:
+            yield
+        except CellError as error:
+            column = "" if position is None else f", column {quoted(self.table.names[position])}"
+            place = f"{self.table.title}, {batch.place(error.row)}{column}"
+            raise DemurError(f"In {place}: {error.problem}") from None

@@ -1,0 +1,230 @@
+"""Cells become numbers or names, according to the role of their column."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from demur.core.arithmetic import Array
+from demur.core.cells import compact
+from demur.core.predictions import Categories
+from demur.core.words import quoted
+from demur.tables.table import is_list
+
+MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
+_MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}
+_INFINITIES = {"inf", "infinity"}
+_LONGEST_NUMBER = 400
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?|[+-]?\d+/0*[1-9]\d*", re.ASCII)
+_SPACED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([ '\u2019\xa0\u202f]\d{3})+([.,]\d+)?", re.ASCII)
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_THOUSANDS = {
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}((,\d{3}){2,}(\.\d+)?|,\d{3}\.\d+)", re.ASCII),
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}((\.\d{3}){2,}(,\d+)?|\.\d{3},\d+)", re.ASCII),
+}
+_DECIMAL = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?\s*%?", re.ASCII)
+
+
+class CellError(Exception):
+    """What is wrong with one row of a column. The reader adds the file, column and place."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row, self.problem = row, problem
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """What decides a cell such as 1,234: the source's decimal mark if it is known, and whether
+    the column holds numbers that are at most 1, or whole."""
+
+    decimal: str | None = None
+    is_share: bool = False
+    is_whole: bool = False
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Floats or fractions, with 0 where `missing`; `missing` is None if no cell is."""
+
+    values: Array
+    missing: Array | None
+    precision: str = "float64"
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark, if the cells that leave no doubt all use the same one."""
+    sure = (cell.strip() for cell in cells if not _EITHER_WAY.fullmatch(cell.strip()))
+    marks = {found[1] for cell in sure if (found := _DECIMAL.fullmatch(cell))}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def names(column: pa.Array) -> Categories:
+    """Each cell as trimmed text. Only the names that occur are listed."""
+    if is_list(column.type) or pa.types.is_nested(column.type):
+        raise CellError(0, f"each cell holds several values ({column.type}), where one is needed.")
+    if pa.types.is_null(column.type) or not len(column):
+        return Categories(np.zeros(len(column), dtype=np.intp), ("",) * bool(len(column)))
+    if not pa.types.is_dictionary(column.type):
+        column = _encodable(column).dictionary_encode()
+    indices, size = column.indices, len(column.dictionary)
+    if indices.null_count:
+        indices = indices.cast(pa.int64()).fill_null(size)
+    used, codes = compact(_to_numpy(indices), size + 1)
+    dictionary = _encodable(column.dictionary).take(used[used < size])
+    texts = [*_texts(dictionary), ""][: len(used)]
+    distinct = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    if len(distinct) < len(texts):
+        codes = np.array([distinct[text] for text in texts])[codes]
+    return Categories(codes, tuple(distinct))
+
+
+def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Numbers:
+    """With `exact`, every cell is read as the fraction that it spells."""
+    if pa.types.is_dictionary(column.type):
+        column = _encodable(column.dictionary).take(column.indices)
+    kind = column.type
+    if pa.types.is_boolean(kind):
+        column = column.cast(pa.uint8())
+    is_typed = not _is_text(kind)
+    if is_typed:
+        style = NumberStyle(".")
+    if exact:
+        return _parsed(column, style, exact=True)
+    if pa.types.is_floating(kind):
+        return _from_floats(_to_numpy(column), f"float{kind.bit_width}")
+    if pa.types.is_integer(column.type):
+        return _from_floats(_to_numpy(column.cast(pa.float64(), safe=False)))
+    cast = None if is_typed else _cast(_encodable(column), style)
+    return _parsed(column, style, exact=False) if cast is None else _from_floats(_to_numpy(cast))
+
+
+def parse_number(text: str, style: NumberStyle) -> Fraction | float | None:
+    """The number that a cell spells; a float only for an infinity, and None if it is missing."""
+    cell = text.strip().replace("−", "-")
+    if cell.lower() in _MISSING_NUMBERS:
+        return None
+    if cell.lower() in {sign + word for word in _INFINITIES for sign in ("", "+", "-")}:
+        return float(cell)
+    is_percent = cell.endswith("%")
+    plain = _with_decimal_point(cell.removesuffix("%").rstrip(), style, is_percent)
+    if len(plain) > _LONGEST_NUMBER or not _PLAIN.fullmatch(plain):
+        raise ValueError(f"{quoted(text)} is not a number.")
+    value = Fraction(plain) / (100 if is_percent else 1)
+    return value if abs(value) < 2**1023 else math.inf if value > 0 else -math.inf
+
+
+def _with_decimal_point(cell: str, style: NumberStyle, is_percent: bool) -> str:
+    if _SPACED_THOUSANDS.fullmatch(cell):
+        return re.sub(r"[^-+\d.,]", "", cell).replace(",", ".")
+    for mark, pattern in _THOUSANDS.items():
+        if pattern.fullmatch(cell):
+            return cell.replace(mark, "").replace(",", ".")
+    either = None if style.is_share or is_percent else _EITHER_WAY.fullmatch(cell)
+    if either and style.decimal not in (None, either[1]):
+        return cell.replace(either[1], "")
+    is_fractional_count = style.is_whole and not cell.endswith("000")
+    is_unsure = style.decimal is None and (style.is_whole or "," in cell)
+    if either and (is_unsure or is_fractional_count):
+        raise ValueError(
+            f"{quoted(cell)} is ambiguous: it could be {cell.replace(either[1], '')} or "
+            f"{cell.replace(',', '.')}. Say which mark is the decimal one, with --decimal point "
+            "or --decimal comma."
+        )
+    return cell.replace(",", ".")
+
+
+def _cast(column: pa.Array, style: NumberStyle) -> pa.Array | None:
+    """Arrow's reading, where it is sure to be the same as `parse_number`'s."""
+    has_point_thousands = not style.is_share and (style.decimal == "," or style.is_whole)
+    if has_point_thousands and pc.match_substring(column, ".").true_count:
+        return None
+    if style.is_share or (style.decimal == "," and not style.is_whole):
+        steps = (_unchanged, _without_missing, _with_points)
+    else:
+        steps = (_unchanged, _without_missing, _unchanged)
+    for step in dict.fromkeys(steps):
+        column = step(column)
+        try:
+            return column.cast(pa.float64())
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _unchanged(column: pa.Array) -> pa.Array:
+    return column
+
+
+def _without_missing(column: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(column)
+    is_missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(_MISSING_NUMBERS, column.type))
+    return pc.if_else(is_missing, None, trimmed)
+
+
+def _with_points(column: pa.Array) -> pa.Array:
+    return pc.replace_substring(column, ",", ".")
+
+
+def _parsed(column: pa.Array, style: NumberStyle, *, exact: bool) -> Numbers:
+    cells = names(column)
+    values: list[Fraction | float | None] = []
+    problems = {}
+    for code, text in enumerate(cells.names):
+        try:
+            values.append(parse_number(text, style))
+        except ValueError as error:
+            problems[code] = str(error)
+    if problems:
+        row = int(np.isin(cells.codes, list(problems)).argmax())
+        raise CellError(row, problems[int(cells.codes[row])])
+    missing = np.array([value is None for value in values], dtype=bool)
+    filled = np.array([Fraction(0) if value is None else value for value in values], dtype=object)
+    filled = filled if exact else filled.astype(np.float64)
+    return Numbers(filled[cells.codes], missing[cells.codes] if missing.any() else None)
+
+
+def _from_floats(stored: Array, precision: str = "float64") -> Numbers:
+    # Adding zero widens the type and turns −0.0 into 0.0, in one pass.
+    values = np.add(stored, 0.0, dtype=np.float64)
+    missing = np.isnan(values)
+    if not missing.any():
+        return Numbers(values, None, precision)
+    values[missing] = 0
+    return Numbers(values, missing, precision)
+
+
+def _to_numpy(column: pa.Array) -> Array:
+    values: Array = column.to_numpy(zero_copy_only=False)
+    return values
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    checks = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
+    return any(check(kind) for check in checks)
+
+
+def _encodable(column: pa.Array) -> pa.Array:
+    """The column in a type that Arrow's kernels take."""
+    if isinstance(column, pa.ExtensionArray):
+        return pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
+    if pa.types.is_float16(column.type):
+        return pa.array(_to_numpy(column).astype(str).astype(np.float64))
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string())
+    return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
+
+
+def _texts(values: pa.Array) -> list[str]:
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+    try:
+        texts = values.cast(pa.large_string()).to_pylist()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        texts = [None if value is None else str(value) for value in values.to_pylist()]
+    return [(text or "").strip() for text in texts]

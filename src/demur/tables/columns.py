@@ -1,0 +1,228 @@
+"""The roles that columns play, and finding each in a table."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from demur.core import limits
+from demur.core.errors import DemurError
+from demur.core.words import listed, natural_order, quoted
+from demur.tables.frames import column_names
+from demur.tables.header import Hints, match_pattern, name_key
+from demur.tables.table import Table
+
+USUAL_LABELS = ("label", "y", "y_true", "target", "outcome")
+USUAL_SCORES = ("score", "p", "prob", "probability", "y_prob")
+OUTPUT_ROLES = ("score", "logit", "probs", "logits", "rating", "prediction")
+CLASS_ROLES = ("probs", "logits")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names that a user gave. `roles` maps a flag, such as "label", to a column's name."""
+
+    roles: Mapping[str, str]
+    by: tuple[str, ...] = ()
+    where: tuple[tuple[str, str], ...] = ()
+    positive: str | None = None
+    classes: tuple[str, ...] | None = None
+    arrays: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def output(self) -> str | None:
+        """The role that holds what the model gave."""
+        return next((role for role in OUTPUT_ROLES if role in self.roles), None)
+
+    @property
+    def hints(self) -> Hints:
+        asked = (*self.roles.values(), *self.by, *(name for name, _ in self.where))
+        usual = USUAL_LABELS * ("label" not in self.roles) + USUAL_SCORES * (self.output is None)
+        return Hints(asked, usual)
+
+
+def gather_columns(
+    roles: Mapping[str, Any],
+    *,
+    has_data: bool,
+    by: Any = None,
+    where: Any = None,
+    positive: object = None,
+    classes: Iterable[object] | None = None,
+) -> Columns:
+    """From a call's keywords, each of which names a column or holds one."""
+    given = {role: value for role, value in roles.items() if value is not None}
+    _check_roles(given)
+    arrays = {role: value for role, value in given.items() if not isinstance(value, str)}
+    names = {role: role if role in arrays else value for role, value in given.items()}
+    group_names, group_arrays = _groups(by, has_data)
+    if repeated := _repeated([*group_arrays, *arrays], name_key) or _repeated(
+        group_names, name_key
+    ):
+        raise DemurError(f"The column {quoted(repeated)} is given twice. Give each --by once.")
+    matrix = next((arrays[role] for role in CLASS_ROLES if role in arrays), None)
+    if classes is not None and not any(role in given for role in CLASS_ROLES):
+        raise DemurError("--classes names the columns of --probs or --logits. Give one of them.")
+    classes = column_names(matrix) if classes is None else classes
+    return Columns(
+        roles=names,
+        by=tuple(group_names),
+        where=tuple(_conditions(where)),
+        positive=None if positive is None else str(positive).strip(),
+        classes=None if classes is None else tuple(str(name).strip() for name in classes),
+        arrays=arrays | group_arrays,
+    )
+
+
+def with_usual_names(columns: Columns, table: Table) -> tuple[Columns, list[str]]:
+    """The label and score filled in from their usual names, with a note on each choice."""
+    roles, notes = dict(columns.roles), []
+    taken = {name_key(name) for name in (*roles.values(), *columns.by)}
+    wanted = [("score", USUAL_SCORES)] * (columns.output is None)
+    for role, usual in wanted + [("label", USUAL_LABELS)] * ("label" not in roles):
+        fitting = [name for name in table.names if name_key(name) in set(usual) - taken]
+        if len(fitting) > 1:
+            raise DemurError(
+                f"The {role} could be any of {listed(fitting)}. Name it with --{role}."
+            )
+        if fitting:
+            roles[role] = fitting[0]
+            notes.append(f"Took the column {quoted(fitting[0])} as --{role}.")
+        elif role == "score":
+            raise DemurError(
+                "Name the column of predictions with --score (or --logit, --probs, --logits, "
+                f"--rating or --prediction). {_columns_there(table)}"
+            )
+    return replace(columns, roles=roles), notes
+
+
+def find_column(table: Table, name: str, flag: str) -> int:
+    """The column's position. An exact name wins; case and spacing may otherwise differ."""
+    exact = [at for at, found in enumerate(table.names) if found == name]
+    close = exact or [
+        at for at, found in enumerate(table.names) if name_key(found) == name_key(name)
+    ]
+    if len(close) > 1:
+        raise DemurError(
+            f"--{flag} {quoted(name)} fits {len(close)} columns of {table.title} (numbers "
+            f"{' and '.join(str(at + 1) for at in close[:5])}). Rename or remove all but one."
+        )
+    if not close:
+        keys = {name_key(found): found for found in table.names if found}
+        nearest = [keys[key] for key in difflib.get_close_matches(name_key(name), keys)]
+        guess = f" Did you mean {' or '.join(map(quoted, nearest))}?" if nearest else ""
+        raise DemurError(
+            f"--{flag} {quoted(name)} is not a column of {table.title}.{guess} "
+            f"{_columns_there(table)}"
+        )
+    return close[0]
+
+
+def find_class_columns(table: Table, pattern: str, flag: str, taken: set[int]) -> dict[str, int]:
+    """Each class that the pattern's `*` stands for, with its column, in a fixed order."""
+    matches = [
+        (name, at)
+        for at, found in enumerate(table.names)
+        if at not in taken and (name := match_pattern(pattern, found))
+    ]
+    if len(matches) < 2:
+        raise DemurError(
+            f"--{flag} {quoted(pattern)} must fit one column for each class, but it fits "
+            f"{len(matches)} in {table.title}. {_columns_there(table)}"
+        )
+    check_classes([name for name, _ in matches], flag)
+    return dict(sorted(matches, key=lambda match: natural_order(match[0])))
+
+
+def check_classes(classes: Sequence[str], flag: str) -> None:
+    if len(classes) > limits.CLASSES:
+        raise DemurError(f"--{flag} has {len(classes):,} classes; the limit is {limits.CLASSES:,}.")
+    if repeated := _repeated(classes, str):
+        raise DemurError(f"--{flag} has two columns for the class {quoted(repeated)}. Keep one.")
+
+
+def _check_roles(given: Mapping[str, Any]) -> None:
+    outputs = [f"--{role}" for role in OUTPUT_ROLES if role in given]
+    if len(outputs) > 1:
+        raise DemurError(f"{' and '.join(outputs)} each name the model's output. Give only one.")
+    if "confidence" in given and "prediction" not in given:
+        raise DemurError(
+            "--confidence is the probability of a top label, so it needs --prediction. "
+            "For the probability of the event, use --score."
+        )
+
+
+def _groups(by: Any, has_data: bool) -> tuple[list[str], dict[str, Any]]:
+    """The names of the group columns, and those of them that came as arrays."""
+    if by is None or isinstance(by, str):
+        return [] if by is None else [by], {}
+    if (names := column_names(by)) is not None:
+        by = {name: by[original] for name, original in zip(names, _keys(by), strict=True)}
+    if isinstance(by, Mapping):
+        return [str(name) for name in by], {str(name): values for name, values in by.items()}
+    is_list = isinstance(by, list | tuple)
+    is_several = is_list and (
+        any(_is_array(item) for item in by)
+        or not by
+        or (has_data and all(isinstance(item, str) for item in by))
+    )
+    items = list(by) if is_several else [by]
+    names = [
+        item if isinstance(item, str) else _own_name(item) or _plain_name(place, len(items))
+        for place, item in enumerate(items)
+    ]
+    return names, {
+        n: item for n, item in zip(names, items, strict=True) if not isinstance(item, str)
+    }
+
+
+def _keys(frame: Any) -> Iterable[Any]:
+    keys: Iterable[Any] = getattr(frame, "column_names", None) or frame.columns
+    return keys
+
+
+def _is_array(item: Any) -> bool:
+    return hasattr(item, "__len__") and not isinstance(item, str | bytes)
+
+
+def _own_name(values: Any) -> str | None:
+    name = getattr(values, "name", None)
+    return name if isinstance(name, str) else None
+
+
+def _plain_name(place: int, count: int) -> str:
+    return "group" if count == 1 else f"group_{place + 1}"
+
+
+def _conditions(where: Any) -> list[tuple[str, str]]:
+    if where is None:
+        return []
+    if isinstance(where, Mapping):
+        return [
+            (str(name), str(value).strip())
+            for name, wanted in where.items()
+            for value in (wanted if _is_array(wanted) else [wanted])
+        ]
+    conditions = []
+    for condition in where if isinstance(where, list | tuple) else [where]:
+        name, equals, value = str(condition).partition("=")
+        if not equals or not name.strip() or name.endswith(("<", ">", "!")) or value[:1] == "=":
+            raise DemurError(
+                f"--where takes COLUMN=VALUE, such as split=test, not {quoted(condition)}."
+            )
+        conditions.append((name.strip(), value.strip()))
+    return conditions
+
+
+def _repeated(names: Iterable[str], key: Any) -> str | None:
+    seen: set[str] = set()
+    for name in names:
+        if key(name) in seen:
+            return name
+        seen.add(key(name))
+    return None
+
+
+def _columns_there(table: Table) -> str:
+    names = [name for name in table.names if name]
+    return f"The columns are {listed(names, 20)}." if names else "There are no columns."

@@ -1,0 +1,130 @@
+"""From the paths that a user gives to tables. A file's kind is told by its content."""
+
+import glob
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, TypeAlias
+from urllib.parse import unquote
+
+from demur.core.errors import DemurError
+from demur.core.words import printable
+from demur.tables.header import Hints
+from demur.tables.streams import TextFile
+from demur.tables.table import ReadOptions, Table
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+TALLY_HEADER = "demur.json"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+
+
+@dataclass(frozen=True)
+class File:
+    """`title` is what messages call it. `partition` holds the `name=value` folders above it."""
+
+    path: Path
+    title: str
+    partition: Mapping[str, str] = field(default_factory=dict)
+
+    def start(self, size: int = 64) -> bytes:
+        try:
+            with self.path.open("rb") as file:
+                return file.read(size)
+        except OSError as error:
+            raise DemurError(f"{self.title} cannot be read: {error.strerror}.") from None
+
+    @property
+    def is_tally(self) -> bool:
+        # The name of an archive's first member starts at byte 30, so a cut-off file shows it too.
+        start = self.start()
+        return start.startswith(_ZIP) and start[30:].startswith(TALLY_HEADER.encode())
+
+
+def find_files(paths: Iterable[PathLike], cleanup: ExitStack) -> list[File]:
+    """Folders and globs expanded. Pipes are copied to disk, so that they can be read twice."""
+    files = [file for path in paths for file in _expand(os.fspath(path), cleanup)]
+    seen: set[Path] = set()
+    for file in files:
+        if (real := file.path.resolve()) in seen:
+            raise DemurError(f"{file.title} is given twice, so its rows would count double.")
+        seen.add(real)
+    return files
+
+
+def existing_files(name: PathLike) -> list[Path]:
+    """The files that a path, a folder or a glob stands for."""
+    text = os.fspath(name)
+    matches = [text] if os.path.exists(text) else sorted(glob.glob(text, recursive=True))  # noqa: PTH110, PTH207
+    found = (_folder(path) if path.is_dir() else [path] for path in map(Path, matches))
+    return list(dict.fromkeys(path for paths in found for path in paths if path.is_file()))
+
+
+def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
+    """Each format's module is imported only when a file needs it."""
+    start = file.start()
+    if start.startswith(_PARQUET) or file.path.suffix.lower() in (".parquet", ".pq"):
+        from demur.tables.parquet import ParquetTable
+
+        return ParquetTable(file.path, file.title, file.partition)
+    if start.startswith((_ZIP, _OLD_EXCEL)):
+        from demur.tables.excel import ExcelTable
+
+        return ExcelTable(file.path, file.title, hints, options.sheet)
+
+    text = TextFile(file.path, file.title, options.encoding)
+    first_block = next((block for block, _ in text.blocks(2**12) if block.strip()), b"")
+    if first_block.lstrip().startswith((b"{", b"[{", b"[\n", b"[\r")):
+        from demur.tables.jsonlines import JsonLinesTable
+
+        return JsonLinesTable(text)
+    from demur.tables.delimited import DelimitedTable
+
+    return DelimitedTable(text, hints, options.separator)
+
+
+def _expand(name: str, cleanup: ExitStack) -> list[File]:
+    if name == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise DemurError("'-' reads standard input, but nothing is piped in. Give a file.")
+        return [_copied(sys.stdin.buffer, "standard input", cleanup)]
+    path, title = Path(name), printable(name)
+    try:
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            with path.open("rb") as pipe:
+                return [_copied(pipe, title, cleanup)]
+        found = existing_files(name)
+    except (OSError, ValueError) as error:
+        raise DemurError(f"{title} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    if not found:
+        lack = "holds no files" if path.is_dir() else "does not exist"
+        raise DemurError(f"{title} {lack}. Check the name and the current folder.")
+    return [File(path, printable(str(path)), _partition(path)) for path in found]
+
+
+def _folder(folder: Path) -> list[Path]:
+    """Writers mark their own bookkeeping with a leading dot or underscore."""
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+    ]
+
+
+def _partition(path: Path) -> dict[str, str]:
+    pairs = (unquote(part).partition("=") for part in path.parent.parts if "=" in part)
+    return {name: "" if value == _NULL_PARTITION else value for name, _, value in pairs}
+
+
+def _copied(stream: IO[bytes], title: str, cleanup: ExitStack) -> File:
+    path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="demur-"))) / "input"
+    with path.open("wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return File(path, title)

@@ -1,0 +1,168 @@
+"""What the text of a label or a decision means."""
+
+import re
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from demur.core.arithmetic import Array
+from demur.core.predictions import Categories
+from demur.core.words import folded, listed, quoted
+from demur.tables.cells import MISSING_WORDS, CellError, Numbers, NumberStyle, parse_number
+
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_LETTERS = {"t": "1", "y": "1", "f": "0", "n": "0"}
+_PADDED_INTEGER = re.compile(r"\+?(-?\d+)([.,]0+(e[+-]?0+)?)?", re.ASCII)
+
+
+def value_key(text: str) -> str:
+    """What two spellings of one value share: Fraud and fraud, or 1 and 1.0."""
+    key = folded(text.strip()).replace("−", "-")
+    whole = _PADDED_INTEGER.fullmatch(key)
+    return key if whole is None else "0" if whole[1] == "-0" else whole[1]
+
+
+def class_key(text: str) -> str:
+    """As `value_key`, and true, yes and 1 are one class too."""
+    key = value_key(text)
+    return _WORDS.get(key, key)
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in MISSING_WORDS
+
+
+def is_fractional(text: str) -> bool:
+    try:
+        number = parse_number(text, NumberStyle(is_share=True))
+    except ValueError:
+        return False
+    return isinstance(number, Fraction) and number.denominator != 1
+
+
+def translate(cells: Categories, meaning: Callable[[str], object], dtype: type) -> Numbers:
+    """Each cell's meaning; None is missing. Names are tried in the order of their first rows,
+    so that a `ValueError` is reported where a reader of the file would first meet it."""
+    first_rows = _first_rows(cells)
+    meanings: list[object] = [None] * len(cells.names)
+    for code in np.argsort(first_rows).tolist():
+        try:
+            meanings[code] = meaning(cells.names[code])
+        except ValueError as error:
+            raise CellError(int(first_rows[code]), str(error)) from None
+    missing = np.array([value is None for value in meanings], dtype=bool)
+    zero = Fraction(0) if dtype is object else 0
+    values: Array = np.array([zero if value is None else value for value in meanings], dtype=dtype)
+    return Numbers(values[cells.codes], missing[cells.codes] if missing.any() else None)
+
+
+class Outcomes:
+    """Reads a column of two values as 1 and 0, and refuses a third, in whatever batch it comes.
+
+    With `against_rest`, everything but the positive value is 0. With `probabilities`, any
+    number from 0 to 1 is taken as it is.
+    """
+
+    def __init__(
+        self, role: str, positive: str | None, *, against_rest: bool, probabilities: bool
+    ) -> None:
+        self._role, self._positive = role, positive
+        self._against_rest, self._probabilities = against_rest, probabilities
+        self._negative: str | None = None
+        self.seen: dict[str, str] = {}
+
+    @property
+    def saw_positive(self) -> bool:
+        return self._positive is not None and class_key(self._positive) in self.seen
+
+    def meaning(self, text: str) -> Fraction | None:
+        key = class_key(text)
+        is_event = self._positive is not None and key == class_key(self._positive)
+        if not is_event and (is_missing(text) or (key == "none" and self._positive is None)):
+            return None
+        if self._positive is None:
+            return self._usual_meaning(text, _LETTERS.get(key, key))
+        if not is_event and not self._against_rest:
+            self._check_only_negative(text, key)
+        self.seen.setdefault(key, text)
+        return Fraction(is_event)
+
+    def _usual_meaning(self, text: str, key: str) -> Fraction:
+        if key in ("0", "-1"):
+            self._check_only_negative(text, key)
+        elif key != "1":
+            return self._probability(text)
+        self.seen.setdefault(key, text)
+        return Fraction(key == "1")
+
+    def _probability(self, text: str) -> Fraction:
+        try:
+            number = parse_number(text, NumberStyle(is_share=True))
+        except ValueError:
+            number = None
+        if isinstance(number, Fraction) and 0 <= number <= 1:
+            if self._probabilities or number.denominator == 1:
+                return number
+            fix = "If the labels are true probabilities, give --population."
+            if self._role != "label":
+                fix = "If the column holds probabilities, give it as --score."
+            raise ValueError(f"{quoted(text)} is not a {self._role} of 0 or 1. {fix}")
+        if len(self.seen) >= 2:
+            raise ValueError(self._third(text, list(self.seen.values())))
+        raise ValueError(
+            f"{quoted(text)} is not one of 0/1, true/false, yes/no or -1/1, so demur cannot tell "
+            "which value is the event. Name it with --positive."
+        )
+
+    def _check_only_negative(self, text: str, key: str) -> None:
+        if self._negative not in (None, key):
+            others = [self.seen[self._negative or ""], self._positive or self.seen.get("1", "1")]
+            if self._positive is not None and not self.saw_positive:
+                raise ValueError(
+                    f"both {quoted(others[0])} and {quoted(text)} differ from --positive "
+                    f"{quoted(self._positive)}. Check its spelling, or correct the third value."
+                )
+            raise ValueError(self._third(text, others))
+        self._negative = key
+
+    def _third(self, text: str, others: list[str]) -> str:
+        return (
+            f"{quoted(text)} is a third value, beside {quoted(others[0])} and {quoted(others[1])}. "
+            "Correct it or leave it out with --where. For many classes, give --probs or --logits."
+        )
+
+
+class ClassIndex:
+    """Finds a label among the classes that have columns."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.classes = classes
+        self._exact = {name: index for index, name in enumerate(classes)}
+        self._close: dict[str, int | None] = {}
+        for index, name in enumerate(classes):
+            key = class_key(name)
+            self._close[key] = None if key in self._close else index
+
+    def find(self, text: str) -> int | None:
+        return self._exact.get(text, self._close.get(class_key(text)))
+
+    def meaning(self, text: str) -> int | None:
+        index = self.find(text)
+        if index is None and not is_missing(text):
+            raise ValueError(
+                f"the label {quoted(text)} has no column. The classes are {listed(self.classes)}. "
+                "Add its column, name the columns with --classes, or leave such rows out with "
+                "--where."
+            )
+        return index
+
+
+def _first_rows(cells: Categories) -> Array:
+    """A column of few values shows them all early, so the search widens only as it must."""
+    length = 256
+    while True:
+        codes, rows = np.unique(cells.codes[:length], return_index=True)
+        if len(codes) == len(cells.names) or length >= len(cells.codes):
+            return rows
+        length *= 16

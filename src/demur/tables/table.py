@@ -1,0 +1,99 @@
+"""What every source of rows looks like to the reader."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from demur.core.arithmetic import Array
+
+BATCH_ROWS = 2**18
+BATCH_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What settles a file that could be read in two ways. None means: work it out."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows: the columns asked for, by position, and where each row is in its source."""
+
+    columns: Mapping[int, pa.Array]
+    size: int
+    place: Callable[[int], str]
+    progress: float | None = None
+
+    def filtered(self, keep: Array) -> "Batch":
+        rows = np.flatnonzero(keep)
+        mask = pa.array(keep)
+        columns = {position: column.filter(mask) for position, column in self.columns.items()}
+        return Batch(columns, len(rows), lambda row: self.place(int(rows[row])), self.progress)
+
+
+class Table(ABC):
+    """Named columns that can be read in batches. Text is never converted here."""
+
+    def __init__(self, title: str, names: Sequence[str]) -> None:
+        self.title = title
+        self.names = list(names)
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def batches(self, positions: Sequence[int], *, labels: Collection[int] = ()) -> Iterator[Batch]:
+        """The rows, in order. Columns in `labels` have few values, so may come as dictionaries."""
+
+    def sample(self, position: int) -> Sequence[str]:
+        """A text column's first cells, from which to tell how the source writes numbers."""
+        return ()
+
+    def precision(self, position: int) -> str | None:
+        """The float type that a column came in, where Arrow has no such type."""
+        return None
+
+    def hold(self, positions: Sequence[int]) -> None:  # noqa: B027
+        """Makes sure that these columns can be read twice."""
+
+
+def batch_rows(width: int) -> int:
+    """How many rows make a batch, when each has `width` numbers."""
+    return max(min(BATCH_ROWS, BATCH_CELLS // max(width, 1)), 1)
+
+
+def width_of(column: pa.Array | pa.ChunkedArray) -> int:
+    """The numbers in one row of the column: more than one for a column of lists."""
+    if not is_list(column.type) or not len(column) or not column[0].is_valid:
+        return 1
+    return len(column[0])
+
+
+def is_list(kind: pa.DataType) -> bool:
+    checks = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+    return any(check(kind) for check in checks)
+
+
+def by_row(first: int) -> Callable[[int], str]:
+    """Places for a batch that follows `first` rows. Rows are counted from 1."""
+    return lambda row: f"row {first + row + 1:,}"
+
+
+def by_line(lines: Sequence[int], noun: str = "line") -> Callable[[int], str]:
+    return lambda row: f"{noun} {lines[row]:,}"
+
+
+def text_batch(
+    rows: Sequence[Sequence[str | None]],
+    positions: Sequence[int],
+    place: Callable[[int], str],
+    progress: float | None = None,
+) -> Batch:
+    columns = {at: pa.array([row[at] for row in rows], pa.string()) for at in positions}
+    return Batch(columns, len(rows), place, progress)
