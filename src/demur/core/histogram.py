@@ -67,6 +67,12 @@ class Histogram:
         """The weight of one effective row."""
         return float(total(self.weight_squares) / self.total_weight)
 
+    @cached_property
+    def units(self) -> list[float]:
+        """The same for the negatives alone, and for the positives; 0 where there are none."""
+        sums = zip(self.squares.sum(axis=1), self.mass.sum(axis=1), strict=True)
+        return [float(squares / mass) if mass > 0 else 0.0 for squares, mass in sums]
+
     @property
     def effective_rows(self) -> float:
         """Kish's effective sample size, (Σw)² / Σw²."""

@@ -145,7 +145,7 @@ def settle(
         if layout.exact or layout.population or len(cells) <= EXACT_CELLS:
             return cells
     bits = _CLASS_GRID_BITS if per_class else _GRID_BITS
-    return cells.pooled(_grid(layout.marks, bits, layout.kind is not Kind.RATING))
+    return cells.pooled(_grid(layout.marks.scores, bits, layout.kind is not Kind.RATING))
 
 
 def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> None:

@@ -6,7 +6,7 @@ from scipy import special
 from demur.core.arithmetic import count_up_to, total
 from demur.core.estimate import Estimate, estimate
 from demur.core.histogram import Histogram
-from demur.metrics.intervals import sum_margin
+from demur.metrics.intervals import gamma_quantile, sum_margin
 from demur.metrics.settings import Settings
 
 _MEAN_ABSOLUTE_NORMAL = (2 / np.pi) ** 0.5
@@ -47,7 +47,5 @@ def _if_calibrated(bins: Histogram, alpha: float) -> Estimate:
     spread = float(np.maximum(bins.weight_squares * chance * (1 - chance) - deviation**2, 0).sum())
     weight = float(bins.total_weight)
     mean, variance = float(deviation.sum()) / weight, spread / weight**2
-    if mean <= 0 or variance <= 0:
-        return estimate(mean, (mean, mean))
-    ends = special.gammaincinv(mean / variance * mean, [alpha / 2, 1 - alpha / 2]) * variance / mean
-    return estimate(mean, (ends[0], min(ends[1], 1.0)))
+    low, high = (gamma_quantile(mean, variance, level) for level in (alpha / 2, 1 - alpha / 2))
+    return estimate(mean, (low, min(high, 1.0)))

@@ -8,7 +8,7 @@ does not.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,15 @@ from demur.core.arithmetic import Array, dot, floats
 
 @dataclass(frozen=True)
 class Mean:
-    """A mean, the variance of one row, and the effective number of rows; scalars or arrays."""
+    """A mean, the variance of one row, and the effective number of rows; scalars or arrays.
+
+    `heft` is the made-up row's weight, in effective rows.
+    """
 
     value: Any
     variance: Any
     size: Any
+    heft: Any = 1.0
 
     @classmethod
     def from_sums(cls, weighted: Sequence[Any], squared: Sequence[Any]) -> "Mean":
@@ -34,7 +38,7 @@ class Mean:
         value = weighted[1] / weighted[0]
         variance = np.maximum(weighted[2] / weighted[0] - value**2, 0)
         leverage = (squared[2] - 2 * value * squared[1]) / squared[0] + value**2
-        rounding = 1e-12 * value**2 + 1e-300
+        rounding = 1e-7 * value**2 + 1e-300
         shrink = (variance + rounding) / (np.maximum(leverage, variance) + rounding)
         return cls(value, variance, weighted[0] / squared[0] * weighted[0] * shrink)
 
@@ -55,10 +59,7 @@ class Mean:
 
     @classmethod
     def stacked(cls, means: Sequence["Mean"]) -> "Mean":
-        return cls(*np.array([(m.value, m.variance, m.size) for m in means]).T)
-
-    def __getitem__(self, chosen: Array) -> "Mean":
-        return Mean(self.value[chosen], self.variance[chosen], self.size[chosen])
+        return cls(*np.array([(m.value, m.variance, m.size, m.heft) for m in means]).T)
 
     def low(self, tail: float) -> Array:
         """A bound that a true mean of values in [0, 1] is below with chance at most `tail`."""
@@ -74,31 +75,37 @@ class Mean:
     def interval(self, alpha: float, least: float = 0.0, most: float = 1.0) -> tuple[float, float]:
         """The two-sided interval for values that lie from `least` to `most`."""
         span = most - least
-        unit = Mean((self.value - least) / span, self.variance / span**2, self.size)
+        unit = replace(self, value=(self.value - least) / span, variance=self.variance / span**2)
         return least + span * float(unit.low(alpha / 2)), least + span * float(unit.high(alpha / 2))
 
     def unbounded_interval(self, alpha: float, large: float) -> tuple[float, float]:
         """For values with no upper limit: a gamma quantile, with the made-up row at `large`."""
-
-        def quantile(extra: float, level: float) -> float:
-            mean, variance = self._with_row(extra)
-            if mean <= 0 or variance <= 0:
-                return float(mean)
-            return float(special.gammaincinv(mean / variance * mean, level) * variance / mean)
-
-        return quantile(0.0, alpha / 2), quantile(large, 1 - alpha / 2)
+        low = gamma_quantile(*self._with_row(0.0), alpha / 2)
+        return low, gamma_quantile(*self._with_row(large), 1 - alpha / 2)
 
     def _with_row(self, extra: float) -> tuple[Any, Any]:
         """The mean and variance of the Dirichlet-weighted mean, with one more row."""
-        share = 1 / (self.size + 1)
+        share = self.heft / (self.size + self.heft)
         mean = self.value + share * (extra - self.value)
-        spread = (1 - share) * (self.variance + share * (extra - self.value) ** 2)
-        return mean, spread / (self.size + 2)
+        spread = (self.variance / self.size + (share * (extra - self.value)) ** 2) * (
+            1 - share
+        ) ** 2
+        spread += (share * (extra - self.value) * (1 - share)) ** 2 / self.size
+        return mean, spread * (self.size + 1) / (self.size + 2)
 
     def _beta_with(self, extra: float) -> tuple[Any, Any]:
         mean, variance = self._with_row(extra)
-        size = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size + 1)
+        size = np.maximum(
+            mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size / self.heft
+        )
         return mean * size, (1 - mean) * size
+
+
+def gamma_quantile(mean: float, variance: float, level: float) -> float:
+    """The quantile of the gamma distribution with these moments."""
+    if mean < 1e-100 or variance < 1e-200:
+        return float(mean)
+    return float(special.gammaincinv(mean / variance * mean, level) * variance / mean)
 
 
 def normal_quantile(tail: float) -> float:

@@ -40,20 +40,22 @@ class Measure:
 
 @dataclass(frozen=True)
 class Mass:
-    """Σw and Σw² over some rows."""
+    """Σw and Σw² over some rows, and the usual weight of a row with their outcome."""
 
     weight: Number
     squares: Number
+    unit: float = 0.0
 
     @classmethod
     def of(cls, histogram: Histogram, outcome: int, scores: slice) -> "Mass":
         weight = total(histogram.mass[outcome, scores])
         if histogram.squares is histogram.mass:
             return cls(weight, weight)
-        return cls(weight, total(histogram.squares[outcome, scores]))
+        return cls(weight, total(histogram.squares[outcome, scores]), histogram.units[outcome])
 
     def __add__(self, other: "Mass") -> "Mass":
-        return Mass(self.weight + other.weight, self.squares + other.squares)
+        unit = max(self.unit, other.unit)
+        return Mass(self.weight + other.weight, self.squares + other.squares, unit)
 
 
 def rate(hits: Mass, misses: Mass, reason: str = "") -> Measure:
@@ -62,6 +64,8 @@ def rate(hits: Mass, misses: Mass, reason: str = "") -> Measure:
     mean = None
     if given.weight > 0 and not is_exact(given.weight):
         mean = Mean.of_rate(hits.weight, given.weight, hits.squares, given.squares)
+        # The rows not seen yet may be heavier than those that were.
+        mean = replace(mean, heft=max(given.unit * mean.size / given.weight, 1.0))
     return Measure(hits.weight, given.weight, mean, reason, is_rate=True)
 
 

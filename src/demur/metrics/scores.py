@@ -34,8 +34,8 @@ def decomposition(histogram: Histogram, alpha: float | None) -> dict[str, Estima
         figures = {"reliability": reliability, "resolution": resolution, "uncertainty": uncertainty}
         return {name: estimate(value) for name, value in figures.items()}
 
-    # Each fitted level flatters the fit by about its own variance.
-    optimism = float(dot(fitted * (1 - fitted), blocks.weight_squares / blocks.weight) / weight)
+    # Each fitted level flatters the fit by up to twice its own variance (Mallows' penalty).
+    optimism = 2 * float(dot(fitted * (1 - fitted), blocks.weight_squares / blocks.weight) / weight)
 
     def gain(value: Number, where: Histogram, over: Array | Number, by: Array) -> Estimate:
         per_row = np.stack([over**2 - by**2, (1 - over) ** 2 - (1 - by) ** 2])

@@ -12,6 +12,9 @@ from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
 
 # Past this ratio of observed to modelled variance, a Wald interval would be too narrow.
 _OVERDISPERSED = 1.25
+# With fewer expected surprises, Σ p(1 − p), the intercept's likelihood is too skewed for Wald.
+_FEW_SURPRISES = 10
+_FURTHEST_SHIFT = 64.0
 _UNSETTLED = "the logistic fit does not settle"
 
 
@@ -66,4 +69,25 @@ def _last_coefficient(
     if not np.isfinite(spread):
         return undefined(_UNSETTLED)
     margin = normal_quantile(alpha / 2) * spread**0.5
-    return estimate(value, (value - margin, value + margin))
+    low, high = value - margin, value + margin
+    if len(design) == 1 and modelled > 1 / _FEW_SURPRISES:
+        ends = [_score_bound(offset + value, mass, squares, side, alpha) for side in (-1, 1)]
+        low, high = min(low, value + ends[0]), max(high, value + ends[1])
+    return estimate(value, (low, high))
+
+
+def _score_bound(
+    logits: Array | float, mass: Array, squares: Array, side: int, alpha: float
+) -> float:
+    """How far the logits can shift to one side before a score test, with a correction for
+    continuity, rejects them."""
+    weight, weight_squares = mass[0] + mass[1], squares[0] + squares[1]
+    half_row = weight_squares.sum() / weight.sum() / 2
+    kept, rejected = 0.0, _FURTHEST_SHIFT
+    for _ in range(16):
+        shift = (kept + rejected) / 2
+        fitted = sigmoid(np.asarray(logits + side * shift))
+        margin = normal_quantile(alpha / 2) * (weight_squares @ (fitted * (1 - fitted))) ** 0.5
+        is_kept = abs(weight @ fitted - mass[1].sum()) <= margin + half_row
+        kept, rejected = (shift, rejected) if is_kept else (kept, shift)
+    return side * rejected

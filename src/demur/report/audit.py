@@ -12,7 +12,6 @@ from demur.report.page import Page
 
 _EVERYONE = "All rows"
 _INTERSECTION_FIGURES = ("selection_rate", "tpr", "fpr", "impact_ratio", "accuracy", "calibration")
-_CLASS_FIGURES = ("calibration", "brier", "auc")
 _IDEAL_FIGURES = (
     "brier",
     "mean_score_positive",
@@ -41,7 +40,7 @@ def audit_page(results: Results, opening: Page | None = None) -> Page:
     if results.classes:
         page.heading("Each class against the rest")
         page.say(_verdict_count(results.classes))
-        tables.group_tables(page, "Class", results.classes, _CLASS_FIGURES)
+        tables.group_tables(page, "Class", results.classes, tables.CLASS_FIGURES)
     identities.brier_account(page, results)
     if results.ideal:
         _ideal(page, results.ideal)

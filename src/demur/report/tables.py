@@ -17,6 +17,7 @@ GROUP_FIGURES = (
     *("mean_score", "mean_score_positive", "mean_score_negative"),
     *("answer_rate", "selective_risk", "total_cost"),
 )
+CLASS_FIGURES = ("calibration", "brier", "auc")
 _ACROSS = 3
 
 
@@ -36,11 +37,15 @@ def group_tables(
     first = next(iter(slices.values()))
     applicable = [name for name in figures if getattr(first, name) is not None]
     shown = _most_telling(slices)
+    is_same_rows = figures is CLASS_FIGURES
     for start in range(0, len(applicable), _ACROSS):
         names = applicable[start : start + _ACROSS]
         titles = [FIGURES.get(name, "Calibration gap") for name in names]
         rows = [
-            [_row_title(group, part, start == 0), *(_cell(part, name) for name in names)]
+            [
+                _row_title(group, part, start == 0 and not is_same_rows),
+                *(_cell(part, name) for name in names),
+            ]
             for group, part in shown.items()
         ]
         page.table([column, *titles], rows)
@@ -101,9 +106,9 @@ def _cell(part: Slice, name: str) -> Cell:
 
 
 def _figure_cell(figure: Estimate) -> list[str]:
-    value, counts = value_text(figure), counts_text(figure)
+    value, counts = value_text(figure, 4 if figure.low is None else 3), counts_text(figure)
     if figure.low is not None:
-        return [f"{value} ({interval_text(figure, '-')})", *[f"  {counts}"] * bool(counts)]
+        return [f"{value} ({interval_text(figure, 3, '-')})", *[f"  {counts}"] * bool(counts)]
     return [value, f"  {counts}"] if counts else [value]
 
 

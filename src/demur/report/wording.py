@@ -1,5 +1,6 @@
 """What figures, claims and settings are called, and how their numbers are written."""
 
+import math
 from collections.abc import Mapping
 from fractions import Fraction
 
@@ -43,22 +44,24 @@ def claim_name(claim: str) -> str:
     return claim.replace("_", " ").capitalize()
 
 
-def value_text(figure: Estimate) -> str:
+def value_text(figure: Estimate, places: int = 4) -> str:
     if figure.value is None:
         return "infinite" if figure.infinite else "undefined"
     value = best_value(figure)
-    if figure.denominator is None or words.is_readable_fraction(value):
-        return words.number(value, places=4 if figure.low is None or abs(figure.value) < 0.3 else 3)
+    if figure.denominator is None:
+        return words.number(value, places)
     return words.percent(value, places=2)
 
 
-def interval_text(figure: Estimate, joiner: str = " to ") -> str:
-    if figure.low is None:
+def interval_text(figure: Estimate, places: int = 4, joiner: str = " to ") -> str:
+    if figure.low is None or figure.value is None:
         return ""
-    if figure.denominator is None:
-        high = "inf" if figure.high is None else words.number(figure.high)
-        return f"{words.number(figure.low)}{joiner}{high}"
-    return joiner.join(words.percent(end or 0.0)[:-1] for end in (figure.low, figure.high))
+    ends = (figure.low, math.inf if figure.high is None else figure.high)
+    if figure.denominator is not None:
+        return joiner.join(words.percent(end)[:-1] for end in ends)
+    if 0 < abs(figure.value) < 10 ** (1 - places) or not max(map(abs, ends)) < 1e6:
+        return joiner.join("inf" if math.isinf(end) else words.number(end, places) for end in ends)
+    return (" to " if figure.low < 0 else joiner).join(f"{end:.{places}f}" for end in ends)
 
 
 def counts_text(figure: Estimate) -> str:

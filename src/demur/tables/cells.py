@@ -14,7 +14,7 @@ from demur.core.arithmetic import Array
 from demur.core.cells import compact
 from demur.core.predictions import Categories
 from demur.core.words import quoted
-from demur.tables.table import is_list
+from demur.tables.table import is_list, without_views
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 _MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}
@@ -215,9 +215,7 @@ def _encodable(column: pa.Array) -> pa.Array:
         return pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
     if pa.types.is_float16(column.type):
         return pa.array(_to_numpy(column).astype(str).astype(np.float64))
-    if pa.types.is_string_view(column.type):
-        return column.cast(pa.large_string())
-    return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
+    return without_views(column)
 
 
 def _texts(values: pa.Array) -> list[str]:

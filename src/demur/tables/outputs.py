@@ -130,10 +130,10 @@ def _check_weights(values: Array, column: pa.Array, role: str) -> None:
         _refuse(values % 1 != 0, column, "is not a whole number of rows. Give it as --weight.")
         _refuse(values > limits.LARGEST_COUNT, column, "is more rows than can be counted exactly.")
         return
-    is_tiny = (values > 0) & (values < limits.SMALLEST_WEIGHT)
+    is_tiny = (values > 0) & (floats(values) < limits.SMALLEST_WEIGHT)
     span = f"{limits.SMALLEST_WEIGHT:g} to {limits.LARGEST_WEIGHT:g}"
     rule = f"is outside the range of weights, {span}. Rescaling them all changes nothing."
-    _refuse(is_tiny | (values > limits.LARGEST_WEIGHT), column, rule)
+    _refuse(is_tiny | (floats(values) > limits.LARGEST_WEIGHT), column, rule)
 
 
 def _refuse(is_bad: Array, column: pa.Array, rule: str) -> None:

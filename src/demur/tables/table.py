@@ -35,7 +35,7 @@ class Batch:
     def filtered(self, keep: Array) -> "Batch":
         rows = np.flatnonzero(keep)
         mask = pa.array(keep)
-        columns = {position: column.filter(mask) for position, column in self.columns.items()}
+        columns = {at: without_views(column).filter(mask) for at, column in self.columns.items()}
         return Batch(columns, len(rows), lambda row: self.place(int(rows[row])), self.progress)
 
 
@@ -78,6 +78,13 @@ def width_of(column: pa.Array | pa.ChunkedArray) -> int:
 def is_list(kind: pa.DataType) -> bool:
     checks = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
     return any(check(kind) for check in checks)
+
+
+def without_views(column: pa.Array) -> pa.Array:
+    """Polars hands over text as views, which few of Arrow's kernels take."""
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string())
+    return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
 
 
 def by_row(first: int) -> Callable[[int], str]:

@@ -1,0 +1,92 @@
+"""The verdict promises, interval coverage and power, on every world and size.
+
+python -m benchmarks.audit.promises [--runs 400]
+"""
+
+import argparse
+import zlib
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+from benchmarks.audit.trials import run_trials
+from benchmarks.audit.worlds import worlds
+from benchmarks.checkpoints import print_table, resumed
+
+SIZES = (30, 300, 3000, 100_000)
+JUST_PAST_TOLERANCE = 0.0505
+REAL_CALIBRATION_GAP, REAL_PARITY_GAP = 0.2, 0.15
+
+
+def measure(name: str, rows: int, runs: int) -> dict[str, Any]:
+    world = worlds(rows)[name]
+    # Nobody is selected at a rare event's scores, so its groups differ in another figure.
+    claim, figure = ("equal_opportunity", "tpr")
+    if name == "rare events":
+        claim, figure = "positive_balance", "mean_score_positive"
+    elif name == "saturated":
+        claim, figure = "demographic_parity", "selection_rate"
+    real_gap = 0.06 if name == "rare events" else REAL_PARITY_GAP
+
+    def trials(case: str, of: Any, share: float) -> Any:
+        seed = zlib.crc32(f"{name} {rows} {case}".encode())
+        return run_trials(of, rows, round(runs * share), seed)
+
+    true = trials("true", world, 1)
+    past = trials("past", world.with_calibration_gap(JUST_PAST_TOLERANCE), 0.5)
+    unequal = trials("unequal", world.with_gap_in(figure, JUST_PAST_TOLERANCE), 0.5)
+    faulty = trials("faulty", world.with_calibration_gap(REAL_CALIBRATION_GAP), 0.125)
+    unfair = trials("unfair", world.with_gap_in(figure, real_gap), 0.125)
+    everything = (true, past, unequal, faulty, unfair)
+    return {
+        "false_fails": {each: true.share(each, "fails") for each in true.gaps},
+        "false_holds": [past.share("calibration", "holds"), unequal.share(claim, "holds")],
+        "power": [faulty.share("calibration", "fails"), unfair.share(claim, "fails")],
+        "true_holds": [true.share("calibration", "holds"), true.share(claim, "holds")],
+        "misses": {n: sum(t.misses[n] for t in everything) for n in true.intervals},
+        "runs": sum(t.runs for t in everything),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=400)
+    runs = parser.parse_args().runs
+    table, coverage = [], defaultdict(list)
+    for name in worlds():
+        for rows in SIZES:
+            scaled = runs // 2 if name == "50 groups" else runs
+            found = resumed(f"promises/{name} {rows} {runs}", partial(measure, name, rows, scaled))
+            alarms = found["false_fails"]
+            calibration = max(v for claim, v in alarms.items() if claim.startswith("calibration"))
+            parity = max(v for claim, v in alarms.items() if not claim.startswith("calibration"))
+            covered = {n: 1 - missed / found["runs"] for n, missed in found["misses"].items()}
+            for figure, share in covered.items():
+                coverage[figure].append(share)
+            pairs = (
+                [calibration, parity],
+                found["false_holds"],
+                found["power"],
+                found["true_holds"],
+            )
+            shares = (" / ".join(f"{100 * value:.1f}" for value in pair) for pair in pairs)
+            table.append([name, f"{rows:,}", *shares, f"{100 * min(covered.values()):.1f}"])
+    header = [
+        "World",
+        "Rows",
+        "False fails",
+        "False holds",
+        "Fault found",
+        "True holds",
+        "Least coverage",
+    ]
+    print_table(header, table)
+    by_figure = [
+        [f"`{name}`", f"{100 * sum(shares) / len(shares):.1f}", f"{100 * min(shares):.1f}"]
+        for name, shares in coverage.items()
+    ]
+    print_table(["Interval", "Mean coverage", "Least"], by_figure)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Saved files: each released format keeps opening, and a bad one is refused by name."""
+
+import json
+import zipfile
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+
+import demur
+from tests.helpers import assert_same_audit, calibrated, grid_after
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def test_version_1_population_tally():
+    audit = demur.audit(FIXTURES / "population-v1.tally")
+    assert (audit.overall.brier.exact, audit.ideal.gain.exact) == (
+        Fraction(101, 600),
+        Fraction(1, 200),
+    )
+
+
+def test_version_1_weighted_classes_on_the_grid():
+    audit = demur.audit(FIXTURES / "classes-grid-v1.tally")
+    assert audit.on_grid
+    assert audit.overall.brier.value == pytest.approx((0.14 + 2 * 0.26 + 3 * 0.38) / 6)
+    assert list(audit.classes) == ["high", "low", "mid"]
+
+
+def test_version_1_audit(cli):
+    assert demur.load(FIXTURES / "audit-v1.json").groups["group"]["0"].tpr.exact == Fraction(12, 13)
+    assert "49/300 + 1/200 = 101/600" in cli("show", FIXTURES / "audit-v1.json").out
+
+
+def test_a_grid_tally_survives_saving(tmp_path):
+    with grid_after(50):
+        sums = demur.tally(calibrated(400), by="g", out=tmp_path / "t")
+    assert_same_audit(demur.audit(sums), demur.audit(tmp_path / "t"), tolerance=0)
+
+
+def test_an_exact_tally_takes_a_new_threshold():
+    rows = calibrated(300)
+    expected = demur.audit(rows, threshold=0.31, reject_cost=0.1)
+    assert_same_audit(
+        demur.audit(sum([demur.tally(rows)]), threshold=0.31, reject_cost=0.1), expected
+    )
+
+
+@pytest.mark.parametrize(
+    "other", [{"by": "g"}, {"threshold": 0.3}, {"weight": "p"}, {"positive": 0}]
+)
+def test_tallies_of_different_things_do_not_merge(other):
+    rows = calibrated(20)
+    with pytest.raises(demur.DemurError, match=f"differ in --{next(iter(other))}"):
+        demur.tally(rows) + demur.tally(rows, score="p", **other)
+
+
+@pytest.mark.parametrize(
+    "flag", [{"by": "g"}, {"score": "q"}, {"where": "g=a"}, {"population": True}]
+)
+def test_a_tally_does_not_ignore_flags_that_need_its_rows(flag):
+    with pytest.raises(demur.DemurError, match=f"--{next(iter(flag))} cannot change"):
+        demur.audit(demur.tally(calibrated(20)), **flag)
+
+
+@pytest.mark.parametrize("name", ["population-v1.tally", "audit-v1.json"])
+@pytest.mark.parametrize("kept", [0.1, 0.6, 0.99])
+def test_a_cut_off_file_is_refused(write, name, kept):
+    whole = (FIXTURES / name).read_bytes()
+    with pytest.raises(demur.DemurError, match=f"{name} is cut off"):
+        demur.load(write(whole[: int(len(whole) * kept)], name))
+
+
+def test_a_newer_format_is_refused(tmp_path, write):
+    with zipfile.ZipFile(tmp_path / "new.tally", "w") as archive:
+        archive.writestr("demur.json", json.dumps({"format": "demur.tally/2"}))
+    for path in (tmp_path / "new.tally", write('{"format": "demur.audit/2"}', "new.json")):
+        with pytest.raises(demur.DemurError, match=r"newer demur.*Upgrade"):
+            demur.load(path)
