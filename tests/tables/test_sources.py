@@ -254,3 +254,8 @@ def test_a_workbook_names_its_rows_and_asks_which_sheet(tmp_path):
     assert demur.audit(tmp_path / "book.xlsx", sheet="march").overall.brier.value == 0.25
     with pytest.raises(demur.DemurError, match="row 4, column 'p'"):
         demur.audit(tmp_path / "book.xlsx", sheet="April")
+
+
+def test_a_no_break_space_does_not_split_a_group():
+    by = ["West End", "West\xa0End", "West End"]
+    assert list(demur.audit(score=[0.5] * 3, by=by).groups["group"]) == ["West End"]

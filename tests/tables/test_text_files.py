@@ -31,6 +31,7 @@ SAME = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": 'g,y,p\n01,1,"0,9"\n1,0,"0,2"\nNA,1,"0,6"\nZoë,0,"0,7"\n',
     "number forms": "g,y,p\n01,1,90%\n1,0,2e-1\nNA,1,3/5\nZoë,0,.70\n",
+    "full-width digits": CLEAN.replace("0.9", "\uff10\uff0e\uff19"),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 unmarked": CLEAN.encode("utf-16-be"),

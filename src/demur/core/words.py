@@ -68,7 +68,7 @@ def printable(text: str) -> str:
 
 def folded(name: str) -> str:
     """What two spellings share when they differ only in case or Unicode form."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", name).casefold())
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

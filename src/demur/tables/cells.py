@@ -20,6 +20,8 @@ MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"
 _MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}
 _INFINITIES = {"inf", "infinity"}
 _LONGEST_NUMBER = 400
+# Full-width characters, as East Asian keyboards type them, and the typeset minus.
+_ASCII_FORMS = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?|[+-]?\d+/0*[1-9]\d*", re.ASCII)
 _SPACED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([ '\u2019\xa0\u202f]\d{3})+([.,]\d+)?", re.ASCII)
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
@@ -106,7 +108,7 @@ def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Num
 
 def parse_number(text: str, style: NumberStyle) -> Fraction | float | None:
     """The number that a cell spells; a float only for an infinity, and None if it is missing."""
-    cell = text.strip().replace("−", "-")
+    cell = text.strip().translate(_ASCII_FORMS)
     if cell.lower() in _MISSING_NUMBERS:
         return None
     if cell.lower() in {sign + word for word in _INFINITIES for sign in ("", "+", "-")}:
