@@ -5,6 +5,7 @@ import zipfile
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import demur
@@ -78,3 +79,16 @@ def test_a_newer_format_is_refused(tmp_path, write):
     for path in (tmp_path / "new.tally", write('{"format": "demur.audit/2"}', "new.json")):
         with pytest.raises(demur.DemurError, match=r"newer demur.*Upgrade"):
             demur.load(path)
+
+
+def test_rows_that_join_a_tally_use_its_columns_and_a_mix_is_noted(write, tmp_path):
+    rows = write("y,p,q\n1,1,0.5\n")
+    saved = demur.tally(rows, score="q", out=tmp_path / "q.tally")
+    assert demur.audit([tmp_path / "q.tally", rows]).overall.brier.value == 0.25
+    with pytest.warns(demur.DemurWarning, match="--score from different columns: 'p', 'q'"):
+        demur.audit(saved + demur.tally(rows, score="p"))
+
+
+def test_half_precision_does_not_move_other_rows_decisions():
+    with pytest.raises(demur.DemurError, match="float16 and float64"):
+        demur.tally(score=np.float16([0.9])) + demur.tally(score=[0.39995])

@@ -112,3 +112,18 @@ def test_the_tradeoff_binds_only_where_base_rates_differ():
         share, fpr = budget.base_rate.value, budget.forced_fpr.value
         assert share * tpr / (share * tpr + (1 - share) * fpr) == pytest.approx(ppv)
         assert budget.spent.value == pytest.approx(rows["p"][rows["g"] == budget.group].mean())
+
+
+def test_the_rows_asked_for_mostly_settle_a_true_claim_over_many_groups():
+    random = np.random.default_rng(0)
+
+    def fair_coin(size):
+        return selection(random.binomial(size, 0.5, 10), [size] * 10)
+
+    needed = fair_coin(300).rows_needed
+    assert [fair_coin(needed // 10).verdict for _ in range(10)].count("holds") >= 9
+
+
+def test_one_surprising_row_is_no_gross_fault_in_a_population():
+    audit = demur.audit(calibrated(8000, spread=3), population=True, tolerance=0.05)
+    assert audit.overall.calibration.verdict == "holds"

@@ -259,3 +259,64 @@ def test_a_workbook_names_its_rows_and_asks_which_sheet(tmp_path):
 def test_a_no_break_space_does_not_split_a_group():
     by = ["West End", "West\xa0End", "West End"]
     assert list(demur.audit(score=[0.5] * 3, by=by).groups["group"]) == ["West End"]
+
+
+def test_an_array_never_replaces_a_column_of_its_name():
+    frame = pd.DataFrame({"y": [1, 0, 1, 0], "p": [0.9, 0.2, 0.6, 0.7], "weight": list("aabb")})
+    audit = demur.audit(frame, label="y", score="p", by=frame.p > 0.5)
+    assert audit.overall.brier.value == pytest.approx(0.175)
+    assert list(audit.groups["group"]) == ["false", "true"]
+    with pytest.raises(demur.DemurError, match="both an array and"):
+        demur.audit(frame, weight=np.ones(4), by="weight")
+
+
+def test_letters_are_read_only_as_their_own_pairs():
+    for pair in ("YN", "TF"):
+        assert demur.audit(label=list(pair), score=[1, 0]).overall.brier.value == 0
+    with pytest.raises(demur.DemurError, match="--positive"):
+        demur.audit(label=["F", "N"], score=[1, 0])
+
+
+def test_classes_cannot_reorder_a_pattern():
+    data = {"y": ["low"], "p_low": [1.0], "p_high": [0.0]}
+    assert demur.audit(data, probs="p_*", classes=["low", "high"]).overall.accuracy.value == 1
+    with pytest.raises(demur.DemurError, match="already names the classes"):
+        demur.audit(data, probs="p_*", classes=["a", "b"])
+
+
+def test_labels_and_decisions_may_use_different_words():
+    audit = demur.audit(label=["fraud", "ok", "fraud"], prediction=[1, 0, 0], positive="fraud")
+    assert audit.overall.tpr.value == 0.5
+    with pytest.warns(demur.DemurWarning, match="'0', 'pending', 'unknown' all count against"):
+        demur.audit(label=["1", "0", "unknown", "pending"], prediction=[1, 0, 1, 1], positive=1)
+    assert demur.audit(label=list("abc"), prediction=list("abb")).overall.accuracy.numerator == 2
+
+
+def test_where_can_exclude_and_warns_of_a_value_that_no_row_has():
+    data = {"p": [0.5] * 4, "g": ["a", "b", "c", None]}
+    assert demur.audit(data, where=["g!=a", "g!=(missing)"]).rows.used == 2
+    with pytest.warns(demur.DemurWarning, match="no row has 'bb'"):
+        demur.audit(data, where=["g=a", "g=bb"])
+
+
+def test_pandas_bands_periods_and_dates_keep_their_names(tmp_path):
+    days = pd.to_datetime(["2020-01-01", "2020-02-01"])
+    frame = pd.DataFrame({"p": [0.5, 0.5], "band": pd.cut([3, 30], [0, 25, 60]), "day": days})
+    frame["month"], frame["span"] = days.to_period("M"), frame.band.astype("interval")
+    frame.drop(columns="band").to_parquet(tmp_path / "a.parquet")
+    assert list(demur.audit(frame, by="band").groups["band"]) == ["(0, 25]", "(25, 60]"]
+    for data in (frame, tmp_path / "a.parquet"):
+        groups = demur.audit(data, by=["day", "month", "span"]).groups
+        assert [next(iter(names)) for names in groups.values()] == [
+            "2020-01-01",
+            "2020-01",
+            "(0, 25]",
+        ]
+
+
+def test_a_workbooks_merged_index_and_typed_numbers(tmp_path):
+    frame = pd.DataFrame({"g": list("aab"), "h": list("xyx"), "z": ["1,250", "0,875", 1.234]})
+    frame.set_index(["g", "h"]).to_excel(tmp_path / "a.xlsx")
+    groups = demur.audit(tmp_path / "a.xlsx", rating="z", threshold=1000, by="g").groups["g"]
+    found = {name: (group.count, group.selection_rate.value) for name, group in groups.items()}
+    assert found == {"a": (2, 0), "b": (1, 0)}

@@ -209,3 +209,16 @@ def test_random_tables_in_random_dialects_read_back_unchanged(
         columns = ([c.to_pylist() for c in b.columns.values()] for b in table.batches([0, 1, 2]))
         found = [list(row) for batch in columns for row in zip(*batch, strict=True)]
     assert (table.names, found) == (["id", "left", "right"], rows)
+
+
+def test_an_extra_field_is_not_taken_for_a_row_name(write):
+    with pytest.raises(demur.DemurError, match="line 2: this row has 3 fields"):
+        demur.audit(write("id,p\n1,0,9\n2,0,2\n3,0,7\n"), rating="p", threshold=1)
+
+
+def test_thousands_in_weights(write):
+    rows = "y;d;w\n1;1;1.200\n0;0;{}\n"
+    audit = demur.audit(write(rows.format("1.200,0")), prediction="d", weight="w")
+    assert audit.overall.base_rate.value == 0.5
+    with pytest.raises(demur.DemurError, match="ambiguous"):
+        demur.audit(write(rows.format("950")), prediction="d", weight="w")

@@ -14,6 +14,7 @@ from demur.core.reduce import tally_batches
 from demur.core.tally import Layout, Marks
 from demur.core.words import listed, quoted
 from demur.report.progress import reading_progress
+from demur.tables.columns import OUTPUT_ROLES
 from demur.tables.files import File, PathLike, find_files
 from demur.tables.labels import class_key
 from demur.tables.read import Reader
@@ -109,6 +110,7 @@ def gather(keywords: Mapping[str, Any]) -> Tally:
         saved = [open_tally(file) for file in files if file.is_tally]
         if saved and not tables:
             return _merged(saved, request, keywords)
+        request = _like(saved[0], request) if saved else request
         marks = _marks(keywords, saved[0].layout.marks if saved else Marks())
         on_progress = cleanup.enter_context(reading_progress(keywords["progress"]))
         reader = request.reader(data, tables, on_progress)
@@ -121,6 +123,23 @@ def open_tally(file: File) -> Tally:
     from demur.tables.tally_file import load_tally
 
     return Tally(**vars(load_tally(file)))
+
+
+def _like(saved: Tally, request: Request) -> Request:
+    """New rows that join a tally are read as its rows were, where no flag says otherwise."""
+    columns, roles = request.columns, dict(saved.columns)
+    positive = roles.pop("positive", None)
+    if columns.output is not None:
+        roles = {role: name for role, name in roles.items() if role not in OUTPUT_ROLES}
+    columns = replace(
+        columns,
+        roles=roles | dict(columns.roles),
+        by=columns.by or saved.layout.by,
+        positive=columns.positive or positive,
+    )
+    return replace(
+        request, columns=columns, population=request.population or saved.layout.population
+    )
 
 
 def _reduced(reader: Reader, marks: Marks, population: bool, exact: bool) -> Tally:

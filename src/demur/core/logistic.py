@@ -36,8 +36,10 @@ def fit_logistic(
         if not np.isfinite(furthest):
             return None
         if furthest > _SAFE_MOVE:
-            before = _loss(logits, positive, weight)
-            while furthest > _SAFE_MOVE and _loss(logits + move, positive, weight) >= before:
+            before = logistic_loss(logits, positive, weight)
+            while (
+                furthest > _SAFE_MOVE and logistic_loss(logits + move, positive, weight) >= before
+            ):
                 step, move, furthest = step / 2, move / 2, furthest / 2
         coefficients += step
         logits += move
@@ -57,5 +59,5 @@ def are_separated(values: Array, positive: Array, negative: Array) -> bool:
     return bool(positives.min() >= negatives.max() or negatives.min() >= positives.max())
 
 
-def _loss(logits: Array, positive: Array, weight: Array) -> float:
+def logistic_loss(logits: Array, positive: Array, weight: Array) -> float:
     return float(weight @ np.logaddexp(0, logits) - positive @ logits)

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from demur.core.arithmetic import Array, floats
+from demur.core.arithmetic import Array, floats, is_exact
 
 
 class Kind(StrEnum):
@@ -58,6 +59,7 @@ class Predictions:
     groups: Mapping[str, Categories] = field(default_factory=dict)
     classes: tuple[str, ...] = ()
     precision: str = "float64"
+    ids: Categories | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -69,6 +71,37 @@ class Predictions:
             return self.values
         return sigmoid(self.values) if self.values.ndim == 1 else softmax(self.values)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether these are a population's rows, which hold fractions."""
+        parts = (self.values, self.label, self.weight, self.count)
+        return any(part is not None and is_exact(part) for part in parts)
+
+    @property
+    def counts(self) -> Array:
+        if self.count is not None:
+            return self.count
+        return np.full(len(self), Fraction(1)) if self.is_exact else np.ones(len(self))
+
+    @property
+    def mass(self) -> Array:
+        return self.counts if self.weight is None else self.counts * self.weight
+
+    @property
+    def squares(self) -> Array:
+        """The sum of squared weights over each row's repeats."""
+        return self.mass if self.weight is None else self.mass * self.weight
+
+    @property
+    def total_count(self) -> int:
+        return round(float(self.counts.sum()))
+
+    @property
+    def outcome(self) -> Array:
+        """The label, for work that the reader has already refused to do without one."""
+        assert self.label is not None
+        return self.label
+
     def take(self, rows: Array | slice) -> "Predictions":
         return replace(
             self,
@@ -77,6 +110,7 @@ class Predictions:
             weight=None if self.weight is None else self.weight[rows],
             count=None if self.count is None else self.count[rows],
             groups={name: column.take(rows) for name, column in self.groups.items()},
+            ids=None if self.ids is None else self.ids.take(rows),
         )
 
 

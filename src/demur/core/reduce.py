@@ -7,12 +7,12 @@ import numpy as np
 
 from demur.core import losses
 from demur.core.arithmetic import Array, floats, fractions, full, like, totals_by
-from demur.core.cells import Cells, compact
+from demur.core.cells import Cells
+from demur.core.groups import combinations
 from demur.core.predictions import Kind, Predictions
 from demur.core.tally import (
     Layout,
     Tally,
-    check_group_count,
     check_group_limits,
     settle,
 )
@@ -38,9 +38,12 @@ def tally_batches(
     return merged.merged(waiting) if merged and waiting else merged
 
 
-def tally_batch(batch: Predictions, layout: Layout, *, so_far: Tally | None = None) -> Tally:
+def tally_batch(
+    batch: Predictions, layout: Layout, *, so_far: Tally | None = None, per_class: bool = True
+) -> Tally:
     """The tally of one batch. It goes straight to the grid if the tally `so_far` is there."""
-    groups, group = _number_groups(batch)
+    groups, group = combinations(batch.groups.values(), len(batch))
+    check_group_limits(list(batch.groups), groups)
     score = fractions(batch.score) if layout.population else batch.score
     label = batch.label
     class_cells = ideal_cells = None
@@ -50,14 +53,14 @@ def tally_batch(batch: Predictions, layout: Layout, *, so_far: Tally | None = No
         row_losses = _losses(score, label, batch.values, is_logit=batch.is_logit)
     if batch.kind is Kind.CLASSES:
         top = score.argmax(axis=1)
-        if label is not None:
+        if label is not None and per_class:
             class_cells = settle(
                 _class_entries(batch, score, label, layout),
                 layout,
                 per_class=True,
                 on_grid=bool(so_far and so_far.class_cells and so_far.class_cells.on_grid),
             )
-            label = like(top == label, score)
+        label = None if label is None else like(top == label, score)
         score = score[np.arange(len(top)), top]
     if layout.population and label is not None and batch.kind is Kind.PROBABILITY:
         ideal_losses = _losses(label, label, label)
@@ -65,24 +68,11 @@ def tally_batch(batch: Predictions, layout: Layout, *, so_far: Tally | None = No
 
     entries = _entries(batch, group, score, label, row_losses, layout)
     cells = settle(entries, layout, on_grid=bool(so_far and so_far.cells.on_grid))
-    return Tally(layout, groups, cells, class_cells, ideal_cells, batch.precision)
+    return Tally(layout, tuple(groups), cells, class_cells, ideal_cells, batch.precision)
 
 
 def _size(tally: Tally) -> int:
     return len(tally.cells) + len(tally.class_cells or ())
-
-
-def _number_groups(batch: Predictions) -> tuple[tuple[tuple[str, ...], ...], Array]:
-    """The combinations of group names that occur, and each row's place among them."""
-    groups: list[tuple[str, ...]] = [()]
-    group = np.zeros(len(batch), dtype=np.intp)
-    for name, column in batch.groups.items():
-        width = len(column.names)
-        keys, group = compact(group * width + column.codes, len(groups) * width)
-        check_group_count(name, len(np.unique(keys % width)))
-        groups = [(*groups[key // width], column.names[key % width]) for key in keys.tolist()]
-    check_group_limits(list(batch.groups), groups)
-    return tuple(groups), group
 
 
 def _losses(

@@ -14,7 +14,7 @@ from demur.core.cells import Cells, joined
 from demur.core.errors import DemurError
 from demur.core.grid import PRECISIONS, Grid
 from demur.core.predictions import Kind
-from demur.core.words import listed, quoted, setting
+from demur.core.words import folded, listed, quoted, setting
 
 # Merging never lowers the number of distinct pairs of group and score, so whether this budget
 # is passed depends on the data alone, not on row order or batch size.
@@ -110,6 +110,7 @@ class Tally:
         parts: list[Tally] = [self, *others]
         for other in others:
             _check_mergeable(self.layout, other.layout)
+        _check_precisions({part.precision for part in parts})
         groups = tuple(sorted({group for part in parts for group in part.groups}))
         check_group_limits(self.layout.by, groups)
         number = {group: index for index, group in enumerate(groups)}
@@ -129,7 +130,9 @@ class Tally:
             ideal_cells=joined(ideal).pooled() if ideal else None,
             precision=min((part.precision for part in parts), key=PRECISIONS.index),
             rows=sum((part.rows for part in others), self.rows),
-            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            notes=tuple(
+                dict.fromkeys([*(n for p in parts for n in p.notes), *_mixed_columns(parts)])
+            ),
         )
 
 
@@ -150,7 +153,12 @@ def settle(
 
 def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> None:
     for place, column in enumerate(by):
-        check_group_count(column, len({group[place] for group in groups}))
+        if len({group[place] for group in groups}) > limits.GROUPS_PER_COLUMN:
+            raise DemurError(
+                f"--by {quoted(column)} has more than {limits.GROUPS_PER_COLUMN:,} different "
+                "values, so it looks like an id or a measurement. Group by a column with fewer "
+                "values, or put this one into bands first."
+            )
     if len(groups) > limits.INTERSECTIONS:
         raise DemurError(
             f"The --by columns {listed(by)} combine into more than {limits.INTERSECTIONS:,} "
@@ -158,16 +166,27 @@ def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> 
         )
 
 
-def check_group_count(column: str, count: int) -> None:
-    if count > limits.GROUPS_PER_COLUMN:
-        raise DemurError(
-            f"--by {quoted(column)} has more than {limits.GROUPS_PER_COLUMN:,} different values, "
-            "so it looks like an id or a measurement. Group by a column with fewer values, or "
-            "put this one into bands first."
-        )
-
-
 _grid = lru_cache(maxsize=4)(Grid)
+
+
+def _mixed_columns(parts: Sequence[Tally]) -> list[str]:
+    """A column may have been renamed between days, but it may also be another model's."""
+    roles = dict.fromkeys(role for part in parts for role in part.columns if role != "positive")
+    names = {role: sorted({p.columns[role] for p in parts if role in p.columns}) for role in roles}
+    return [
+        f"The merged tallies took --{role} from different columns: {listed(found)}."
+        for role, found in names.items()
+        if len(set(map(folded, found))) > 1
+    ]
+
+
+def _check_precisions(precisions: set[str]) -> None:
+    """A 16-bit copy of the threshold is far enough from it to move other rows' decisions."""
+    if len(precisions) > 1 and precisions & {"float16", "bfloat16"}:
+        raise DemurError(
+            f"These scores are stored as {' and '.join(sorted(precisions))}, which tie with a "
+            "threshold at different values. Convert them all to one type."
+        )
 
 
 def _check_mergeable(first: Layout, second: Layout) -> None:

@@ -25,6 +25,7 @@ from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
 
 # The search for a gross error has a wide margin of its own, so it needs little of the 5%.
 _GROSS_SHARE = 0.05
+_GROSS_BANDS = 40
 # Brownian motion's range passes x with chance at most this times a normal's tail beyond x.
 _RANGE_TAIL_FACTOR = 8
 _MEAN_BROWNIAN_RANGE = math.sqrt(8 / math.pi)
@@ -113,10 +114,14 @@ def _judge_population(
     finding = Finding("holds", gap, "", float(tolerance))
     if size > tolerance * scale:
         return _failed(finding, histogram, settings, worst)
-    errors = abs(histogram.positive / histogram.weight - histogram.score)
+    # Among many distinct scores, one row with a hard label is always far from its own score.
+    starts = histogram.band_starts(_GROSS_BANDS)
+    bands = histogram.pooled(starts)
+    errors = abs(bands.positive - bands.expected) / bands.weight
     furthest = int(errors.argmax())
     if errors[furthest] > as_fraction(GROSS_ERROR):
-        return _failed(finding, histogram, settings, slice(furthest, furthest + 1))
+        edges = [*starts.tolist(), len(histogram)]
+        return _failed(finding, histogram, settings, slice(edges[furthest], edges[furthest + 1]))
     ending = ", exactly, at every score"
     if size > 0:
         ending = f": the gap is {gap} (tolerance {words.setting(tolerance)})"
@@ -175,8 +180,11 @@ def _failed(finding: Finding, histogram: Histogram, settings: Settings, scores: 
         span = f"from {words.number(lowest)} to {words.number(highest)}"
     event = "the outcome rate there is" if settings.kind.is_binary else "the accuracy there is"
     extent = "all" if share == 1 else words.percent(share)
+    whole = (
+        "mass" if settings.alpha is None else "weight" if histogram.has_uneven_weights else "rows"
+    )
     summary = (
-        f"{noun.capitalize()} {span} ({extent} of the rows) are too "
+        f"{noun.capitalize()} {span} ({extent} of the {whole}) are too "
         f"{'high' if said > happened else 'low'}: they average {words.percent(said)}, "
         f"but {event} {words.percent(happened)}."
     )

@@ -9,13 +9,14 @@ import numpy as np
 from demur.core.arithmetic import Array
 from demur.core.cells import Cells
 from demur.core.estimate import best_value, estimate, undefined
+from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, histograms
 from demur.core.predictions import Kind
 from demur.core.tally import Tally
 from demur.metrics.calibration import judge_within_groups
 from demur.metrics.curves import curves
 from demur.metrics.fairness import PARITY_CLAIMS, impact_ratios, judge_parity
-from demur.metrics.grouping import MISSING, Grouping, groupings, intersection_title
+from demur.metrics.grouping import Grouping, groupings, intersection_title
 from demur.metrics.measure import Measure
 from demur.metrics.results import Fairness, Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings

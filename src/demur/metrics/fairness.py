@@ -209,20 +209,27 @@ def _doubted_ratio(finding: Finding, rates: Contrast, rows: int, alpha: float) -
         return None
     needed = rows_to_decide(rows, margin, abs(difference))
     ending = f"; about {needed:,} rows would settle it" if needed else ""
-    summary = f"The selection rates are close, but not shown to be within a ratio of 4/5{ending}."
+    higher, lower = (
+        f"{words.percent(rates.values[place])} for {words.quoted(rates.names[place])}"
+        for place in (pairs.first[worst], pairs.second[worst])
+    )
+    summary = (
+        f"The selection rate is {higher} and {lower}, and too few are selected to tell whether "
+        f"their ratio reaches 4/5{ending}."
+    )
     return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
 
 
 def _rows_needed(
     contrasts: list[Contrast], rows: int, tolerance: float, alpha: float
 ) -> int | None:
-    """Rows to confirm the clearest wide difference, or else to bound all the narrow ones."""
-    to_fail, to_hold = [], []
+    """Rows to bound every difference, or to confirm a wide one. A difference that is not
+    significant is taken to be noise, which the larger sample will have its own share of."""
+    stretch = []
     for contrast in contrasts:
         sure = surely_above(contrast.means, alpha / len(contrasts) / contrast.ordered_pairs)
-        is_wide = sure.difference > tolerance + _ROUNDING
-        to_fail += (sure.margin[is_wide] / sure.difference[is_wide]).tolist()
         possible = possibly_above(contrast.means, alpha / 2)
-        room = np.maximum(tolerance - possible.difference, 1e-150)
-        to_hold.append(float((possible.margin / room).max()))
-    return rows_to_decide(rows, min(to_fail) if to_fail else max(to_hold), 1.0)
+        real = np.where(sure.difference > sure.margin, sure.difference, 0).max()
+        noise = float(sure.margin.max() + possible.margin.max())
+        stretch.append(noise / max(tolerance - real, 1e-150))
+    return rows_to_decide(rows, max(stretch), 1.0)

@@ -1,6 +1,6 @@
 """From the names that a tally holds to the groups that an audit shows."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,9 +9,9 @@ import numpy as np
 from demur.core import words
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
+from demur.core.groups import group_order, usual_spellings
 from demur.core.tally import Tally
 
-MISSING = "(missing)"
 # A sample with more groups than this, nearly all of one row, was grouped by an id.
 _FEW_GROUPS = 100
 
@@ -49,20 +49,18 @@ def intersection_title(names: tuple[str, ...]) -> str:
 
 def _by_column(tally: Tally, place: int, keep_case: bool) -> Grouping:
     column = tally.layout.by[place]
-    typed = [group[place] or MISSING for group in tally.groups]
-    keys = typed if keep_case else [words.folded(name) for name in typed]
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for key, name, rows in zip(keys, typed, tally.cells.totals["rows"], strict=True):
-        spellings[key][name] += int(rows)
-    _refuse_ids(column, [used.total() for used in spellings.values()], tally)
-
-    # The commonest spelling names the group, so that row order cannot.
-    shown = {
-        key: min(used, key=lambda name: (-used[name], name)) for key, used in spellings.items()
-    }
-    names = sorted(shown.values(), key=lambda name: (name == MISSING, words.natural_order(name)))
+    typed = [group[place] for group in tally.groups]
+    rows = tally.cells.totals["rows"]
+    shown = usual_spellings(zip(typed, rows, strict=True), keep_case=keep_case)
+    names = sorted(set(shown.values()), key=group_order)
     number = {name: index for index, name in enumerate(names)}
-    merged = [sorted(used) for _, used in sorted(spellings.items()) if len(used) > 1]
+    slice_of_group = np.array([number[shown[name]] for name in typed])
+    _refuse_ids(column, np.bincount(slice_of_group, rows).astype(int).tolist(), tally)
+
+    spellings = defaultdict(list)
+    for name in sorted(shown):
+        spellings[shown[name]].append(name)
+    merged = [used for used in spellings.values() if len(used) > 1]
     notes: tuple[str, ...] = ()
     if merged:
         more = f", and likewise {words.counted(len(merged) - 1, 'other')}" * (len(merged) > 1)
@@ -70,7 +68,6 @@ def _by_column(tally: Tally, place: int, keep_case: bool) -> Grouping:
             f"In {words.quoted(column)}, {words.listed(merged[0])} count as one group{more}. "
             "--keep-case keeps them apart.",
         )
-    slice_of_group = np.array([number[shown[key]] for key in keys])
     return Grouping((column,), [(name,) for name in names], slice_of_group, notes)
 
 

@@ -185,7 +185,8 @@ def _scope(results: Results) -> list[str]:
     ]
     if overall.effective_count is not None:
         sentences.append(
-            f"Uneven weights leave about {overall.effective_count:,.0f} effective rows."
+            f"Uneven weights leave about {overall.effective_count:,.0f} effective rows, and the "
+            "two numbers under each rate are sums of weights."
         )
     if overall.certain_count:
         certain = words.counted(overall.certain_count, "row")

@@ -125,7 +125,7 @@ def _band_cell(band: ScoreBand | None) -> Cell:
 
 
 def _span(band: ScoreBand) -> str:
-    show = words.number if band.residual else words.setting
+    show = words.number if band.residual else lambda rating: f"{float(rating):.6g}"
     low, high = (show(best_value(end)) for end in (band.score, band.score_high))
     return low if low == high else f"{low} to {high}"
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from demur.core.groups import MISSING
 from demur.core.tally import Tally
 from demur.core.words import counted, listed, quoted
-from demur.metrics.grouping import MISSING
 from demur.report import wording
 from demur.report.page import Page
 from demur.tables.tally_file import FORMAT

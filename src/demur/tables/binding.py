@@ -8,14 +8,15 @@ import numpy as np
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
+from demur.core.groups import MISSING
 from demur.core.predictions import Categories
 from demur.core.words import quoted
 from demur.tables import cells, labels, outputs
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import CLASS_ROLES, Columns, find_class_columns, find_column
+from demur.tables.columns import CLASS_ROLES, Columns, Condition, find_class_columns, find_column
 from demur.tables.table import Batch, Table
 
-_NAME_ROLES = ("label", "prediction")
+_NAME_ROLES = ("label", "prediction", "id")
 
 
 class Binding:
@@ -28,10 +29,11 @@ class Binding:
             if role not in patterns
         }
         self.by = {name: find_column(table, name, "by") for name in columns.by}
-        self._where: dict[int, set[str]] = {}
-        for name, value in columns.where:
-            position = find_column(table, name, "where")
-            self._where.setdefault(position, set()).add(labels.value_key(value))
+        self._where: dict[int, list[Condition]] = {}
+        for condition in columns.where:
+            position = find_column(table, condition.column, "where")
+            self._where.setdefault(position, []).append(condition)
+        self.conditions_met: set[Condition] = set()
         taken = {*self.roles.values(), *self.by.values(), *self._where}
         self.class_columns: dict[str, int] = {}
         for role, pattern in patterns.items():
@@ -40,20 +42,33 @@ class Binding:
         numeric = [at for role, at in self.roles.items() if role not in _NAME_ROLES]
         numeric += self.class_columns.values()
         self.positions = sorted({*taken, *numeric})
-        self._names_only = taken - set(numeric)
+        self._numeric = set(numeric)
+        self._few_valued = taken - self._numeric - {self.roles.get("id")}
+        style = cells.NumberStyle(decimal, is_stated=True)
         if decimal is None:
-            decimal = cells.decimal_mark(cell for at in numeric[:20] for cell in table.sample(at))
-        self._numbers = outputs.NumberReader(decimal, exact)
+            sample = (cell for at in numeric[:20] for cell in table.sample(at))
+            style = cells.NumberStyle(
+                cells.decimal_mark(sample), doubts_points=table.hints_at_commas
+            )
+        self._numbers = outputs.NumberReader(style, exact)
 
-    def batches(self, positions: list[int] | None = None) -> Iterator[Batch]:
-        return self.table.batches(positions or self.positions, labels=self._names_only)
+    def batches(self, *, whole: bool = False) -> Iterator[Batch]:
+        """With `whole`, every column of the table, as it is stored."""
+        if whole:
+            return self.table.batches(range(len(self.table.names)), numbers=self._numeric)
+        return self.table.batches(self.positions, labels=self._few_valued, numbers=self._numeric)
 
     def matching(self, batch: Batch) -> Array | None:
         """Which rows `--where` keeps: any of a column's values, in all of its columns."""
         keep = None
-        for position, wanted in self._where.items():
+        for position, conditions in self._where.items():
             found = self.names(batch, position)
-            is_wanted = np.array([labels.value_key(name) in wanted for name in found.names], bool)
+            keys = np.array([labels.value_key(name or MISSING) for name in found.names], object)
+            is_wanted = np.full(len(keys), all(each.excludes for each in conditions))
+            for condition in sorted(conditions, key=lambda each: each.excludes):
+                matches = keys == labels.value_key(condition.value or MISSING)
+                is_wanted[matches] = not condition.excludes
+                self.conditions_met.update([condition] * bool(matches.any()))
             keep = is_wanted[found.codes] if keep is None else keep & is_wanted[found.codes]
         return keep
 

@@ -14,11 +14,12 @@ from demur.core.arithmetic import Array
 from demur.core.cells import compact
 from demur.core.predictions import Categories
 from demur.core.words import quoted
-from demur.tables.table import is_list, without_views
+from demur.tables.table import without_views
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 _MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}
 _INFINITIES = {"inf", "infinity"}
+_EMPTY_TIME = re.compile(r"( 00:00:00(\.0+)?|\.0+)$")
 _LONGEST_NUMBER = 400
 # Full-width characters, as East Asian keyboards type them, and the typeset minus.
 _ASCII_FORMS = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
@@ -48,6 +49,8 @@ class NumberStyle:
     decimal: str | None = None
     is_share: bool = False
     is_whole: bool = False
+    is_stated: bool = False
+    doubts_points: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,16 @@ class Numbers:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark, if the cells that leave no doubt all use the same one."""
-    sure = (cell.strip() for cell in cells if not _EITHER_WAY.fullmatch(cell.strip()))
+    sure = [cell.strip() for cell in cells if not _EITHER_WAY.fullmatch(cell.strip())]
     marks = {found[1] for cell in sure if (found := _DECIMAL.fullmatch(cell))}
+    for thousands, decimal in (",.", ".,"):
+        marks.update(decimal * any(map(_THOUSANDS[thousands].fullmatch, sure)))
     return marks.pop() if len(marks) == 1 else None
 
 
 def names(column: pa.Array) -> Categories:
     """Each cell as trimmed text. Only the names that occur are listed."""
-    if is_list(column.type) or pa.types.is_nested(column.type):
+    if pa.types.is_nested(column.type):
         raise CellError(0, f"each cell holds several values ({column.type}), where one is needed.")
     if pa.types.is_null(column.type) or not len(column):
         return Categories(np.zeros(len(column), dtype=np.intp), ("",) * bool(len(column)))
@@ -130,8 +135,8 @@ def _with_decimal_point(cell: str, style: NumberStyle, is_percent: bool) -> str:
     either = None if style.is_share or is_percent else _EITHER_WAY.fullmatch(cell)
     if either and style.decimal not in (None, either[1]):
         return cell.replace(either[1], "")
-    is_fractional_count = style.is_whole and not cell.endswith("000")
-    is_unsure = style.decimal is None and (style.is_whole or "," in cell)
+    is_fractional_count = style.is_whole and not style.is_stated and not cell.endswith("000")
+    is_unsure = style.decimal is None and (style.is_whole or style.doubts_points or "," in cell)
     if either and (is_unsure or is_fractional_count):
         raise ValueError(
             f"{quoted(cell)} is ambiguous: it could be {cell.replace(either[1], '')} or "
@@ -143,7 +148,8 @@ def _with_decimal_point(cell: str, style: NumberStyle, is_percent: bool) -> str:
 
 def _cast(column: pa.Array, style: NumberStyle) -> pa.Array | None:
     """Arrow's reading, where it is sure to be the same as `parse_number`'s."""
-    has_point_thousands = not style.is_share and (style.decimal == "," or style.is_whole)
+    may_be_comma = style.decimal == "," or (style.decimal is None and style.doubts_points)
+    has_point_thousands = not style.is_share and (may_be_comma or style.is_whole)
     if has_point_thousands and pc.match_substring(column, ".").true_count:
         return None
     if style.is_share or (style.decimal == "," and not style.is_whole):
@@ -214,7 +220,11 @@ def _is_text(kind: pa.DataType) -> bool:
 def _encodable(column: pa.Array) -> pa.Array:
     """The column in a type that Arrow's kernels take."""
     if isinstance(column, pa.ExtensionArray):
-        return pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
+        # pandas stores its bands and periods as pairs and ordinals, which only it can name.
+        is_pandas = column.type.extension_name.startswith("pandas.")
+        values = column.to_pandas() if is_pandas else column.to_pylist()
+        is_null = _to_numpy(column.is_null())
+        return pa.array([str(value) for value in values], pa.string(), mask=is_null)
     if pa.types.is_float16(column.type):
         return pa.array(_to_numpy(column).astype(str).astype(np.float64))
     return without_views(column)
@@ -227,4 +237,6 @@ def _texts(values: pa.Array) -> list[str]:
         texts = values.cast(pa.large_string()).to_pylist()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         texts = [None if value is None else str(value) for value in values.to_pylist()]
+    if pa.types.is_timestamp(values.type):
+        texts = [text and _EMPTY_TIME.sub("", text) for text in texts]
     return [(text or "").strip() for text in texts]

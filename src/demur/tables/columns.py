@@ -19,15 +19,23 @@ CLASS_ROLES = ("probs", "logits")
 
 
 @dataclass(frozen=True)
+class Condition:
+    column: str
+    value: str
+    excludes: bool = False
+
+
+@dataclass(frozen=True)
 class Columns:
     """The names that a user gave. `roles` maps a flag, such as "label", to a column's name."""
 
     roles: Mapping[str, str]
     by: tuple[str, ...] = ()
-    where: tuple[tuple[str, str], ...] = ()
+    where: tuple[Condition, ...] = ()
     positive: str | None = None
     classes: tuple[str, ...] | None = None
     arrays: Mapping[str, Any] = field(default_factory=dict)
+    wants_label: bool = True
 
     @property
     def output(self) -> str | None:
@@ -36,9 +44,16 @@ class Columns:
 
     @property
     def hints(self) -> Hints:
-        asked = (*self.roles.values(), *self.by, *(name for name, _ in self.where))
-        usual = USUAL_LABELS * ("label" not in self.roles) + USUAL_SCORES * (self.output is None)
-        return Hints(asked, usual)
+        asked = (*self.roles.values(), *self.by, *(each.column for each in self.where))
+        return Hints(asked, tuple(name for _, usual in self.unnamed for name in usual))
+
+    @property
+    def unnamed(self) -> list[tuple[str, tuple[str, ...]]]:
+        """The roles that were given no column, with the names that each usually has."""
+        lacks_label = self.wants_label and "label" not in self.roles
+        return [("score", USUAL_SCORES)] * (self.output is None) + [
+            ("label", USUAL_LABELS)
+        ] * lacks_label
 
 
 def gather_columns(
@@ -55,10 +70,20 @@ def gather_columns(
     _check_roles(given)
     arrays = {role: value for role, value in given.items() if not isinstance(value, str)}
     names = {role: role if role in arrays else value for role, value in given.items()}
-    group_names, group_arrays = _groups(by, has_data)
-    if repeated := _repeated([*group_arrays, *arrays], name_key) or _repeated(
-        group_names, name_key
+    conditions = _conditions(where)
+    asked = {name_key(name) for name in (*names.values(), *(c.column for c in conditions))}
+    group_names, group_arrays = _groups(by, has_data, asked)
+    by_name = [name for name in group_names if name not in group_arrays]
+    named = [name for role, name in names.items() if role not in arrays]
+    in_frame = {name_key(name) for name in (*named, *by_name, *(c.column for c in conditions))}
+    if clash := next(
+        (name for name in (*arrays, *group_arrays) if name_key(name) in in_frame), None
     ):
+        raise DemurError(
+            f"{quoted(clash)} is both an array and the name of another column in this call. "
+            "Put the array into the frame under a name of its own."
+        )
+    if repeated := _repeated(group_names, name_key):
         raise DemurError(f"The column {quoted(repeated)} is given twice. Give each --by once.")
     matrix = next((arrays[role] for role in CLASS_ROLES if role in arrays), None)
     if classes is not None and not any(role in given for role in CLASS_ROLES):
@@ -67,7 +92,7 @@ def gather_columns(
     return Columns(
         roles=names,
         by=tuple(group_names),
-        where=tuple(_conditions(where)),
+        where=tuple(conditions),
         positive=None if positive is None else str(positive).strip(),
         classes=None if classes is None else tuple(str(name).strip() for name in classes),
         arrays=arrays | group_arrays,
@@ -78,8 +103,7 @@ def with_usual_names(columns: Columns, table: Table) -> tuple[Columns, list[str]
     """The label and score filled in from their usual names, with a note on each choice."""
     roles, notes = dict(columns.roles), []
     taken = {name_key(name) for name in (*roles.values(), *columns.by)}
-    wanted = [("score", USUAL_SCORES)] * (columns.output is None)
-    for role, usual in wanted + [("label", USUAL_LABELS)] * ("label" not in roles):
+    for role, usual in columns.unnamed:
         fitting = [name for name in table.names if name_key(name) in set(usual) - taken]
         if len(fitting) > 1:
             raise DemurError(
@@ -152,7 +176,7 @@ def _check_roles(given: Mapping[str, Any]) -> None:
         )
 
 
-def _groups(by: Any, has_data: bool) -> tuple[list[str], dict[str, Any]]:
+def _groups(by: Any, has_data: bool, taken: set[str]) -> tuple[list[str], dict[str, Any]]:
     """The names of the group columns, and those of them that came as arrays."""
     if by is None or isinstance(by, str):
         return [] if by is None else [by], {}
@@ -168,7 +192,7 @@ def _groups(by: Any, has_data: bool) -> tuple[list[str], dict[str, Any]]:
     )
     items = list(by) if is_several else [by]
     names = [
-        item if isinstance(item, str) else _own_name(item) or _plain_name(place, len(items))
+        item if isinstance(item, str) else _own_name(item, taken) or _plain_name(place, len(items))
         for place, item in enumerate(items)
     ]
     return names, {
@@ -185,32 +209,34 @@ def _is_array(item: Any) -> bool:
     return hasattr(item, "__len__") and not isinstance(item, str | bytes)
 
 
-def _own_name(values: Any) -> str | None:
+def _own_name(values: Any, taken: set[str]) -> str | None:
+    """A series derived from another column keeps that column's name, and must not replace it."""
     name = getattr(values, "name", None)
-    return name if isinstance(name, str) else None
+    return name if isinstance(name, str) and name_key(name) not in taken else None
 
 
 def _plain_name(place: int, count: int) -> str:
     return "group" if count == 1 else f"group_{place + 1}"
 
 
-def _conditions(where: Any) -> list[tuple[str, str]]:
+def _conditions(where: Any) -> list[Condition]:
     if where is None:
         return []
     if isinstance(where, Mapping):
         return [
-            (str(name), str(value).strip())
+            Condition(str(name), str(value).strip())
             for name, wanted in where.items()
             for value in (wanted if _is_array(wanted) else [wanted])
         ]
     conditions = []
     for condition in where if isinstance(where, list | tuple) else [where]:
         name, equals, value = str(condition).partition("=")
-        if not equals or not name.strip() or name.endswith(("<", ">", "!")) or value[:1] == "=":
+        if not equals or not name.strip("! ") or name.endswith(("<", ">")) or value[:1] == "=":
             raise DemurError(
-                f"--where takes COLUMN=VALUE, such as split=test, not {quoted(condition)}."
+                "--where takes COLUMN=VALUE or COLUMN!=VALUE, such as split=test, "
+                f"not {quoted(condition)}."
             )
-        conditions.append((name.strip(), value.strip()))
+        conditions.append(Condition(name.removesuffix("!").strip(), value.strip(), name[-1] == "!"))
     return conditions
 
 

@@ -37,6 +37,8 @@ class DelimitedTable(Table):
         if dialect is None:
             raise DemurError(f"{file.title} is empty. It needs a header and at least one row.")
         super().__init__(file.title, dialect.names)
+        # Semicolons are what spreadsheets write where the decimal mark is a comma.
+        self.hints_at_commas = dialect.separator == ";"
         self._file = file
         self._dialect: Dialect = dialect
         self._furniture = Furniture([*dialect.titles, dialect.header])
@@ -47,7 +49,13 @@ class DelimitedTable(Table):
     def sample(self, position: int) -> Sequence[str]:
         return [row[position] for row in self._dialect.sample]
 
-    def batches(self, positions: Sequence[int], *, labels: Collection[int] = ()) -> Iterator[Batch]:
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
         to_skip, line = self._dialect.body_start, self._dialect.lines_above_body + 1
         unfinished = b""
         for text, progress in self._file.blocks():

@@ -115,5 +115,4 @@ def _has_row_names(lines: list[str], header_end: int, body: list[list[str]]) -> 
     """R's `write.table` quotes a name before each row, and gives that column no header."""
     is_quoted = all(line.startswith('"') for line in lines[header_end - 1 : header_end + 1])
     firsts = [row[0] for row in body]
-    is_numbered = len(body) > 2 and firsts == [str(n) for n in range(1, len(body) + 1)]
-    return is_numbered or (is_quoted and len(set(firsts)) == len(firsts))
+    return is_quoted and len(set(firsts)) == len(firsts)

@@ -39,16 +39,23 @@ class ExcelTable(Table):
             self.notes.append(f"Skipped {counted(place, 'row')} above the header of {title}.")
 
     def sample(self, position: int) -> Sequence[str]:
-        # Stored numbers come out with a decimal point, whatever the author's locale.
-        return ["0.5"]
+        """Only what was typed as text shows its author's decimal mark."""
+        cells = (row[position] for row in islice(self._sheet.iter_rows(), 4 * ROWS_SEARCHED))
+        return [cell for cell in cells if isinstance(cell, str)]
 
-    def batches(self, positions: Sequence[int], *, labels: Collection[int] = ()) -> Iterator[Batch]:
-        body = islice(_rows(self._sheet), self._above_body, None)
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
+        body = islice(_rows(self._sheet, numbers), self._above_body, None)
         data = (numbered for numbered in body if numbered[1] not in self._furniture)
         while numbered := list(islice(data, batch_rows(8 * len(self.names)))):
-            numbers, rows = zip(*numbered, strict=True)
-            progress = numbers[-1] / (self._sheet.total_height + 1)
-            yield text_batch(rows, positions, by_line(numbers, "row"), progress)
+            lines, rows = zip(*numbered, strict=True)
+            progress = lines[-1] / (self._sheet.total_height + 1)
+            yield text_batch(rows, positions, by_line(lines, "row"), progress)
 
 
 def _open_sheets(path: Path, title: str, wanted: str | None) -> dict[str, CalamineSheet]:
@@ -98,14 +105,31 @@ def _choose_sheet(tops: dict[str, _Rows], title: str, hints: Hints) -> str:
     return best[0]
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, with the numbers that the spreadsheet shows."""
+def _rows(sheet: CalamineSheet, numbers: Collection[int] = ()) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty, with the numbers that the spreadsheet shows.
+
+    A cell merged down a column, as pandas writes an index, belongs to each of its rows.
+    """
     if sheet.start is None:
         return
-    for number, cells in enumerate(sheet.iter_rows(), start=1):
+    merged_down: dict[int, list[tuple[int, int]]] = {}
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        merged_down.setdefault(top, []).append((left - sheet.start[1], bottom))
+    carried: list[tuple[int, int, str]] = []
+    for index, cells in enumerate(sheet.iter_rows()):
         row = [_text(cell) for cell in cells]
+        for at in numbers:
+            # A stored 1.234 must not look like a thousand that someone typed.
+            row[at] += "0" * (
+                isinstance(cells[at], float) and row[at][-4:-3] == "." and "e" not in row[at]
+            )
+        carried = [merge for merge in carried if merge[1] >= index]
         if filled_width(row):
-            yield number, row
+            for at, _, text in carried:
+                row[at] = text
+            yield index + 1, row
+        starting = merged_down.get(index, ())
+        carried += [(at, bottom, row[at]) for at, bottom in starting if 0 <= at < len(row)]
 
 
 def _text(cell: object) -> str:

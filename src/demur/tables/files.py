@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from demur.tables.table import ReadOptions, Table
 PathLike: TypeAlias = str | os.PathLike[str]
 
 TALLY_HEADER = "demur.json"
+_OWN_JSON = re.compile(rb'\s*\{\s*"format":\s*"demur\.')
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 
@@ -80,6 +82,10 @@ def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
 
     text = TextFile(file.path, file.title, options.encoding)
     first_block = next((block for block, _ in text.blocks(2**12) if block.strip()), b"")
+    if _OWN_JSON.match(first_block):
+        raise DemurError(
+            f"{file.title} is a result that demur wrote, not rows. Open it with demur show."
+        )
     if first_block.lstrip().startswith((b"{", b"[{", b"[\n", b"[\r")):
         from demur.tables.jsonlines import JsonLinesTable
 

@@ -31,7 +31,13 @@ class StreamTable(Table):
             [(name, columns.get(at, absent)) for at, name in enumerate(self.names)]
         )
 
-    def batches(self, positions: Sequence[int], *, labels: Collection[int] = ()) -> Iterator[Batch]:
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
         if self._held is not None:
             yield from self._held.batches(positions)
             return
@@ -52,7 +58,13 @@ class ArrayTable(Table):
         is_bfloat = str(getattr(self._columns[position], "dtype", "")).endswith("bfloat16")
         return "bfloat16" if is_bfloat else None
 
-    def batches(self, positions: Sequence[int], *, labels: Collection[int] = ()) -> Iterator[Batch]:
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
         self._check_indexes(positions)
         columns = {at: _to_arrow(self.names[at], self._columns[at]) for at in positions}
         sizes = {len(column): self.names[at] for at, column in columns.items()}

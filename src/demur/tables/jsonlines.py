@@ -26,7 +26,13 @@ class JsonLinesTable(Table):
         names = {name: None for _, rows, _ in self._blocks() for row in rows for name in row}
         super().__init__(file.title, list(names))
 
-    def batches(self, positions: Sequence[int], *, labels: Collection[int] = ()) -> Iterator[Batch]:
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
         for lines, rows, progress in self._blocks():
             try:
                 columns = {at: _column([r.get(self.names[at]) for r in rows]) for at in positions}

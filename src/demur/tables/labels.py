@@ -1,7 +1,7 @@
 """What the text of a label or a decision means."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -70,11 +70,34 @@ class Outcomes:
         self._role, self._positive = role, positive
         self._against_rest, self._probabilities = against_rest, probabilities
         self._negative: str | None = None
+        self._spellings: dict[str, str] = {}
         self.seen: dict[str, str] = {}
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """What to call the negative and the positive outcome, as the column spells them."""
+        event = "1" if self._positive is None else class_key(self._positive)
+        others = [name for key, name in self.seen.items() if key != event]
+        positive = self.seen.get(event, self._positive or "1")
+        negative = (
+            others[0] if len(others) == 1 else "0" if self._positive is None else f"not {positive}"
+        )
+        return _plain(negative), _plain(positive)
 
     @property
     def saw_positive(self) -> bool:
         return self._positive is not None and class_key(self._positive) in self.seen
+
+    def notes(self) -> list[str]:
+        if self._positive is None or not self.seen:
+            return []
+        event = f"--positive {quoted(self._positive)}"
+        others = sorted(name for key, name in self.seen.items() if key != class_key(self._positive))
+        if not self.saw_positive:
+            return [f"No {self._role} is {event}; the values are {listed(others)}."]
+        return [f"As a {self._role}, {listed(others)} all count against {event}."] * (
+            len(others) > 1
+        )
 
     def meaning(self, text: str) -> Fraction | None:
         key = class_key(text)
@@ -82,18 +105,30 @@ class Outcomes:
         if not is_event and (is_missing(text) or (key == "none" and self._positive is None)):
             return None
         if self._positive is None:
+            self._check_letters(text, key)
             return self._usual_meaning(text, _LETTERS.get(key, key))
         if not is_event and not self._against_rest:
             self._check_only_negative(text, key)
-        self.seen.setdefault(key, text)
+        self.seen[key] = min(text, self.seen.get(key, text))
         return Fraction(is_event)
+
+    def _check_letters(self, text: str, key: str) -> None:
+        """Y/N and T/F are read as pairs only: F beside N may be fraud beside normal."""
+        if key in _LETTERS or key in ("0", "1", "-1"):
+            self._spellings.setdefault(key, text)
+        keys = set(self._spellings)
+        if keys & set(_LETTERS) and not (keys <= {"y", "n"} or keys <= {"t", "f"}):
+            raise ValueError(
+                f"{listed(self._spellings.values())} are not a pair such as Y/N or T/F, so demur "
+                "cannot tell which value is the event. Name it with --positive."
+            )
 
     def _usual_meaning(self, text: str, key: str) -> Fraction:
         if key in ("0", "-1"):
             self._check_only_negative(text, key)
         elif key != "1":
             return self._probability(text)
-        self.seen.setdefault(key, text)
+        self.seen[key] = min(text, self.seen.get(key, text))
         return Fraction(key == "1")
 
     def _probability(self, text: str) -> Fraction:
@@ -153,9 +188,18 @@ class ClassIndex:
             raise ValueError(
                 f"the label {quoted(text)} has no column. The classes are {listed(self.classes)}. "
                 "Add its column, name the columns with --classes, or leave such rows out with "
-                "--where."
+                f"--where {quoted(f'COLUMN!={text}')}."
             )
         return index
+
+
+def is_usual_pair(keys: Collection[str]) -> bool:
+    return any(set(keys) <= pair for pair in ({"0", "1"}, {"-1", "1"}, {"y", "n"}, {"t", "f"}))
+
+
+def _plain(name: str) -> str:
+    """1.0 is 1, and a word stays as it is."""
+    return value_key(name) if _PADDED_INTEGER.fullmatch(name.replace("−", "-")) else name
 
 
 def _first_rows(cells: Categories) -> Array:

@@ -28,7 +28,7 @@ _SUM_NOISE = {"float64": 1e-12, "float32": 2e-7}
 class NumberReader:
     """Reads a column of numbers in the role named by its flag."""
 
-    decimal: str | None
+    style: NumberStyle
     exact: bool
 
     def read(self, column: pa.Array, role: str) -> Numbers:
@@ -41,7 +41,7 @@ class NumberReader:
                 "the classes' columns as --probs or --logits.",
             )
         is_share, is_logit = role in _PROBABILITY_HINTS, role in ("logit", "logits")
-        style = NumberStyle(self.decimal, is_share=is_share, is_whole=role == "count")
+        style = replace(self.style, is_share=is_share, is_whole=role == "count")
         found = cells.numbers(column, style, exact=self.exact and not is_logit)
         values = found.values
         if is_share:

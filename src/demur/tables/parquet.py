@@ -19,15 +19,27 @@ class ParquetTable(Table):
         self._partition = {k: v for k, v in partition.items() if k not in self._schema.names}
         super().__init__(title, [*self._schema.names, *self._partition])
 
-    def batches(self, positions: Sequence[int], *, labels: Collection[int] = ()) -> Iterator[Batch]:
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
         stored = [position for position in positions if position < len(self._schema)]
         names = [self.names[position] for position in stored]
-        dictionaries = [self.names[position] for position in stored if position in labels]
+        dictionaries = [
+            self.names[position]
+            for position in stored
+            if position in labels and _is_plain_text(self._schema[position].type)
+        ]
         done = 0
         with self._opened(dictionaries) as file:
             size = batch_rows(self._width(file, stored))
-            for rows in self._read(file, names, size):
-                columns = {position: rows.column(self.names[position]) for position in stored}
+            # Names may repeat, so all the columns are taken by position.
+            is_all = len(stored) == len(self._schema)
+            for rows in self._read(file, None if is_all else names, size):
+                columns = {at: rows.column(at if is_all else self.names[at]) for at in stored}
                 for position in set(positions) - set(stored):
                     value = pa.scalar(self._partition[self.names[position]])
                     columns[position] = pa.repeat(value, rows.num_rows)
@@ -36,7 +48,7 @@ class ParquetTable(Table):
                 done += rows.num_rows
 
     @staticmethod
-    def _read(file: pq.ParquetFile, names: list[str], size: int) -> Iterator[pa.RecordBatch]:
+    def _read(file: pq.ParquetFile, names: list[str] | None, size: int) -> Iterator[pa.RecordBatch]:
         # Asked for all the row groups at once, Arrow holds on to each that it has read.
         for group in range(file.num_row_groups):
             yield from file.iter_batches(size, row_groups=[group], columns=names)
@@ -66,3 +78,7 @@ class ParquetTable(Table):
                 f"{self.title} is cut off or damaged, so it cannot be read as Parquet. "
                 f"Copy or export it again. ({cause})"
             ) from None
+
+
+def _is_plain_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))

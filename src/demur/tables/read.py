@@ -54,12 +54,13 @@ class Reader:
         self._dtype = object if population else np.float64
         self._index: labels.ClassIndex | None = None
         self._class_numbers: dict[str, int] = {}
-        has_many_classes = self._output == "prediction" and self._has_many_classes()
+        values = self._decision_values() if self._output == "prediction" else {}
+        has_many_classes = _are_many_classes(values)
         self.kind = self._kind(has_many_classes)
         self._outcomes = {
             role: labels.Outcomes(
                 role,
-                self.columns.positive,
+                _positive_for(role, self.columns.positive, values),
                 against_rest=has_many_classes,
                 probabilities=population and role == "label",
             )
@@ -70,6 +71,16 @@ class Reader:
     def notes(self) -> tuple[str, ...]:
         of_tables = (note for binding in self.bindings for note in binding.table.notes)
         return (*of_tables, *self._notes)
+
+    @property
+    def outcome_names(self) -> tuple[str, str]:
+        """The negative and the positive class of a binary label."""
+        return self._outcomes["label"].names
+
+    @property
+    def class_columns(self) -> tuple[str, ...]:
+        """The classes that have a column each, in the order of a matrix's columns."""
+        return self.columns.classes or (tuple(self._index.classes) if self._index else ())
 
     def __iter__(self) -> Iterator[Predictions]:
         for done, binding in enumerate(self.bindings):
@@ -96,6 +107,9 @@ class Reader:
             return None
         parts = self._read_output_and_label(batch, binding)
         parts |= {r: binding.numbers(batch, r) for r in ("weight", "count") if r in binding.roles}
+        ids = binding.names(batch, binding.roles["id"]) if "id" in binding.roles else None
+        if ids is not None and "" in ids.names:
+            parts["id"] = Numbers(ids.codes, ids.codes == ids.names.index(""))
         used = self._account(parts, batch, binding)
         if used is not None and not used.any():
             return None
@@ -111,6 +125,7 @@ class Reader:
             groups={name: binding.names(batch, at) for name, at in binding.by.items()},
             classes=tuple(self._index.classes) if self._index else (),
             precision="float64" if self._output in ("logit", "logits") else output.precision,
+            ids=ids,
         )
         predictions = predictions if used is None else predictions.take(used)
         if predictions.kind is not self.kind:
@@ -137,11 +152,8 @@ class Reader:
             return Kind.CLASSES
         return Kind.RATING if self._output == "rating" else Kind.PROBABILITY
 
-    def _has_many_classes(self) -> bool:
-        """Looks through the decisions first, because their last row can change what all mean.
-
-        One odd value in one column is a slip, to be refused by its row; it is no third class.
-        """
+    def _decision_values(self) -> dict[str, set[str]]:
+        """Looks through the decisions first, because their last row can change what all mean."""
         found: dict[str, set[str]] = {}
         for binding in self.bindings if "confidence" not in self.columns.roles else ():
             binding.table.hold(binding.positions)
@@ -151,11 +163,10 @@ class Reader:
                 for role in {"label", "prediction"} & set(binding.roles):
                     names = binding.names(kept, binding.roles[role]).names
                     if len(names) > limits.CLASSES or any(map(labels.is_fractional, names)):
-                        return False
+                        return {}
                     keys = (labels.class_key(name) for name in names if not labels.is_missing(name))
                     found.setdefault(role, set()).update(keys)
-        sizes = sorted(map(len, found.values()))
-        return bool(sizes) and (sizes[0] > 2 or sizes[-1] > 3)
+        return found
 
     def _read_output_and_label(self, batch: Batch, binding: Binding) -> dict[str, Numbers]:
         output, has_label = self._output, "label" in binding.roles
@@ -203,7 +214,13 @@ class Reader:
         width = matrix.values.shape[1]
         if not width:
             return matrix
-        classes = list(self.columns.classes or binding.class_columns or map(str, range(width)))
+        classes = list(binding.class_columns or self.columns.classes or map(str, range(width)))
+        if self.columns.classes and set(self.columns.classes) != set(classes):
+            raise DemurError(
+                f"The pattern already names the classes ({listed(classes)}), and they differ "
+                f"from the {listed(self.columns.classes)} expected. Rename the columns; --classes "
+                "is for a matrix or a column of lists."
+            )
         if len(classes) != width or width < 2:
             raise DemurError(
                 f"--{self._output} has {counted(width, 'column')}, for "
@@ -246,7 +263,7 @@ class Reader:
         for role in sorted(parts, key=lambda name: name != "label"):
             if (missing := parts[role].missing) is None:
                 continue
-            noun = role if role in ("label", "prediction", "weight", "count") else "score"
+            noun = role if role in ("label", "prediction", "weight", "count", "id") else "score"
             reasons.append((f"missing {noun}", missing))
             if self._strict:
                 with binding.blamed(batch, binding.roles.get(role)):
@@ -269,12 +286,16 @@ class Reader:
         label, prediction = self._outcomes["label"], self._outcomes["prediction"]
         if not self.kind.is_binary and label.seen and not label.seen.keys() & prediction.seen:
             self._notes.append("No prediction is ever a label. Check that both use the same names.")
-        for role, outcomes in self._outcomes.items():
-            if self.columns.positive is not None and outcomes.seen and not outcomes.saw_positive:
-                self._notes.append(
-                    f"No {role} is --positive {quoted(self.columns.positive)}; the values are "
-                    f"{listed(outcomes.seen.values())}."
-                )
+        if self.kind.is_binary:
+            self._notes += [
+                note for outcomes in self._outcomes.values() for note in outcomes.notes()
+            ]
+        met = set().union(*(binding.conditions_met for binding in self.bindings))
+        self._notes += [
+            f"--where: no row has {quoted(condition.value)} in {quoted(condition.column)}."
+            for condition in self.columns.where
+            if condition not in met
+        ]
         if self.kind is Kind.CLASS_DECISION:
             self._notes.append(
                 f"The decisions have {len(self._class_numbers):,} classes, so only accuracy "
@@ -287,3 +308,20 @@ class Reader:
             return f"There are no rows in {title}, so there is nothing to work on."
         causes = "; ".join(f"{reason}: {n:,}" for reason, n in self.rows.left_out.items())
         return f"No row of {title} can be used ({causes}). Check the columns and flags named."
+
+
+def _are_many_classes(values: dict[str, set[str]]) -> bool:
+    """One odd value beside a usual pair is a slip, to be refused by its row."""
+    sizes = sorted(map(len, values.values()))
+    if not sizes or sizes[-1] < 3:
+        return False
+    return sizes[-1] > 3 or not any(map(labels.is_usual_pair, values.values()))
+
+
+def _positive_for(role: str, positive: str | None, values: dict[str, set[str]]) -> str | None:
+    """--positive may be in the words of one column while the other holds 0 and 1."""
+    if positive is None or role not in values or labels.class_key(positive) in values[role]:
+        return positive
+    is_word = not labels.is_usual_pair([labels.class_key(positive)]) and not positive.isdigit()
+    in_other = any(labels.class_key(positive) in found for found in values.values())
+    return None if is_word and in_other and labels.is_usual_pair(values[role]) else positive

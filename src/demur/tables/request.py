@@ -15,7 +15,7 @@ from demur.tables.read import OnProgress, Reader
 from demur.tables.sources import file_tables, memory_table, read_options
 from demur.tables.table import ReadOptions
 
-ROLES = ("label", *OUTPUT_ROLES, "confidence", "weight", "count")
+ROLES = ("label", *OUTPUT_ROLES, "confidence", "weight", "count", "id")
 
 
 @dataclass(frozen=True)

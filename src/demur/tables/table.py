@@ -46,10 +46,17 @@ class Table(ABC):
         self.title = title
         self.names = list(names)
         self.notes: list[str] = []
+        self.hints_at_commas = False
 
     @abstractmethod
-    def batches(self, positions: Sequence[int], *, labels: Collection[int] = ()) -> Iterator[Batch]:
-        """The rows, in order. Columns in `labels` have few values, so may come as dictionaries."""
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
+        """The rows, in order. `labels` may come as dictionaries; `numbers` will be read as such."""
 
     def sample(self, position: int) -> Sequence[str]:
         """A text column's first cells, from which to tell how the source writes numbers."""

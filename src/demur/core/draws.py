@@ -1,0 +1,31 @@
+"""Hashes of rows, and random draws that depend on a key and not on what was drawn before."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from demur.core.arithmetic import Array, floats
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mixed(keys: Array) -> Array:
+    """SplitMix64's finaliser: each bit of a key moves about half the bits of the result."""
+    bits: Array = keys + _GOLDEN
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def text_keys(texts: Iterable[str]) -> Array:
+    digests = (hashlib.blake2b(t.encode(errors="replace"), digest_size=8).digest() for t in texts)
+    return np.frombuffer(b"".join(digests), dtype="<u8").astype(np.uint64)
+
+
+def uniform(keys: Array, seed: int, purpose: str) -> Array:
+    """One draw from [0, 1) for each key. Another seed or purpose gives unrelated draws."""
+    bits = mixed(mixed(keys.astype(np.uint64)) ^ text_keys([f"{purpose} {seed}"]))
+    return floats((bits >> np.uint64(11)) * 2.0**-53)

@@ -1,0 +1,57 @@
+"""Groups of rows: their names, and their combinations across columns."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from demur.core.arithmetic import Array
+from demur.core.cells import compact
+from demur.core.predictions import Categories
+from demur.core.words import folded, natural_order
+
+MISSING = "(missing)"
+
+
+def combinations(columns: Iterable[Categories], size: int) -> tuple[list[tuple[str, ...]], Array]:
+    """The combinations of names that occur in `size` rows, and each row's place among them."""
+    groups: list[tuple[str, ...]] = [()]
+    group = np.zeros(size, dtype=np.intp)
+    for column in columns:
+        width = len(column.names)
+        keys, group = compact(group * width + column.codes, len(groups) * width)
+        groups = [(*groups[key // width], column.names[key % width]) for key in keys.tolist()]
+    return groups, group
+
+
+def usual_spellings(
+    rows_by_name: Iterable[tuple[str, float]], *, keep_case: bool
+) -> dict[str, str]:
+    """For each name, the commonest of those that differ from it only in case or Unicode form."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, rows in rows_by_name:
+        spellings[name if keep_case else folded(name)][name] += int(rows)
+    usual = {}
+    for used in spellings.values():
+        commonest = min(used.items(), key=lambda item: (-item[1], item[0]))[0]
+        is_missing = not commonest or folded(commonest) == MISSING
+        usual |= dict.fromkeys(used, MISSING if is_missing else commonest)
+    return usual
+
+
+def renamed(column: Categories, new_name: Mapping[str, str]) -> Categories:
+    names = sorted({new_name[name] for name in column.names})
+    number = {name: code for code, name in enumerate(names)}
+    return Categories(
+        np.array([number[new_name[n]] for n in column.names])[column.codes], tuple(names)
+    )
+
+
+def group_order(name: str) -> tuple[bool, object]:
+    return name == MISSING, natural_order(name)
+
+
+def rows_of_each(group: Array, size: int) -> list[Array]:
+    """The rows in each of `size` groups, in order."""
+    stops = np.cumsum(np.bincount(group, minlength=size))
+    return np.split(np.argsort(group, kind="stable"), stops[:-1])

@@ -1,0 +1,117 @@
+"""Rows in an order of their own, and splits of them that do not depend on how they arrived."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from demur.core.arithmetic import Array, floats, fractions, run_starts
+from demur.core.draws import mixed, text_keys
+from demur.core.predictions import Categories, Kind, Predictions
+
+_CHUNK_CELLS = 2**16
+# NumPy's hypergeometric sampler takes fewer than this many.
+_LARGEST_URN = 10**9
+
+
+def concatenated(batches: Sequence[Predictions]) -> Predictions:
+    first = batches[0]
+
+    def joined(name: str) -> Array | None:
+        parts = [getattr(batch, name) for batch in batches]
+        return None if parts[0] is None else np.concatenate(parts)
+
+    return replace(
+        first,
+        values=np.concatenate([batch.values for batch in batches]),
+        label=joined("label"),
+        weight=joined("weight"),
+        count=joined("count"),
+        groups={name: _joined_names([b.groups[name] for b in batches]) for name in first.groups},
+        ids=None,
+    )
+
+
+def canonical(rows: Predictions) -> tuple[Predictions, str]:
+    """The distinct rows with their counts, in the order of their hashes; and a hash of all.
+
+    Shuffling the rows, or writing repeats as a count, gives the same result.
+    """
+    if rows.weight is not None and not rows.is_exact and np.ptp(rows.weight) == 0:
+        rows = replace(rows, weight=None)
+    keys = _row_keys(rows)
+    order = np.argsort(keys)
+    starts = run_starts(keys[order])
+    count = np.add.reduceat(floats(rows.counts)[order], starts)
+    digest = hashlib.sha256(keys[order[starts]].astype("<u8").tobytes())
+    digest.update(count.astype("<f8").tobytes())
+    count = fractions(count.astype(np.int64)) if rows.is_exact else count
+    return replace(rows.take(order[starts]), count=count), digest.hexdigest()
+
+
+def split(rows: Predictions, shares: Sequence[float], random: np.random.Generator) -> Array:
+    """The count of each row in each part. A row's count divides as its repeats would."""
+    left, share_left = rows.counts.astype(np.int64), float(sum(shares))
+    parts = []
+    for share in shares[:-1]:
+        size = int(left.sum(dtype=np.float64))
+        if size < _LARGEST_URN:
+            part = random.multivariate_hypergeometric(left, round(size * share / share_left))
+        else:
+            part = random.binomial(left, share / share_left)
+        parts.append(part)
+        left, share_left = left - part, share_left - share
+    return floats(np.stack([*parts, left]))
+
+
+def recounted(rows: Predictions, count: Array) -> Predictions:
+    """The rows whose new count is above zero."""
+    return replace(rows, count=count).take(np.flatnonzero(count))
+
+
+def folds(rows: Predictions, random: np.random.Generator) -> list[tuple[Array, Array]]:
+    """Five pairs of counts: the rows to fit on, and the rest."""
+    return [(rows.counts - part, part) for part in split(rows, [1] * 5, random)]
+
+
+def with_hard_labels(rows: Predictions) -> Predictions:
+    """A population as floats, each row with a probable label split into its two outcomes."""
+    if not rows.is_exact or rows.label is None:
+        return rows
+    mass = floats(rows.mass)
+    plain = replace(rows, values=floats(rows.values), weight=mass, count=None)
+    if rows.kind is Kind.CLASSES:
+        return plain
+    size, chance = len(rows), floats(rows.label)
+    both = plain.take(np.tile(np.arange(size), 2))
+    mass = np.concatenate([mass * (1 - chance), mass * chance])
+    return replace(both, label=np.repeat([0.0, 1.0], size), weight=mass).take(np.flatnonzero(mass))
+
+
+def chunks(rows: int, width: int) -> list[slice]:
+    """Slices small enough that work on them stays in the processor's cache."""
+    size = max(_CHUNK_CELLS // width, 1)
+    return [slice(start, start + size) for start in range(0, rows, size)]
+
+
+def _row_keys(rows: Predictions) -> Array:
+    values = floats(rows.values).reshape(len(rows), -1)
+    salt = mixed(np.arange(values.shape[1], dtype=np.uint64))
+    keys = np.concatenate(
+        [mixed(values[part].view(np.uint64) ^ salt).sum(axis=1) for part in chunks(*values.shape)]
+    )
+    columns = [
+        floats(part).view(np.uint64) for part in (rows.label, rows.weight) if part is not None
+    ]
+    columns += [text_keys(column.names)[column.codes] for _, column in sorted(rows.groups.items())]
+    for column in columns:
+        keys = mixed(mixed(keys) ^ column)
+    return keys
+
+
+def _joined_names(columns: Sequence[Categories]) -> Categories:
+    names = sorted({name for column in columns for name in column.names})
+    number = {name: code for code, name in enumerate(names)}
+    codes = [np.array([number[name] for name in c.names])[c.codes] for c in columns]
+    return Categories(np.concatenate(codes), tuple(names))
