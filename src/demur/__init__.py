@@ -4,22 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from demur.auditing.loading import load
     from demur.auditing.run import Audit, audit
     from demur.auditing.tallying import Tally, tally
     from demur.core.errors import DemurError, DemurWarning
     from demur.core.estimate import Estimate
+    from demur.decide.rule import Guarantee
+    from demur.fitting.policy import Policy
+    from demur.fitting.run import fit
+    from demur.loading import load
     from demur.metrics.verdicts import Finding
+    from demur.policy.decisions import Decisions
 
 __version__ = "0.1.0"
 __all__ = [
     "Audit",
+    "Decisions",
     "DemurError",
     "DemurWarning",
     "Estimate",
     "Finding",
+    "Guarantee",
+    "Policy",
     "Tally",
     "audit",
+    "fit",
     "load",
     "tally",
 ]
@@ -27,13 +35,17 @@ __all__ = [
 # Loaded on first use, so that `import demur` and `demur --help` do not wait for NumPy.
 _HOMES = {
     "Audit": "auditing.run",
+    "Decisions": "policy.decisions",
     "DemurError": "core.errors",
     "DemurWarning": "core.errors",
     "Estimate": "core.estimate",
     "Finding": "metrics.verdicts",
+    "Guarantee": "decide.rule",
+    "Policy": "fitting.policy",
     "Tally": "auditing.tallying",
     "audit": "auditing.run",
-    "load": "auditing.loading",
+    "fit": "fitting.run",
+    "load": "loading",
     "tally": "auditing.tallying",
 }
 

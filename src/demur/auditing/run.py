@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from demur.auditing.tallying import gather
+from demur.core import options
 from demur.core.errors import DemurError
-from demur.core.options import Numeric, proportion
+from demur.core.options import Numeric
 from demur.core.words import quoted
 from demur.metrics.evaluate import evaluate
 from demur.metrics.results import Results
@@ -106,12 +107,7 @@ def audit(
     """
     keywords = dict(locals())
     # Options are checked before the rows are read, which may take minutes.
-    level = proportion("--confidence-level", confidence_level, ends=False)
-    if not 0.5 <= level <= 1 - 1e-9:
-        raise DemurError(
-            "--confidence-level is the chance of being right, from 0.5 to 0.999999999, such as "
-            f"0.95. It cannot be {quoted(confidence_level)}."
-        )
+    level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
 
     sums = gather(keywords)

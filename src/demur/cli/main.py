@@ -10,8 +10,10 @@ from typing import Annotated, Any
 import typer
 
 import demur
+from demur.cli.apply import apply
 from demur.cli.audit import audit
 from demur.cli.demo import demo
+from demur.cli.fit import fit
 from demur.cli.output import tell
 from demur.cli.show import show
 from demur.cli.tally import tally
@@ -29,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (audit, tally, show, demo):
+for command in (audit, tally, fit, apply, show, demo):
     app.command()(command)
 
 

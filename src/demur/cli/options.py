@@ -72,13 +72,42 @@ _OPTIONS = {
         _value("decimal", "point|comma", "The decimal mark, where 1,234 could be either."),
         _value("encoding", "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
         _value("sheet", "NAME", "The workbook's sheet."),
+        _value("id", "COL", "What identifies a row. It keys a policy's random draws."),
+        _value(
+            "calibrator",
+            "NAME",
+            "auto, none, isotonic, temperature, platt, beta or multicalibration. [default: auto]",
+        ),
+        _value("max_residual", "A", "The mean residual that a cell may keep. [default: 0.01]"),
+        _value("min_mass", "G", "The smallest cell that is corrected. [default: 0.01]"),
+        _value("buckets", "N", "The score buckets of multicalibration. [default: 10]"),
+        _switch("trace", "Show each step of isotonic regression or multicalibration."),
+        _value("max_error", "R", "Keep the error among answered rows within R."),
+        _value("budget", "B", "Abstain on at most this share of rows."),
+        _value("coverage", "Q", "Give sets that hold the true class this often."),
+        _value("sets", "lac|aps|raps", "How sets are built. [default: lac]"),
+        _value("per", "class|COL", "Make the coverage hold in each class, or each group."),
+        _value("fair", "CLAIM", "demographic-parity, equal-opportunity or equalized-odds."),
+        _value("unseen", "refuse|overall", "What a group that the fit never saw gets."),
+        _value("seed", "N", "Sets the random choices."),
+        _switch("raw_text", "Do not guard CSV cells that a spreadsheet would run as formulas."),
+        _switch("sql", "Print a binary policy as a SQL expression."),
+        _value("output", "probability|decision", "What --sql prints. [default: probability]"),
         _value("json", "PATH", "Write the result as JSON; '-' prints it in place of the text."),
     )
 }
 
+PROBABILITIES = ("score", "logit", "probs", "logits", "classes", "rating")
 COLUMNS = (
-    *("label", "positive", "score", "logit", "probs", "logits", "classes", "rating"),
-    *("prediction", "confidence", "by", "weight", "count", "where"),
+    "label",
+    "positive",
+    *PROBABILITIES,
+    "prediction",
+    "confidence",
+    "by",
+    "weight",
+    "count",
+    "where",
 )
 MARKS = ("population", "threshold", "reject_cost", "bins", "exact")
 READING = ("strict", "separator", "decimal", "encoding", "sheet")

@@ -16,7 +16,7 @@ class Result(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
-def present(result: Result, page: "Callable[[], Page]", json: str | None) -> None:
+def present(result: Result, page: "Callable[[], Page] | None", json: str | None) -> None:
     """Prints the page, or with `--json -` the JSON in its place."""
     from demur.tables.write import strict_json, write_text
 
@@ -25,6 +25,8 @@ def present(result: Result, page: "Callable[[], Page]", json: str | None) -> Non
         return
     if json is not None:
         write_text(json, strict_json(result.to_dict()))
+    if page is None:
+        return
     if not sys.stdout.isatty():
         print(page().plain())
         return

@@ -4,19 +4,24 @@ import typer
 
 from demur.cli.options import takes
 from demur.cli.output import present, protect_inputs
+from demur.core.errors import DemurError
 
 
-@takes("json")
+@takes("sql", "output", "json")
 def show(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A tally, or an audit's JSON.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A policy, a tally or an audit.")],
     **options: Any,
 ) -> None:
     """Describe any file that demur wrote."""
-    import demur
-    from demur.report.audit import audit_page
-    from demur.report.tally import tally_page
+    from demur.loading import load, load_policy, page_of
 
+    if options["sql"]:
+        if options["json"] is not None:
+            raise DemurError("--sql prints an expression, which has no --json. Give only one.")
+        print(load_policy(file).to_sql(options["output"] or "probability"))
+        return
+    if options["output"] is not None:
+        raise DemurError("--output chooses what --sql prints. Give --sql too.")
     protect_inputs([file], options["json"])
-    saved = demur.load(file)
-    page = tally_page(saved) if isinstance(saved, demur.Tally) else audit_page(saved)
-    present(saved, lambda: page, options["json"])
+    saved = load(file)
+    present(saved, lambda: page_of(saved, file), options["json"])

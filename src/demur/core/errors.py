@@ -7,3 +7,14 @@ class DemurError(ValueError):
 
 class DemurWarning(UserWarning):
     """Something that demur assumed or left out, and that the caller should know."""
+
+
+class MissingExtraError(DemurError, ImportError):
+    """A feature whose optional dependencies are not installed."""
+
+
+def missing_extra(extra: str, feature: str) -> MissingExtraError:
+    return MissingExtraError(
+        f"{feature} needs the {extra} extra. Install demur[{extra}]; "
+        f"from a clone, that is pip install '.[{extra}]'."
+    )

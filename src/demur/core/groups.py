@@ -31,7 +31,7 @@ def usual_spellings(
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for name, rows in rows_by_name:
         spellings[name if keep_case else folded(name)][name] += int(rows)
-    usual = {}
+    usual: dict[str, str] = {}
     for used in spellings.values():
         commonest = min(used.items(), key=lambda item: (-item[1], item[0]))[0]
         is_missing = not commonest or folded(commonest) == MISSING

@@ -40,6 +40,11 @@ class Categories:
     def take(self, rows: Array | slice) -> "Categories":
         return Categories(self.codes[rows], self.names)
 
+    def without_unused(self) -> "Categories":
+        is_used = np.bincount(self.codes, minlength=len(self.names)) > 0
+        names = tuple(name for name, used in zip(self.names, is_used, strict=True) if used)
+        return Categories((np.cumsum(is_used) - 1)[self.codes], names)
+
 
 @dataclass(frozen=True)
 class Predictions:

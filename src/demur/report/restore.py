@@ -27,7 +27,7 @@ def restore_results(document: _Json) -> Results:
         "notes": _all(str),
         "on_grid": bool,
         "classes": _each(_slice),
-        "ideal": lambda ideal: Ideal(**_parsed(ideal, _BREAKDOWN | {"gain": _estimate})),
+        "ideal": lambda ideal: Ideal(**_parsed(ideal, _BREAKDOWN | {"gain": restore_estimate})),
         "curves": _each(_each(_all(_finite))),
     }
     fields = {key: value for key, value in document.items() if key not in ("format", "mode")}
@@ -61,7 +61,7 @@ def _fraction(value: Any) -> Fraction:
     return short if float(short) == value else exact_number("a setting", value)
 
 
-def _estimate(entry: _Json) -> Estimate:
+def restore_estimate(entry: _Json) -> Estimate:
     number = _fraction if "exact" in entry else _finite
     parsers: dict[str, _Parser] = {
         "exact": lambda text: Fraction(*map(int, text.split("/"))),
@@ -76,7 +76,7 @@ def _estimate(entry: _Json) -> Estimate:
 def _finding(entry: _Json) -> Finding:
     parsers: dict[str, _Parser] = {
         "verdict": {verdict: verdict for verdict in ("holds", "fails", "undecided")}.__getitem__,
-        "gap": _estimate,
+        "gap": restore_estimate,
         "summary": str,
         "witness": dict,
         "rows_needed": int,
@@ -91,9 +91,11 @@ def _slice(entry: _Json) -> Slice:
         "effective_count": _finite,
         "calibration": _finding,
         "groups": _each(str),
-        "by_score": _all(lambda band: ScoreBand(**_each(_estimate)(band))),
+        "by_score": _all(lambda band: ScoreBand(**_each(restore_estimate)(band))),
     }
-    return (Intersection if "groups" in entry else Slice)(**_parsed(entry, parsers, _estimate))
+    return (Intersection if "groups" in entry else Slice)(
+        **_parsed(entry, parsers, restore_estimate)
+    )
 
 
 def _fairness(entry: _Json) -> Fairness:
@@ -103,7 +105,9 @@ def _fairness(entry: _Json) -> Fairness:
 def _tradeoff(entry: _Json) -> Tradeoff:
     def budget(fields: _Json) -> Budget:
         return Budget(
-            **_parsed({"spent": None, "forced_fpr": None, **fields}, {"group": str}, _estimate)
+            **_parsed(
+                {"spent": None, "forced_fpr": None, **fields}, {"group": str}, restore_estimate
+            )
         )
 
     return Tradeoff(**_parsed(entry, {"binds": bool, "budgets": _all(budget)}, str))

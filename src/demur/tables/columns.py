@@ -51,9 +51,8 @@ class Columns:
     def unnamed(self) -> list[tuple[str, tuple[str, ...]]]:
         """The roles that were given no column, with the names that each usually has."""
         lacks_label = self.wants_label and "label" not in self.roles
-        return [("score", USUAL_SCORES)] * (self.output is None) + [
-            ("label", USUAL_LABELS)
-        ] * lacks_label
+        roles = (("score", USUAL_SCORES, self.output is None), ("label", USUAL_LABELS, lacks_label))
+        return [(role, usual) for role, usual, is_lacking in roles if is_lacking]
 
 
 def gather_columns(

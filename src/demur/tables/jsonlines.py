@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -41,7 +42,10 @@ class JsonLinesTable(Table):
                     f"{self.title} has a \\u escape that is half of a character, after line "
                     f"{lines[0] - 1:,}. Export the file again."
                 ) from None
-            yield Batch(columns, len(rows), by_line(lines), progress)
+            yield Batch(columns, len(rows), by_line(lines), progress, partial(self._json, rows))
+
+    def _json(self, rows: list[dict[str, Any]], position: int) -> pa.Array:
+        return pa.array([_written(row.get(self.names[position])) for row in rows], pa.string())
 
     def _blocks(self) -> Iterator[tuple[list[int], list[dict[str, Any]], float]]:
         number = 0

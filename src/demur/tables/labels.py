@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -210,3 +211,12 @@ def _first_rows(cells: Categories) -> Array:
         if len(codes) == len(cells.names) or length >= len(cells.codes):
             return rows
         length *= 16
+
+
+def typed_classes(classes: Sequence[str]) -> tuple[Any, ...]:
+    """Integers or booleans where every name spells one, so that they compare with labels."""
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes):
+        return tuple(map(int, classes))
+    if sorted(map(str.lower, classes)) == ["false", "true"]:
+        return tuple(name.lower() == "true" for name in classes)
+    return tuple(classes)

@@ -83,17 +83,25 @@ class Reader:
         return self.columns.classes or (tuple(self._index.classes) if self._index else ())
 
     def __iter__(self) -> Iterator[Predictions]:
+        yield from (converted.predictions for _, _, converted in self.converted() if converted)
+        if not self.rows.used:
+            raise DemurError(self._why_no_rows())
+
+    def converted(
+        self, *, whole: bool = False
+    ) -> Iterator[tuple[Binding, Batch, Converted | None]]:
+        """Each batch with its usable rows, if it has any. `whole` batches have every column."""
         for done, binding in enumerate(self.bindings):
-            for batch in binding.batches():
-                converted = self.convert(self.selected(batch, binding), binding)
+            for unfiltered in binding.batches(whole=whole):
+                batch = self._selected(unfiltered, binding)
+                if batch.size:
+                    yield binding, batch, self._convert(batch, binding)
                 if self._on_progress is not None:
                     share = batch.progress and (done + batch.progress) / len(self.bindings)
                     self._on_progress(self.rows.read, share)
-                if converted is not None:
-                    yield converted.predictions
-        self._finish()
+        self._add_notes()
 
-    def selected(self, batch: Batch, binding: Binding) -> Batch:
+    def _selected(self, batch: Batch, binding: Binding) -> Batch:
         """The rows that `--where` keeps. The others are counted, and never validated."""
         keep = binding.matching(batch)
         if keep is None or keep.all():
@@ -101,10 +109,7 @@ class Reader:
         self.rows += Rows(0, {FILTERED: batch.size - int(keep.sum())})
         return batch.filtered(keep)
 
-    def convert(self, batch: Batch, binding: Binding) -> Converted | None:
-        """None if the batch has no usable row."""
-        if not batch.size:
-            return None
+    def _convert(self, batch: Batch, binding: Binding) -> Converted | None:
         parts = self._read_output_and_label(batch, binding)
         parts |= {r: binding.numbers(batch, r) for r in ("weight", "count") if r in binding.roles}
         ids = binding.names(batch, binding.roles["id"]) if "id" in binding.roles else None
@@ -280,9 +285,7 @@ class Reader:
         self.rows += Rows(batch.size - left_out.total(), left_out)
         return used
 
-    def _finish(self) -> None:
-        if not self.rows.used:
-            raise DemurError(self._why_no_rows())
+    def _add_notes(self) -> None:
         label, prediction = self._outcomes["label"], self._outcomes["prediction"]
         if not self.kind.is_binary and label.seen and not label.seen.keys() & prediction.seen:
             self._notes.append("No prediction is ever a label. Check that both use the same names.")

@@ -25,18 +25,26 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows: the columns asked for, by position, and where each row is in its source."""
+    """Some rows: the columns asked for, by position, and where each row is in its source.
+
+    A source that is JSON also gives each column `as_json`, so that its values keep their types.
+    """
 
     columns: Mapping[int, pa.Array]
     size: int
     place: Callable[[int], str]
     progress: float | None = None
+    as_json: Callable[[int], pa.Array] | None = None
 
     def filtered(self, keep: Array) -> "Batch":
         rows = np.flatnonzero(keep)
         mask = pa.array(keep)
         columns = {at: without_views(column).filter(mask) for at, column in self.columns.items()}
-        return Batch(columns, len(rows), lambda row: self.place(int(rows[row])), self.progress)
+        whole = self.as_json
+        as_json = None if whole is None else lambda position: whole(position).filter(mask)
+        return Batch(
+            columns, len(rows), lambda row: self.place(int(rows[row])), self.progress, as_json
+        )
 
 
 class Table(ABC):

@@ -1,0 +1,1 @@
+"""Policies beside their peers."""

@@ -1,0 +1,108 @@
+"""Each rule's guarantee by simulation, and what it answers or includes beside MAPIE.
+
+python -m benchmarks.policy.guarantees [--runs 200]
+"""
+
+import argparse
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, softmax
+
+import demur
+from benchmarks.checkpoints import print_table, resumed
+from benchmarks.policy.peers import Array, mapie_cutoff, mapie_sets
+
+COVERAGE, MAX_ERROR, BUDGET = 0.9, 0.05, 0.2
+
+
+def classes_world(rows: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """An overconfident model's probabilities of 20 classes, and the true ones."""
+    logits = random.normal(0, 1, (rows, 20)) * random.uniform(1.5, 5, (rows, 1))
+    return softmax(1.5 * logits, axis=1), softmax(logits, axis=1)
+
+
+def binary_world(rows: int, random: np.random.Generator) -> tuple[Array, Array]:
+    logits = random.normal(0, 3, rows)
+    return expit(1.5 * logits), expit(logits)
+
+
+def drawn(truth: Array, random: np.random.Generator) -> Array:
+    if truth.ndim == 1:
+        return (random.random(len(truth)) < truth).astype(int)
+    return (truth.cumsum(axis=1)[:, :-1] < random.random((len(truth), 1))).sum(axis=1)
+
+
+def sets_trial(method: str, rows: int, runs: int) -> list[float]:
+    """Mean coverage and set size: ours, then MAPIE's. Coverage is under the true chances."""
+    random, results = np.random.default_rng(0), []
+    for run in range(runs):
+        (probs, truth), (new, new_truth) = classes_world(rows, random), classes_world(1000, random)
+        label = drawn(truth, random)
+        policy = demur.fit(
+            probs=probs, label=label, calibrator="none", coverage=COVERAGE, sets=method, seed=run
+        )
+        ours = np.array([np.isin(range(20), s) for s in policy.apply(probs=new, seed=run).sets])
+        theirs = mapie_sets(method, probs, label, new, COVERAGE, run)
+        results.append([f.sum(axis=1).mean() for s in (ours, theirs) for f in (s * new_truth, s)])
+    return np.mean(results, axis=0).tolist()
+
+
+def error_trial(rows: int, runs: int, calibrator: str = "none") -> list[float]:
+    """The share of fits whose true error passes the target, and the answer rate: ours, MAPIE's."""
+    random, results = np.random.default_rng(0), []
+    new, new_truth = binary_world(100_000, random)
+
+    def outcome(answered: Array, selected: Array) -> list[float]:
+        wrong = np.where(selected, 1 - new_truth, new_truth)[answered]
+        return [len(wrong) > 0 and wrong.mean() > MAX_ERROR, answered.mean()]
+
+    for run in range(runs):
+        score, truth = binary_world(rows, random)
+        label = drawn(truth, random)
+        try:
+            policy = demur.fit(
+                score=score, label=label, calibrator=calibrator, max_error=MAX_ERROR, seed=run
+            )
+            decisions = policy.apply(score=new)
+            ours = outcome(~decisions.abstain, decisions.probability >= 0.5)
+        except demur.DemurError:
+            ours = [False, 0]
+        theirs = np.minimum(new, 1 - new) <= mapie_cutoff(score, label, MAX_ERROR)
+        results.append([*ours, *outcome(theirs, new >= 0.5)])
+    return np.mean(results, axis=0).tolist()
+
+
+def budget_trial(rows: int, runs: int) -> float:
+    random, shares = np.random.default_rng(0), []
+    for run in range(runs):
+        score, truth = binary_world(rows, random)
+        policy = demur.fit(
+            score=score, label=drawn(truth, random), calibrator="none", budget=BUDGET, seed=run
+        )
+        shares.append(policy.apply(score=binary_world(5000, random)[0]).abstain.mean())
+    return float(np.mean(shares))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200)
+    runs, table = parser.parse_args().runs, []
+    for method in ("lac", "aps", "raps"):
+        for rows in (500, 5000):
+            found = resumed(f"sets/{method} {rows} {runs}", partial(sets_trial, method, rows, runs))
+            table.append([method.upper(), f"{rows:,}", *(f"{value:.3f}" for value in found)])
+    print_table(["Sets", "Rows", "Coverage", "Size", "MAPIE's coverage", "MAPIE's size"], table)
+    table = []
+    for rows in (500, 2000, 20_000):
+        found = resumed(f"error/{rows} {runs}", partial(error_trial, rows, runs))
+        table.append([f"{rows:,}", *(f"{100 * value:.1f}%" for value in found)])
+    print_table(
+        ["Rows", "Fits over the target", "Answered", "MAPIE's over", "MAPIE's answered"], table
+    )
+    shares = [[f"{rows:,}", f"{100 * budget_trial(rows, runs):.1f}%"] for rows in (52, 2000)]
+    print_table(["Rows", "Abstained"], shares)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""The peers, given a model's outputs as their input."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from fairlearn.postprocessing import ThresholdOptimizer
+from mapie.classification import SplitConformalClassifier
+from mapie.risk_control import BinaryClassificationController, BinaryRisk
+from numpy.typing import NDArray
+from scipy.special import logit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+
+Array = NDArray[Any]
+
+
+class Given(ClassifierMixin, BaseEstimator):
+    """A fitted classifier whose features are its probabilities."""
+
+    def fit(self, X: Array, y: Array) -> "Given":
+        self.classes_, self.n_features_in_ = np.arange(X.shape[1]), X.shape[1]
+        return self
+
+    def predict_proba(self, X: Array) -> Array:
+        return np.asarray(X)
+
+    def predict(self, X: Array) -> Array:
+        return np.asarray(X).argmax(axis=1)
+
+
+class GivenLogits(Given):
+    def decision_function(self, X: Array) -> Array:
+        return logit(np.clip(X[:, 1], 1e-15, 1 - 1e-15))
+
+
+def two_columns(score: Array) -> Array:
+    return np.stack([1 - score, score], axis=1)
+
+
+def sklearn_calibrated(method: str, score: Array, label: Array, new: Array) -> list[Array]:
+    """From the probability and from its logit, as a model may offer either."""
+    results = []
+    for model in (Given(), GivenLogits()):
+        frozen = FrozenEstimator(model.fit(two_columns(score), label))
+        fitted = CalibratedClassifierCV(frozen, method=method).fit(two_columns(score), label)
+        results.append(fitted.predict_proba(two_columns(new))[:, 1])
+    return results
+
+
+def mapie_sets(
+    method: str, probs: Array, label: Array, new: Array, coverage: float, seed: int
+) -> Array:
+    peer = SplitConformalClassifier(
+        Given().fit(probs, label),
+        confidence_level=coverage,
+        conformity_score=method,
+        random_state=seed,
+    )
+    options = {} if method == "lac" else {"include_last_label": "randomized"}
+    with warnings.catch_warnings(action="ignore"):
+        return peer.conformalize(probs, label).predict_set(new, conformity_score_params=options)[1][
+            ..., 0
+        ]
+
+
+def mapie_cutoff(score: Array, label: Array, max_error: float) -> float:
+    """The widest of 100 reported errors that Learn then Test allows, or -1 if none."""
+
+    def answers(given: Array, cutoff: float) -> Array:
+        return (np.minimum(given, 1 - given) <= cutoff).astype(int)
+
+    is_right = ((score >= 0.5) == label).astype(int)
+    error = BinaryRisk(lambda right, _: right == 0, lambda _, answered: answered == 1, False)
+    peer = BinaryClassificationController(
+        answers,
+        error,
+        max_error,
+        confidence_level=0.95,
+        best_predict_param_choice="recall",
+        list_predict_params=np.linspace(0.005, 0.5, 100)[:, None],
+    )
+    with warnings.catch_warnings(action="ignore"):
+        peer.calibrate(score, is_right)
+    return float(np.max(peer.valid_predict_params, initial=-1))
+
+
+def fairlearn_chances(fair: str, score: Array, label: Array, group: Array) -> Any:
+    """A function from new scores and groups to the chance of being selected."""
+    constraint = (
+        "true_positive_rate_parity" if fair == "equal-opportunity" else fair.replace("-", "_")
+    )
+    peer = ThresholdOptimizer(
+        estimator=Given().fit(two_columns(score), label),
+        constraints=constraint,
+        prefit=True,
+        predict_method="predict_proba",
+    ).fit(two_columns(score), label, sensitive_features=group)
+    return lambda new, names: peer._pmf_predict(two_columns(new), sensitive_features=names)[:, 1]

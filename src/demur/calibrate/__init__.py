@@ -1,0 +1,1 @@
+"""Fitted, frozen maps from a model's scores to better probabilities. No input or output."""

@@ -1,0 +1,222 @@
+"""Fitting multicalibration: find the worst cell, correct it, and look again.
+
+A cell is a group crossed with a range of the current score. Groups overlap: everyone, each
+value of each column, and their intersections.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from demur.calibrate.base import Fitted, Identity
+from demur.calibrate.multicalibration import EDGE_SLACK, Multicalibration, Step
+from demur.calibrate.select import fit_auto
+from demur.core import losses
+from demur.core.arithmetic import Array, dot, floats, fractions, running_total, total, totals_by
+from demur.core.estimate import estimate
+from demur.core.groups import combinations
+from demur.core.logistic import fit_logistic
+from demur.core.predictions import Predictions, logit, sigmoid
+from demur.core.sampling import folds, recounted
+from demur.metrics.intervals import sum_margin
+
+FEWEST_ROWS = 200
+# The evidence, in standard errors, at which a sample's steps may stop. Validation picks one.
+_STOPS = (np.inf, 8.0, 6.0, 5.0, 4.5, 4.0, 3.5, 3.0, 2.5, 2.0)
+_MOST_STEPS = 300
+_MOST_RANGE_EDGES = 20
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A cell is corrected only if its mass is at least `min_mass`, and its mean residual is
+    further from zero than `max_residual`."""
+
+    max_residual: Fraction
+    min_mass: Fraction
+    buckets: int
+
+
+class Cells:
+    """Sums over every group and bucket, made from sums over the groups' smallest parts."""
+
+    def __init__(self, rows: Predictions, buckets: int) -> None:
+        self.buckets, by = buckets, tuple(rows.groups)
+        atoms, self.atom = combinations(rows.groups.values(), len(rows))
+        self.groups: list[dict[str, str]] = []
+        group_of_atom = []
+        for size in sorted({0, 1, min(2, len(by)), len(by)}):
+            for places in itertools.combinations(range(len(by)), size):
+                keys = [tuple(names[place] for place in places) for names in atoms]
+                number = {key: len(self.groups) + n for n, key in enumerate(sorted(set(keys)))}
+                self.groups += [
+                    {by[p]: name for p, name in zip(places, key, strict=True)} for key in number
+                ]
+                group_of_atom.append([number[key] for key in keys])
+        self._group_of_atom = np.array(group_of_atom)
+
+    def members(self, group: int) -> Array:
+        is_member: Array = (self._group_of_atom == group).any(axis=0)[self.atom]
+        return is_member
+
+    def sums(self, bucket: Array, values: Array) -> Array:
+        """One row for each group and one column for each bucket."""
+        ways, atoms = self._group_of_atom.shape
+        parts = totals_by(self.atom * self.buckets + bucket, values, atoms * self.buckets)
+        cell = self._group_of_atom[:, :, None] * self.buckets + np.arange(self.buckets)
+        size = len(self.groups) * self.buckets
+        return totals_by(cell.ravel(), np.tile(parts, ways), size).reshape(-1, self.buckets)
+
+    def bucket_of(self, logits: Array) -> Array:
+        edges = logit(np.arange(1, self.buckets) / self.buckets) - EDGE_SLACK
+        return np.searchsorted(edges, logits, side="right")
+
+    def step(self, group: int, first: int, stop: int, shift: float) -> Step:
+        return Step(self.groups[group], first / self.buckets, stop / self.buckets, shift)
+
+
+def fit_population(rows: Predictions, limits: Limits) -> Fitted:
+    """Adds the worst cell's mean residual δ to its scores, in exact fractions.
+
+    The potential E[(f − η)²] falls by at least μδ² each time, so the steps must end
+    (Hébert-Johnson, Kim, Reingold and Rothblum).
+    """
+    cells, steps, trace = Cells(rows, limits.buckets), [], []
+    score, share = fractions(rows.score).copy(), rows.mass / total(rows.mass)
+    potential = start = dot(share, (score - rows.outcome) ** 2)
+    while True:
+        bucket = np.minimum(score * limits.buckets // 1, limits.buckets - 1).astype(np.intp)
+        mass, excess = cells.sums(bucket, share), cells.sums(bucket, share * (rows.outcome - score))
+        is_off = (mass >= limits.min_mass) & (abs(excess) > limits.max_residual * mass)
+        if not is_off.any():
+            break
+        # Among equals, the narrowest group, which is listed last.
+        worst = max(
+            map(tuple, np.argwhere(is_off)[::-1].tolist()), key=lambda c: excess[c] ** 2 / mass[c]
+        )
+        shift = excess[worst] / mass[worst]
+        moved = cells.members(worst[0]) & (bucket == worst[1])
+        score[moved] = [min(max(value + shift, Fraction(0)), Fraction(1)) for value in score[moved]]
+        before, potential = potential, dot(share, (score - rows.outcome) ** 2)
+        steps.append(cells.step(worst[0], worst[1], worst[1] + 1, float(shift)))
+        figures = {
+            "mass": mass[worst],
+            "residual": shift,
+            "drop": before - potential,
+            "potential": potential,
+        }
+        trace.append(vars(steps[-1]) | {k: estimate(v).to_dict() for k, v in figures.items()})
+    calibrator = Multicalibration(
+        by=tuple(rows.groups), base=Identity(), scale="probability", steps=tuple(steps)
+    )
+    details = {"steps": trace, "total_drop": estimate(start - potential).to_dict()}
+    return Fitted(calibrator, details={"trace": details})
+
+
+def fit_sample(rows: Predictions, limits: Limits, random: np.random.Generator) -> Fitted:
+    """In a sample a cell's residual is mostly noise, and the potential proves nothing.
+
+    So a cell may span several buckets, the one with the most evidence goes first, its logits
+    move (which cannot make a probability 0 or 1), and cross-validation says when to stop.
+    """
+    base = fit_auto(rows, random)
+    start: Any = base.calibrator
+    calibrator = Multicalibration(by=tuple(rows.groups), base=start, scale="logit", steps=())
+    if rows.total_count < FEWEST_ROWS:
+        note = f"With under {FEWEST_ROWS} rows, no group is corrected apart. Fit on more."
+        return Fitted(calibrator, (*base.notes, note), {"trace": {"steps": []}})
+
+    cells, logits = Cells(rows, limits.buckets), logit(start.apply(rows))
+    validation = np.zeros(len(_STOPS))
+    for train, test in folds(rows, random):
+        validation += _losses_by_stop(cells, logits, replace(rows, count=train), test, limits)
+    # A stop must earn its steps by more than one row's worth of log likelihood.
+    unit = float(rows.squares.sum() / rows.mass.sum())
+    stop = _STOPS[int(np.argmax(validation <= validation.min() + unit))]
+
+    path = itertools.takewhile(lambda found: found[1] > stop, _path(cells, logits, rows, limits))
+    taken = [(step, evidence) for step, evidence, _ in path]
+    trace = [vars(step) | {"evidence": evidence} for step, evidence in taken]
+    calibrator = replace(calibrator, steps=tuple(step for step, _ in taken))
+    return Fitted(calibrator, base.notes, {"trace": {"steps": trace}})
+
+
+def residual_bound(rows: Predictions, probability: Array, buckets: int, alpha: float) -> float:
+    """An upper bound on the largest |E[(Y − f) · 1{cell}]|, from rows that no step has seen.
+
+    The largest belongs to one fixed cell and sign, so the bound needs no correction.
+    """
+    cells, residual = Cells(rows, buckets), rows.outcome - probability
+    bucket = cells.bucket_of(logit(probability))
+    excess = np.abs(cells.sums(bucket, rows.mass * residual)).ravel()
+    variance = cells.sums(bucket, rows.squares * residual**2).ravel()
+    unit = float(rows.squares.sum() / rows.mass.sum())
+    bounds = (e + sum_margin(v, unit, alpha) for e, v in set(zip(excess, variance, strict=True)))
+    return float(max(bounds) / rows.mass.sum())
+
+
+def _losses_by_stop(
+    cells: Cells, logits: Array, train: Predictions, test: Array, limits: Limits
+) -> Array:
+    held = np.flatnonzero(test)
+    judged = recounted(train, test)
+
+    def loss(current: Array) -> float:
+        return float(judged.mass @ losses.log_loss(current[held], judged.outcome, is_logit=True))
+
+    by_stop, weakest = np.full(len(_STOPS), loss(logits)), np.inf
+    for _, evidence, current in _path(cells, logits, train, limits):
+        weakest = min(weakest, evidence)
+        by_stop[np.array(_STOPS) < weakest] = loss(current)
+    return by_stop
+
+
+def _path(
+    cells: Cells, start: Array, rows: Predictions, limits: Limits
+) -> Iterator[tuple[Step, float, Array]]:
+    """Each step, its evidence, and the logits after it. Rows with a count of 0 only follow."""
+    logits, mass, squares, label = start.copy(), rows.mass, rows.squares, rows.outcome
+    probability, bucket = sigmoid(logits), cells.bucket_of(logits)
+    edges = np.unique(np.linspace(0, cells.buckets, _MOST_RANGE_EDGES + 1).round().astype(int))
+    first, stop = (edges[side] for side in np.triu_indices(len(edges), k=1))
+    unit = squares.sum() / mass.sum()
+
+    def by_range(values: Array) -> Array:
+        sums = running_total(cells.sums(bucket, values))
+        return floats(sums[:, stop] - sums[:, first])
+
+    for _ in range(_MOST_STEPS):
+        weight, excess = by_range(mass), by_range(mass * (label - probability))
+        # One row more of variance keeps a single surprise among tiny scores from being evidence.
+        variance = np.maximum(by_range(squares * probability * (1 - probability)), 0) + unit**2
+        is_off = (weight >= float(limits.min_mass) * mass.sum()) & (
+            abs(excess) > float(limits.max_residual) * weight
+        )
+        evidence = np.where(is_off, abs(excess) / np.sqrt(variance), 0)
+        group, span = np.unravel_index(evidence.argmax(), evidence.shape)
+        if evidence[group, span] <= _STOPS[-1]:
+            return
+        moved = np.flatnonzero(
+            cells.members(int(group)) & (bucket >= first[span]) & (bucket < stop[span])
+        )
+        shift = _balancing_shift(logits[moved], mass[moved], label[moved], unit)
+        logits[moved] += shift
+        probability[moved], bucket[moved] = sigmoid(logits[moved]), cells.bucket_of(logits[moved])
+        yield (
+            cells.step(int(group), int(first[span]), int(stop[span]), shift),
+            float(evidence[group, span]),
+            logits,
+        )
+
+
+def _balancing_shift(logits: Array, mass: Array, label: Array, unit: float) -> float:
+    """The shift that leaves no residual, with one made-up row of each outcome to keep it finite."""
+    offset, weight = np.append(logits, 0.0), np.append(mass, 2 * unit)
+    shift = fit_logistic(
+        np.ones((1, len(weight))), np.append(mass * label, unit), weight, offset=offset
+    )
+    return 0.0 if shift is None else float(shift[0])

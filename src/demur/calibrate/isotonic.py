@@ -1,0 +1,121 @@
+"""Isotonic calibration, with its merges and a certificate that the fit is the best."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from demur.calibrate.base import Calibrator, Fitted
+from demur.core import words
+from demur.core.arithmetic import Array, Number, floats, fractions, is_exact, ranks, totals_by
+from demur.core.estimate import estimate
+from demur.core.pav import isotonic_fit
+from demur.core.predictions import Predictions
+
+_MOST_EXACT_POINTS = 50_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Isotonic(Calibrator):
+    """Straight lines between the points, and level beyond the first and the last."""
+
+    kind: Literal["isotonic"] = "isotonic"
+    scores: tuple[float, ...]
+    probabilities: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        rises = all(a < b for a, b in pairwise(self.scores)) and all(
+            a <= b for a, b in pairwise((0, *self.probabilities, 1))
+        )
+        if not (rises and len(self.scores) == len(self.probabilities) > 0):
+            raise ValueError("the scores and probabilities must rise together, within 0 to 1")
+
+    def apply(self, rows: Predictions) -> Array:
+        knots, levels = np.array(self.scores), np.array(self.probabilities)
+        if len(knots) == 1:
+            return np.full(len(rows), levels[0])
+        score = np.clip(floats(rows.score), knots[0], knots[-1])
+        left = np.minimum(np.searchsorted(knots, score, side="right"), len(knots) - 1) - 1
+        # np.interp forms the slope first, which overflows between knots that nearly touch.
+        along = (score - knots[left]) / np.diff(knots)[left]
+        line = levels[left] + along * np.diff(levels)[left]
+        return floats(np.where(along == 1, levels[left + 1], np.minimum(line, levels[left + 1])))
+
+    def describe(self) -> str:
+        levels = words.counted(len(set(self.probabilities)), "level")
+        return f"Isotonic regression, with {levels}."
+
+
+def fit_isotonic(rows: Predictions, *, cautious: bool = False, trace: bool = False) -> Fitted:
+    """`cautious` gives a level of exactly 0 or 1 half a row of the other outcome."""
+    scores, place = ranks(floats(rows.score))
+    weight = totals_by(place, rows.mass, len(scores))
+    positive = totals_by(place, rows.mass * rows.outcome, len(scores))
+    details = {"trace": _trace(scores, positive, weight)} if trace else {}
+    fitted = np.clip(floats(isotonic_fit(positive, weight)), 0, 1)
+    fitted = np.maximum.accumulate(fitted)
+    if cautious:
+        effective = floats(weight) * float(rows.mass.sum() / rows.squares.sum())
+        fitted = _softened(fitted, effective, 0.0)
+        fitted = _softened(fitted, effective, 1.0)
+
+    is_corner = np.ones(len(scores), dtype=bool)
+    is_corner[1:-1] = (fitted[1:-1] != fitted[:-2]) | (fitted[1:-1] != fitted[2:])
+    calibrator = Isotonic(
+        scores=tuple(scores[is_corner].tolist()), probabilities=tuple(fitted[is_corner].tolist())
+    )
+    notes: tuple[str, ...] = ()
+    if not rows.is_exact and (fitted[0] == 0 or fitted[-1] == 1):
+        notes = (
+            "The isotonic fit gives some scores a probability of exactly 0 or 1, which new rows "
+            "may contradict. --calibrator auto never does.",
+        )
+    return Fitted(calibrator, notes, details)
+
+
+def certificate_holds(positive: Array, weight: Array, fitted: Array) -> bool:
+    """Whether `fitted` is the least-squares rising fit, by the optimality conditions alone.
+
+    The running sums of the residuals must never be negative, and must be zero at the end and
+    wherever the fit rises. Fractions are checked exactly.
+    """
+    slack = 0 if is_exact(fitted) else 1e-9 * float(weight.sum())
+    running: Number = 0
+    levels = fitted.tolist()
+    for hits, mass, level, following in zip(
+        positive, weight, levels, [*levels[1:], None], strict=True
+    ):
+        running += hits - mass * level
+        must_vanish = following is None or following > level
+        if running < -slack or (must_vanish and running > slack):
+            return False
+        if following is not None and following < level:
+            return False
+    return True
+
+
+def _softened(fitted: Array, rows: Array, end: float) -> Array:
+    at_end = fitted == end
+    nearest = np.abs(fitted[~at_end] - end).min(initial=1.0)
+    gap = max(min(0.5 / (rows[at_end].sum() + 1), nearest / 2), 2.0**-53)
+    return np.where(at_end, abs(end - gap), fitted)
+
+
+def _trace(scores: Array, positive: Array, weight: Array) -> dict[str, Any]:
+    """Positions count the distinct scores from 1."""
+    if len(scores) <= _MOST_EXACT_POINTS and not (weight % 1).any():
+        positive, weight = fractions(positive), fractions(weight)
+    merges: list[dict[str, Any]] = []
+
+    def on_merge(first: int, last: int, mean: Number) -> None:
+        merges.append({"first": first + 1, "last": last + 1, "mean": estimate(mean).to_dict()})
+
+    fitted = isotonic_fit(positive, weight, on_merge)
+    return {
+        "scores": scores.tolist(),
+        "merges": merges,
+        "fitted": [estimate(level).to_dict() for level in fitted],
+        "certificate": [estimate(s).to_dict() for s in np.cumsum(positive - weight * fitted)],
+        "verified": certificate_holds(positive, weight, fitted),
+    }

@@ -1,0 +1,139 @@
+"""Platt and beta calibration: maximum likelihood on the logit, or on its two halves."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from demur.calibrate.base import (
+    Calibrator,
+    Fitted,
+    Floor,
+    NoOptimumError,
+    floor_for,
+    logits_of,
+    uncertain_sigmoid,
+)
+from demur.core.arithmetic import Array, floats
+from demur.core.logistic import are_separated, fit_logistic, logistic_loss
+from demur.core.predictions import Predictions
+
+# Stands in for an infinite logit, whose product with a coefficient of 0 would be NaN.
+FURTHEST_LOGIT = 745.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Platt(Calibrator):
+    """σ(slope · logit + intercept)."""
+
+    kind: Literal["platt"] = "platt"
+    slope: float
+    intercept: float
+    floor: Floor | None = None
+
+    def apply(self, rows: Predictions) -> Array:
+        return uncertain_sigmoid(self.slope * _finite_logits(rows, self.floor) + self.intercept)
+
+    def describe(self) -> str:
+        return f"Platt scaling, with slope {self.slope:.6g} and intercept {self.intercept:.6g}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Beta(Calibrator):
+    """σ(a · ln S − b · ln(1 − S) + intercept), which rises with S as a and b are not negative."""
+
+    kind: Literal["beta"] = "beta"
+    a: float
+    b: float
+    intercept: float
+    floor: Floor | None = None
+
+    def __post_init__(self) -> None:
+        if self.a < 0 or self.b < 0:
+            raise ValueError("a and b cannot be negative")
+
+    def apply(self, rows: Predictions) -> Array:
+        first, second = _halves(_finite_logits(rows, self.floor))
+        return uncertain_sigmoid(self.a * first + self.b * second + self.intercept)
+
+    def describe(self) -> str:
+        slopes = f"a = {self.a:.6g}, b = {self.b:.6g}"
+        return f"Beta calibration, with {slopes} and intercept {self.intercept:.6g}."
+
+
+def fit_platt(rows: Predictions) -> Fitted:
+    floor = floor_for(rows)
+    logits, positive, weight = _prepared(rows, floor)
+    if np.ptp(logits) == 0:
+        slope, intercept = 1.0, _regress(np.empty((0, len(rows))), positive, weight)[1] - logits[0]
+    else:
+        (slope,), intercept = _regress(logits[None, :], positive, weight)
+    notes = floor.notes(rows) if floor else ()
+    if slope < 0:
+        notes += ("The slope is negative: higher scores mean fewer events. Check --positive.",)
+    return Fitted(Platt(slope=float(slope), intercept=float(intercept), floor=floor), notes)
+
+
+def fit_beta(rows: Predictions) -> Fitted:
+    """The loss is convex, so the best monotone fit is the best of those with some terms at 0."""
+    floor = floor_for(rows)
+    logits, positive, weight = _prepared(rows, floor)
+    halves = _halves(logits)
+    distinct = len(np.unique(logits))
+    best: tuple[float, Array, float] | None = None
+    for used in ([0, 1], [0], [1], []):
+        if len(used) >= distinct or not np.ptp(halves[used], axis=1).all():
+            continue
+        slopes = np.zeros(2)
+        try:
+            slopes[used], intercept = _regress(halves[used], positive, weight)
+        except NoOptimumError:
+            continue
+        loss = logistic_loss(slopes @ halves + intercept, positive, weight)
+        if (slopes >= 0).all() and (best is None or loss < best[0]):
+            best = loss, slopes, intercept
+            if len(used) == 2:
+                break
+    assert best is not None, "the intercept alone always fits"
+    a, b = best[1].tolist()
+    return Fitted(
+        Beta(a=a, b=b, intercept=best[2], floor=floor), floor.notes(rows) if floor else ()
+    )
+
+
+def _finite_logits(rows: Predictions, floor: Floor | None) -> Array:
+    return floats(
+        np.nan_to_num(logits_of(rows, floor), posinf=FURTHEST_LOGIT, neginf=-FURTHEST_LOGIT)
+    )
+
+
+def _halves(logits: Array) -> Array:
+    """ln S and −ln(1 − S), which add up to the logit."""
+    return np.stack([-np.logaddexp(0, -logits), np.logaddexp(0, logits)])
+
+
+def _prepared(rows: Predictions, floor: Floor | None) -> tuple[Array, Array, Array]:
+    logits, weight = _finite_logits(rows, floor), floats(rows.mass)
+    positive = weight * floats(rows.outcome)
+    if not positive.any() or not (weight - positive).any():
+        raise NoOptimumError(
+            "Every row has the same outcome, so there is no finite best fit. Fit on rows with both."
+        )
+    if np.ptp(logits) > 0 and are_separated(logits, positive, weight - positive):
+        raise NoOptimumError(
+            "The scores part the outcomes perfectly, so there is no finite best fit. Fit on more "
+            "rows that the model was not trained on, or use --calibrator isotonic."
+        )
+    return logits, positive, weight
+
+
+def _regress(features: Array, positive: Array, weight: Array) -> tuple[Array, float]:
+    """Slopes and an intercept. Features are centred and scaled, so their units do not matter."""
+    centre = features @ weight / weight.sum()
+    spread = np.abs(features - centre[:, None]).max(axis=1)
+    design = np.vstack([(features - centre[:, None]) / spread[:, None], np.ones(len(weight))])
+    coefficients = fit_logistic(design, positive, weight)
+    if coefficients is None:
+        raise NoOptimumError("The logistic fit does not settle. Use --calibrator isotonic.")
+    slopes = coefficients[:-1] / spread
+    return slopes, float(coefficients[-1] - slopes @ centre)

@@ -1,0 +1,38 @@
+from typing import Annotated, Any
+
+import typer
+
+from demur.cli.options import PROBABILITIES, READING, Files, given, takes
+from demur.cli.output import present, protect_inputs, shows_progress, tell
+
+
+@takes(
+    *("label", "positive", *PROBABILITIES, "by", "weight", "count", "id", "where", "population"),
+    *("calibrator", "max_residual", "min_mass", "buckets", "trace", "threshold", "reject_cost"),
+    *("max_error", "budget", "coverage", "sets", "per", "fair", "confidence_level", "unseen"),
+    *("seed", "keep_case", *READING, "json"),
+)
+def fit(
+    files: Files,
+    out: Annotated[
+        str | None, typer.Option("--out", metavar="PATH", help="Where to save the policy.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Fit a calibrator and a decision rule.
+
+    Give at most one goal: --reject-cost, --max-error, --budget, --coverage or --fair.
+
+    \b
+    demur fit holdout.csv --label y --score p --max-error 0.02 --out policy.json
+    demur fit val.parquet --logits 'logit_*' --coverage 0.9 --out policy.json
+    """
+    import demur
+    from demur.report.policy import policy_page
+
+    json = options.pop("json")
+    protect_inputs(files, out, json)
+    policy = demur.fit(files, out=out, progress=shows_progress(), **given(options))
+    present(policy, lambda: policy_page(policy), json)
+    if out is None:
+        tell("note", "The policy was not saved. Give --out policy.json to keep it.")

@@ -1,0 +1,176 @@
+"""Thresholds for each group that make the fewest errors while a rate is equal across groups.
+
+Any mixture of a group's thresholds is a point under its ROC curve's convex hull, so the best
+mixtures are a linear programme (Hardt, Price and Srebro).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from demur.core import words
+from demur.core.arithmetic import Array, ranks, running_total, totals_by
+from demur.core.errors import DemurError
+from demur.core.groups import combinations, rows_of_each
+from demur.core.pav import block_starts
+from demur.core.predictions import Predictions
+from demur.decide.rule import Cases, Decided, FittedRule, Guarantee, Rule
+
+Criterion: TypeAlias = Literal["demographic-parity", "equal-opportunity", "equalized-odds"]
+
+EQUAL_RATES: dict[Criterion, tuple[str, ...]] = {
+    "demographic-parity": ("selection_rate",),
+    "equal-opportunity": ("tpr",),
+    "equalized-odds": ("tpr", "fpr"),
+}
+_NOUNS = {
+    "selection_rate": "selection rate",
+    "tpr": "true positive rate",
+    "fpr": "false positive rate",
+}
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """One group's rule: a row is selected with `chances[i]` once it reaches `thresholds[i]`."""
+
+    group: tuple[str, ...]
+    thresholds: tuple[float, ...]
+    chances: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        steps = (self.thresholds, (0.0, *self.chances, 1.0))
+        if len(self.thresholds) != len(self.chances) or any(list(s) != sorted(s) for s in steps):
+            raise ValueError("the thresholds and chances must rise together, within 0 to 1")
+
+    def chance(self, probability: Array) -> Array:
+        reached = np.searchsorted(np.array(self.thresholds), probability, side="right")
+        return np.array([0.0, *self.chances])[reached]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FairThresholds(Rule):
+    """A group with no mixture gets the overall rule, which selects from 1/2."""
+
+    kind: Literal["fair"] = "fair"
+    fair: Criterion
+    by: tuple[str, ...]
+    mixtures: tuple[Mixture, ...]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.by
+
+    @property
+    def is_randomised(self) -> bool:
+        return any(chance < 1 for mixture in self.mixtures for chance in mixture.chances)
+
+    def strangers(self, cases: Cases) -> list[tuple[str, ...]]:
+        groups, _ = combinations((cases.groups[column] for column in self.by), len(cases))
+        return sorted(set(groups) - {mixture.group for mixture in self.mixtures})
+
+    def chance(self, cases: Cases) -> Array:
+        """The chance that each row is selected."""
+        groups, group = combinations((cases.groups[column] for column in self.by), len(cases))
+        mixtures = {mixture.group: mixture for mixture in self.mixtures}
+        chance = cases.top_class().astype(np.float64)
+        for names, members in zip(groups, rows_of_each(group, len(groups)), strict=True):
+            if names in mixtures:
+                chance[members] = mixtures[names].chance(cases.probability[members])
+        return chance
+
+    def decide(self, cases: Cases) -> Decided:
+        draws = 0.5 if cases.draws is None else cases.draws
+        return Decided((draws < self.chance(cases)).astype(np.intp))
+
+    def describe(self) -> str:
+        chance = ", with a random draw between thresholds" * self.is_randomised
+        return f"Thresholds for each group of {words.listed(self.by)}{chance}."
+
+
+def by_fairness(rows: Predictions, fair: Criterion) -> FittedRule:
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    groups, group = combinations(rows.groups.values(), len(rows))
+    share = rows.mass / rows.mass.sum()
+    hulls = [
+        _Hull.of(rows.values[members], share[members], rows.outcome[members])
+        for members in rows_of_each(group, len(groups))
+    ]
+    figures = EQUAL_RATES[fair]
+    _check_defined(groups, hulls, figures)
+
+    # The unknowns are each corner's share of its group's mixture, then each common rate.
+    blocks = [np.vstack([np.ones(len(h.thresholds)), *(h.rate(f) for f in figures)]) for h in hulls]
+    common = np.tile(-np.eye(len(figures) + 1)[:, 1:], (len(hulls), 1))
+    solution = linprog(
+        np.concatenate([*(hull.false - hull.true for hull in hulls), np.zeros(len(figures))]),
+        A_eq=sparse.hstack([sparse.block_diag(blocks), sparse.coo_matrix(common)]),
+        b_eq=np.tile([1] + [0] * len(figures), len(hulls)),
+        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+    )
+    assert solution.success, "selecting nobody is always fair"
+    stops = np.cumsum([len(hull.thresholds) for hull in hulls])
+    shares = np.split(solution.x, stops)[:-1]
+    mixtures = tuple(h.mixture(g, s) for g, h, s in zip(groups, hulls, shares, strict=True))
+
+    rule = FairThresholds(fair=fair, by=tuple(rows.groups), mixtures=mixtures)
+    equal = " and ".join(_NOUNS[figure] for figure in figures)
+    guarantee = Guarantee(
+        f"Every group has the same expected {equal} on the rows that set the thresholds.",
+        "Nothing more. On new rows the rates differ by sampling noise, most in small groups.",
+    )
+    return FittedRule(rule, guarantee)
+
+
+@dataclass(frozen=True)
+class _Hull:
+    """The corners of a group's ROC hull, from selecting everybody to selecting nobody."""
+
+    thresholds: Array
+    true: Array
+    false: Array
+
+    @classmethod
+    def of(cls, probability: Array, share: Array, label: Array) -> "_Hull":
+        scores, place = ranks(probability)
+        positive, negative = totals_by(
+            place, np.stack([share * label, share * (1 - label)]), len(scores)
+        )
+        # The levels of the isotonic fit are the slopes of the hull.
+        starts = block_starts(positive, positive + negative)
+        halfway = np.maximum(
+            (scores[starts[1:] - 1] + scores[starts[1:]]) / 2,
+            np.nextafter(scores[starts[1:] - 1], 1),
+        )
+        above = running_total(np.stack([positive, negative])[:, ::-1])[:, ::-1]
+        return cls(np.concatenate([[0.0], halfway, [np.inf]]), *above[:, [*starts, len(scores)]])
+
+    def rate(self, figure: str) -> Array:
+        selected = {"tpr": self.true, "fpr": self.false, "selection_rate": self.true + self.false}[
+            figure
+        ]
+        rate: Array = selected / selected[0]
+        return rate
+
+    def mixture(self, group: tuple[str, ...], shares: Array) -> Mixture:
+        is_used = (shares > 1e-12) & np.isfinite(self.thresholds)
+        chances = np.minimum(np.round(np.cumsum(shares[is_used]), 11), 1)
+        return Mixture(group, tuple(self.thresholds[is_used].tolist()), tuple(chances.tolist()))
+
+
+def _check_defined(
+    groups: Sequence[tuple[str, ...]], hulls: Sequence[_Hull], figures: Sequence[str]
+) -> None:
+    for figure, lacking in (("tpr", "positives"), ("fpr", "negatives")):
+        totals = [(hull.true if figure == "tpr" else hull.false)[0] for hull in hulls]
+        empty = [" & ".join(g) for g, mass in zip(groups, totals, strict=True) if not mass > 0]
+        if figure in figures and empty:
+            raise DemurError(
+                f"The rows that set the thresholds have no {lacking} for {words.listed(empty)}, so "
+                f"no {_NOUNS[figure]} can be matched there. Add rows, merge small groups, or use "
+                "--calibrator none, which gives the rule every row."
+            )

@@ -1,0 +1,105 @@
+"""A policy as users hold it: it prints, saves and applies itself."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, get_args, overload
+
+from demur.core.options import LARGEST_SEED, choice, whole_number
+from demur.core.words import counted
+from demur.policy import policy as plain
+from demur.policy.apply import Application, request_for
+from demur.policy.decisions import Decisions, Written, collect, write
+from demur.policy.file import to_document
+from demur.policy.sql import OUTPUTS, to_sql
+from demur.report.progress import reading_progress
+from demur.tables.files import PathLike, find_files
+from demur.tables.request import warn_of
+from demur.tables.sources import paths_in
+from demur.tables.write import check_outputs, strict_json, write_text
+
+
+class Policy(plain.Policy):
+    """A calibrator and a decision rule, with their `guarantee` and the `report` of their fit."""
+
+    @overload
+    def apply(self, data: Any = None, *, out: None = None, **keywords: Any) -> Decisions: ...
+    @overload
+    def apply(self, data: Any = None, *, out: PathLike, **keywords: Any) -> Written: ...
+    def apply(  # type: ignore[misc]
+        self,
+        data: Any = None,
+        *,
+        score: Any = None,
+        logit: Any = None,
+        probs: Any = None,
+        logits: Any = None,
+        classes: Iterable[object] | None = None,
+        rating: Any = None,
+        by: Any = None,
+        id: Any = None,
+        where: Any = None,
+        seed: int | None = None,
+        unseen: str | None = None,
+        strict: bool = False,
+        separator: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+        progress: bool = False,
+        raw_text: bool = False,
+        out: PathLike | None = None,
+    ) -> Decisions | Written:
+        """Calibrated probabilities and decisions for new rows.
+
+        The policy remembers its columns; a keyword names another, or gives an array. With `out`,
+        the rows stream to that file beside their results, and a summary is returned.
+
+        Args:
+            seed: Makes a randomised rule's draws repeat. Use it for one call only: two calls
+                with one seed and no `id` give their first rows the same draw.
+            unseen: "overall" gives a group that the fit never saw the overall rule.
+            raw_text: In CSV, do not guard text that a spreadsheet would run as a formula.
+        """
+        request = request_for(self, dict(locals()))
+        policy = self
+        if unseen is not None:
+            policy = replace(self, unseen=choice("--unseen", unseen, get_args(plain.Unseen)))
+        if seed is not None:
+            seed = whole_number("--seed", seed, least=0, most=LARGEST_SEED)
+        with ExitStack() as cleanup:
+            files = find_files(paths_in(data) or (), cleanup)
+            check_outputs([] if out == "-" else [out], [file.path for file in files])
+            reader = request.reader(data, files, cleanup.enter_context(reading_progress(progress)))
+            application = Application(policy, reader, seed, from_files=bool(files))
+            result, notes = (
+                (collect(application), [])
+                if out is None
+                else write(application, out, raw_text=raw_text)
+            )
+        for reason, count in reader.rows.left_out.items():
+            if reason.startswith("missing"):
+                notes.append(f"{counted(count, 'row')} with a {reason} got empty results.")
+        if count := application.counts["kept_input"]:
+            notes.append(f"{counted(count, 'row')} got 0 for every class, and kept their input.")
+        warn_of([*reader.notes, *notes])
+        return result
+
+    def save(self, path: PathLike) -> None:
+        """Writes the one JSON file that `demur.load` and `demur apply` need."""
+        write_text(path, strict_json(to_document(self)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The file's content, with the `trace` if the fit was asked for one."""
+        return to_document(self) | ({} if self.trace is None else {"trace": self.trace})
+
+    def to_sql(self, output: str = "probability") -> str:
+        """A SQL expression for a binary policy's "probability" or "decision"."""
+        return to_sql(self, choice("--output", output, OUTPUTS))
+
+    def __str__(self) -> str:
+        from demur.report.policy import policy_page
+
+        return policy_page(self).plain()
+
+    __repr__ = __str__

@@ -1,0 +1,143 @@
+"""Applying a policy to new rows, one batch at a time."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from demur.core.arithmetic import Array
+from demur.core.draws import text_keys, uniform
+from demur.core.errors import DemurError
+from demur.core.predictions import Categories, Kind, Predictions
+from demur.core.words import listed
+from demur.decide.rule import Decided
+from demur.policy.policy import Policy, decide
+from demur.tables.binding import Binding
+from demur.tables.columns import CLASS_ROLES, OUTPUT_ROLES
+from demur.tables.extend import empty_batch
+from demur.tables.frames import column_names
+from demur.tables.read import Reader
+from demur.tables.request import Request
+from demur.tables.table import Batch
+
+
+@dataclass(frozen=True)
+class Step:
+    """One batch's results, for the rows that `used` marks; it is None if they all are usable."""
+
+    binding: Binding
+    batch: Batch
+    used: Array | None
+    probability: Array
+    decided: Decided
+
+
+def request_for(policy: Policy, keywords: Mapping[str, Any]) -> Request:
+    """The policy's own columns, wherever the keywords name no other."""
+    inputs, given = policy.columns, dict(keywords)
+    role = next((name for name in OUTPUT_ROLES if given.get(name) is not None), inputs.role)
+    if (role in CLASS_ROLES, role == "rating") != (
+        inputs.classes is not None,
+        inputs.role == "rating",
+    ):
+        raise DemurError(f"This policy was fitted on --{inputs.role}, so it cannot take --{role}.")
+    if given.get(role) is None:
+        given[role] = inputs.column
+    if given.get("classes") is None and inputs.classes and column_names(given[role]) is None:
+        given["classes"] = inputs.classes
+    if not policy.rule.is_randomised:
+        given["id"] = None
+    elif given.get("id") is None and inputs.id is not None:
+        if given.get("data") is None:
+            raise DemurError("This policy keys its random draws on an id. Pass id= too.")
+        given["id"] = inputs.id
+    if not policy.groups:
+        given["by"] = None
+    elif given.get("by") is None:
+        if given.get("data") is None:
+            raise DemurError(f"This policy needs each row's {listed(policy.groups)}. Pass by= too.")
+        given["by"] = list(policy.groups)
+    request = Request.from_keywords(given | {"positive": inputs.positive})
+    return replace(request, columns=replace(request.columns, wants_label=False))
+
+
+class Application:
+    """Iterate over it for each batch's results; the counts are complete after that.
+
+    A row's draw comes from the seed and its id, or else from the seed and its position. Rows in
+    memory have no lasting position, so without an id or a seed of their own they get a new one.
+    """
+
+    def __init__(
+        self, policy: Policy, reader: Reader, seed: int | None, *, from_files: bool
+    ) -> None:
+        self.policy, self.reader = policy, reader
+        self.counts: Counter[str] = Counter()
+        is_repeatable = from_files or "id" in reader.columns.roles
+        self._seed = (
+            seed if seed is not None else policy.seed if is_repeatable else secrets.randbits(64)
+        )
+        self._columns = _matched_columns(policy, reader.columns.by)
+
+    def steps(self, *, whole: bool) -> Iterator[Step]:
+        position = 0
+        for binding, batch, converted in self.reader.converted(whole=whole):
+            used = np.zeros(batch.size, dtype=bool) if converted is None else converted.used
+            rows = self._no_rows() if converted is None else self._checked(converted.predictions)
+            draws = None
+            if self.policy.rule.is_randomised:
+                keys = position + (np.arange(batch.size) if used is None else np.flatnonzero(used))
+                keys = keys if rows.ids is None else text_keys(rows.ids.names)[rows.ids.codes]
+                draws = uniform(keys, self._seed, "position" if rows.ids is None else "id")
+            position += batch.size
+            probability, decided = decide(self.policy, rows, draws)
+            self._count(rows, decided)
+            yield Step(binding, batch, used, probability, decided)
+
+    def empty_step(self) -> Step:
+        """The shape of a result, for input that has no rows."""
+        binding = self.reader.bindings[0]
+        results = decide(self.policy, self._no_rows(), np.empty(0))
+        return Step(binding, empty_batch(binding.table), None, *results)
+
+    def _checked(self, rows: Predictions) -> Predictions:
+        if rows.kind is Kind.CLASSES and rows.classes != self.policy.classes:
+            odd = sorted(set(rows.classes) ^ set(self.policy.classes))
+            raise DemurError(
+                f"These rows and the policy differ in the classes {listed(odd)}. Give one column "
+                "for each of the policy's classes, and no other."
+            )
+        return replace(
+            rows, groups={own: rows.groups[theirs] for own, theirs in self._columns.items()}
+        )
+
+    def _no_rows(self) -> Predictions:
+        shape = (0,) if self.policy.is_binary else (0, len(self.policy.classes))
+        nobody = Categories(np.empty(0, dtype=np.intp), ("",))
+        return Predictions(
+            self.reader.kind, np.empty(shape), groups=dict.fromkeys(self.policy.groups, nobody)
+        )
+
+    def _count(self, rows: Predictions, decided: Decided) -> None:
+        if decided.abstain is not None:
+            self.counts["abstained"] += int(decided.abstain.sum())
+        if decided.sets is not None:
+            sizes = decided.sets.sum(axis=1)
+            self.counts["set_members"] += int(sizes.sum())
+            self.counts["empty_sets"] += int((sizes == 0).sum())
+        self.counts["kept_input"] += self.policy.calibrator.fallbacks(rows)
+
+
+def _matched_columns(policy: Policy, given: tuple[str, ...]) -> dict[str, str]:
+    """The caller's column for each of the policy's: by name, or else in order."""
+    if set(policy.groups) <= set(given):
+        return {name: name for name in policy.groups}
+    if len(given) != len(policy.groups) or set(given) & set(policy.groups):
+        raise DemurError(
+            f"This policy reads the groups {listed(policy.groups)}, but --by gives "
+            f"{listed(given)}. Give one column for each, under those names or in that order."
+        )
+    return dict(zip(policy.groups, given, strict=True))

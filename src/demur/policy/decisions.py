@@ -1,0 +1,132 @@
+"""A policy's results: as arrays for Python, or as columns for a file."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from demur.core.arithmetic import Array
+from demur.core.tally import Rows
+from demur.policy.apply import Application, Step
+from demur.policy.policy import Policy
+from demur.tables.extend import Extender, spread
+from demur.tables.files import PathLike
+from demur.tables.labels import typed_classes
+from demur.tables.writers import row_writer
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """One entry for each row, in order.
+
+    `probability` is the event's, or has one column for each of `classes`. `decision` is None
+    where the policy abstains. `abstain` and `sets` (a tuple of classes for each row) are None
+    unless the goal gives them. A row with a missing input has NaN, no decision and no set, and
+    counts as abstaining. Classes that are whole numbers or booleans come back as such.
+    """
+
+    probability: Array
+    decision: Array
+    abstain: Array | None
+    sets: list[tuple[Any, ...] | None] | None
+    classes: tuple[Any, ...]
+
+    def __len__(self) -> int:
+        return len(self.decision)
+
+
+@dataclass(frozen=True)
+class Written:
+    """What went into an output file."""
+
+    rows: Rows
+    abstained: int | None
+    mean_set_size: float | None
+    empty_sets: int | None
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {name: value for name, value in vars(self).items() if value is not None}
+        return {"format": "demur.apply/1"} | figures | {"rows": self.rows.to_dict()}
+
+
+def collect(application: Application) -> Decisions:
+    classes = typed_classes(application.policy.classes)
+    names = np.array(classes, dtype=object)
+    steps = [*application.steps(whole=False)] or [application.empty_step()]
+
+    def gathered(parts: Iterable[Any], missing: Any) -> Array:
+        return np.concatenate(
+            [_filled(p, s.used, missing) for p, s in zip(parts, steps, strict=True)]
+        )
+
+    decision = gathered((names[step.decided.choice] for step in steps), None)
+    abstain = sets = None
+    if steps[0].decided.abstain is not None:
+        abstain = gathered((step.decided.abstain for step in steps), True)
+        decision[abstain] = None
+    if steps[0].decided.sets is not None:
+        sets = gathered((_as_tuples(step.decided.sets, names) for step in steps), None).tolist()
+    probability = gathered((step.probability for step in steps), np.nan)
+    return Decisions(probability, decision, abstain, sets, classes)
+
+
+def write(application: Application, path: PathLike, *, raw_text: bool) -> tuple[Written, list[str]]:
+    """The summary, and what to say of the columns."""
+    policy, empty = application.policy, application.empty_step()
+    tables = [binding.table for binding in application.reader.bindings]
+    extender = Extender(tables, list(_columns(policy, empty)))
+    with row_writer(path, raw_text=raw_text) as writer:
+        step = None
+        for step in application.steps(whole=True):
+            writer.write(extender.columns(step.binding.table, step.batch, _columns(policy, step)))
+        if step is None:
+            writer.write(extender.columns(tables[0], empty.batch, _columns(policy, empty)))
+    rows, counts = application.reader.rows, application.counts
+    has_sets = empty.decided.sets is not None
+    summary = Written(
+        rows,
+        None if empty.decided.abstain is None else counts["abstained"],
+        counts["set_members"] / rows.used if has_sets and rows.used else None,
+        counts["empty_sets"] if has_sets else None,
+    )
+    return summary, extender.notes
+
+
+def _columns(policy: Policy, step: Step) -> dict[str, pa.Array]:
+    decided, names = step.decided, pa.array(policy.classes, pa.string())
+    columns = (
+        {"demur_probability": pa.array(step.probability)}
+        if policy.is_binary
+        else {
+            f"demur_probability_{name}": pa.array(column)
+            for name, column in zip(
+                policy.classes, np.ascontiguousarray(step.probability.T), strict=True
+            )
+        }
+    )
+    columns["demur_decision"] = names.take(pa.array(decided.choice, mask=decided.abstain))
+    if decided.abstain is not None:
+        columns["demur_abstain"] = pa.array(decided.abstain)
+    if decided.sets is not None:
+        offsets = np.append(0, np.cumsum(decided.sets.sum(axis=1))).astype(np.int32)
+        columns["demur_set"] = pa.ListArray.from_arrays(
+            offsets, names.take(np.nonzero(decided.sets)[1])
+        )
+    return {name: spread(values, step.used) for name, values in columns.items()}
+
+
+def _filled(values: Array, used: Array | None, missing: Any) -> Array:
+    if used is None:
+        return values
+    whole = np.full((len(used), *values.shape[1:]), missing, dtype=values.dtype)
+    whole[used] = values
+    return whole
+
+
+def _as_tuples(sets: Any, names: Sequence[Any] | Array) -> Array:
+    members = np.asarray(names)[np.nonzero(sets)[1]].tolist()
+    stops = np.cumsum(sets.sum(axis=1)).tolist()
+    found = (tuple(members[start:stop]) for start, stop in zip([0, *stops], stops, strict=False))
+    return np.fromiter(found, dtype=object, count=len(stops))

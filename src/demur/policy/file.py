@@ -1,0 +1,147 @@
+"""The policy file: readable JSON, with input and output pairs that loading checks again."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Discriminator, Field, NonNegativeInt, Tag
+
+from demur.calibrate.base import Identity
+from demur.calibrate.classes import PerClass
+from demur.calibrate.isotonic import Isotonic
+from demur.calibrate.logistic import Beta, Platt
+from demur.calibrate.multicalibration import Multicalibration
+from demur.calibrate.temperature import Temperature
+from demur.core.arithmetic import Array
+from demur.core.predictions import Categories, Kind, Predictions, sigmoid, softmax
+from demur.decide.abstain import Abstain
+from demur.decide.conformal import Conformal
+from demur.decide.fair import FairThresholds
+from demur.decide.rule import Answer, Guarantee
+from demur.policy.policy import Inputs, Policy, Provenance, Unseen, decide
+from demur.tables.saved import Strict, check_format, damaged, validated
+
+FORMAT = "demur.policy/1"
+_REMEDY = "Copy it again, or make it again with demur fit."
+_CHECKED_LOGITS = (-3.1, -1.2, -0.3, 0.4, 1.3, 3.2)
+_CHECKED_DRAWS = (0.37, 0.81, 0.12, 0.64, 0.93, 0.26)
+
+
+def _calibrator_tag(value: Any) -> str:
+    fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return "per_class" if "per_class" in fields else str(fields.get("kind"))
+
+
+_Calibrator = Annotated[
+    Annotated[Identity, Tag("none")]
+    | Annotated[Temperature, Tag("temperature")]
+    | Annotated[Platt, Tag("platt")]
+    | Annotated[Beta, Tag("beta")]
+    | Annotated[Isotonic, Tag("isotonic")]
+    | Annotated[PerClass, Tag("per_class")]
+    | Annotated[Multicalibration, Tag("multicalibration")],
+    Discriminator(_calibrator_tag),
+]
+
+
+class _Check(Strict):
+    input: float | list[float]
+    groups: dict[str, str]
+    draw: float
+    probability: float | list[float]
+    decision: str | None
+    set: list[str] | None = None
+
+
+class _Document(Strict):
+    format: str
+    classes: Annotated[tuple[str, ...], Field(min_length=2)]
+    columns: Inputs
+    calibrator: _Calibrator
+    rule: Annotated[Answer | Abstain | Conformal | FairThresholds, Field(discriminator="kind")]
+    guarantee: Guarantee
+    groups: dict[str, tuple[str, ...]]
+    unseen: Unseen
+    keep_case: bool
+    seed: NonNegativeInt
+    data: Provenance
+    notes: tuple[str, ...]
+    checks: Annotated[list[_Check], Field(min_length=1)]
+    report: dict[str, Any]
+
+
+def to_document(policy: Policy) -> dict[str, Any]:
+    fields = {name: value for name, value in vars(policy).items() if name != "trace"}
+    document = _Document(format=FORMAT, checks=_checks(policy, *_examples(policy)), **fields)
+    written: dict[str, Any] = document.model_dump(mode="json")
+    for part in ("columns", "calibrator"):
+        written[part] = {key: value for key, value in written[part].items() if value is not None}
+    return written
+
+
+def from_document(content: Any, title: str) -> Policy:
+    check_format(content, FORMAT, title)
+    document = validated(_Document, content, title, _REMEDY)
+    policy = Policy(**{name: value for name, value in document if name not in ("format", "checks")})
+    saved = document.checks
+    try:
+        inputs = np.array([check.input for check in saved])
+        with np.errstate(all="ignore"):
+            found = _checks(policy, inputs, [c.groups for c in saved], [c.draw for c in saved])
+        agrees = inputs.shape[1:] == _examples(policy)[0].shape[1:] and all(
+            (ours.decision, ours.set) == (theirs.decision, theirs.set)
+            and np.allclose(ours.probability, theirs.probability, rtol=0, atol=1e-9)
+            for ours, theirs in zip(found, saved, strict=True)
+        )
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        agrees = False
+    if not agrees:
+        raise damaged(title, "it does not give the outputs saved in it; was it edited?", _REMEDY)
+    return policy
+
+
+def _examples(policy: Policy) -> tuple[Array, list[dict[str, str]], list[float]]:
+    """Made-up inputs, so that the file holds none of its user's rows."""
+    logits = np.array(_CHECKED_LOGITS)
+    if not policy.is_binary:
+        width = len(policy.classes)
+        logits = np.cos(np.outer(logits, np.arange(1, width + 1))) * logits[:, None]
+        logits = np.round(logits[: max(60 // width, 1)], 3)
+    inputs = logits
+    if policy.columns.role in ("score", "probs"):
+        inputs = np.round(sigmoid(logits), 3) if policy.is_binary else softmax(logits)
+    elif policy.columns.role == "rating" and isinstance(policy.calibrator, Isotonic):
+        inputs = np.quantile(policy.calibrator.scores, sigmoid(logits))
+    groups = [
+        {column: names[row % len(names)] for column, names in policy.groups.items()}
+        for row in range(len(inputs))
+    ]
+    return inputs, groups, list(_CHECKED_DRAWS[: len(inputs)])
+
+
+def _checks(
+    policy: Policy, inputs: Array, groups: list[dict[str, str]], draws: list[float]
+) -> list[_Check]:
+    role, size = policy.columns.role, len(inputs)
+    kind = (
+        Kind.RATING if role == "rating" else Kind.PROBABILITY if policy.is_binary else Kind.CLASSES
+    )
+    columns = {
+        c: Categories(np.arange(size), tuple(row[c] for row in groups)) for c in policy.groups
+    }
+    rows = Predictions(kind, inputs, is_logit=role in ("logit", "logits"), groups=columns)
+    probability, decided = decide(replace(policy, unseen="overall"), rows, np.array(draws))
+    names = np.array(policy.classes, dtype=object)
+    return [
+        _Check(
+            input=inputs[row].tolist(),
+            groups=groups[row],
+            draw=draws[row],
+            probability=probability[row].tolist(),
+            decision=None
+            if decided.abstain is not None and decided.abstain[row]
+            else names[decided.choice[row]],
+            set=None if decided.sets is None else names[decided.sets[row]].tolist(),
+        )
+        for row in range(size)
+    ]

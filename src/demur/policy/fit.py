@@ -1,0 +1,202 @@
+"""Fitting a policy, which decides which rows fit the calibrator and which back the rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from demur.calibrate import boosting
+from demur.calibrate.base import Fitted, NoOptimumError
+from demur.calibrate.select import FEWEST_TO_VALIDATE, fit_auto, fit_method
+from demur.core import words
+from demur.core.arithmetic import Array, floats
+from demur.core.errors import DemurError
+from demur.core.groups import combinations, group_order, renamed, usual_spellings
+from demur.core.predictions import Kind, Predictions
+from demur.core.sampling import canonical, concatenated, folds, recounted, split, with_hard_labels
+from demur.core.tally import check_group_limits
+from demur.decide.abstain import by_budget, by_cost
+from demur.decide.conformal import by_coverage
+from demur.decide.fair import by_fairness
+from demur.decide.risk import by_max_error
+from demur.decide.rule import Answer, FittedRule, Guarantee
+from demur.policy.plan import Plan
+from demur.policy.policy import Inputs, Policy, Provenance
+from demur.policy.review import Judged, review
+
+HELD_OUT, CROSS_VALIDATED, FITTING = "held out", "cross-validated", "fitting rows"
+_FEWEST_TO_VALIDATE_A_RULE = 200
+
+
+@dataclass(frozen=True)
+class _Calibration:
+    """The fitted calibrator, and rows to judge it on with their probabilities from it."""
+
+    fitted: Fitted
+    rows_used: int
+    judged: Predictions
+    probability: Array
+    basis: str
+
+
+def fit_policy(
+    rows: Predictions, plan: Plan, columns: Inputs, classes: tuple[str, ...], *, keep_case: bool
+) -> Policy:
+    rows, digest = canonical(_with_usual_spellings(replace(rows, classes=classes), keep_case))
+    check_group_limits(list(rows.groups), combinations(rows.groups.values(), len(rows))[0])
+    random = np.random.default_rng(plan.seed)
+    calibration = _calibrate(rows, plan, random)
+    calibrator = calibration.fitted.calibrator
+
+    backing = calibration.judged if plan.needs_own_rows else rows
+    fit_rule = partial(_fit_rule, plan=plan, random=random, rows_given=rows.total_count)
+    ruled = fit_rule(_calibrated(backing, calibrator.apply(backing)))
+    judged, rule_basis = _judge_rule(calibration, ruled, plan, fit_rule, random)
+    report = {"basis": calibration.basis, "rule_basis": rule_basis}
+    report |= review(judged, plan, random) | _calibrator_report(calibration, plan)
+
+    notes = [*calibration.fitted.notes, *ruled.notes]
+    if count := calibrator.fallbacks(rows):
+        notes.append(f"{words.counted(count, 'row')} got 0 for every class, and kept their input.")
+    details = calibration.fitted.details
+    if plan.trace and "trace" not in details:
+        notes.append("Only isotonic regression and multicalibration have a --trace.")
+    read = dict.fromkeys((*calibrator.columns, *ruled.rule.columns))
+    return Policy(
+        classes=classes,
+        columns=columns,
+        calibrator=calibrator,
+        rule=ruled.rule,
+        guarantee=ruled.guarantee,
+        groups={name: tuple(sorted(rows.groups[name].names, key=group_order)) for name in read},
+        unseen=plan.unseen,
+        keep_case=keep_case,
+        seed=plan.seed,
+        data=Provenance(
+            rows.total_count,
+            digest,
+            calibration.rows_used * (plan.calibrator != "none"),
+            backing.total_count * (plan.goal not in (None, "reject_cost")),
+        ),
+        notes=tuple(notes),
+        report=report,
+        trace=details.get("trace") if plan.trace else None,
+    )
+
+
+def _with_usual_spellings(rows: Predictions, keep_case: bool) -> Predictions:
+    groups = {}
+    for name, column in rows.groups.items():
+        sizes = np.bincount(column.codes, floats(rows.counts), len(column.names))
+        usual = usual_spellings(zip(column.names, sizes, strict=True), keep_case=keep_case)
+        groups[name] = renamed(column, usual).without_unused()
+    return replace(rows, groups=groups)
+
+
+def _calibrate(rows: Predictions, plan: Plan, random: np.random.Generator) -> _Calibration:
+    is_multicalibration = plan.calibrator == "multicalibration" and plan.alpha is not None
+    held_share = 0.0
+    if plan.needs_own_rows:
+        held_share = 0.5
+        if rows.total_count < 2:
+            raise DemurError("One row cannot fit both a calibrator and a rule. Add more rows.")
+    elif is_multicalibration and rows.total_count >= 1.25 * boosting.FEWEST_ROWS:
+        held_share = 0.2
+    if held_share:
+        held, train = (
+            recounted(rows, part) for part in split(rows, [held_share, 1 - held_share], random)
+        )
+        if len(held) and len(train):
+            fitted = _fit_calibrator(train, plan, random)
+            return _Calibration(
+                fitted, train.total_count, held, fitted.calibrator.apply(held), HELD_OUT
+            )
+
+    fitted = _fit_calibrator(rows, plan, random)
+    in_sample = _Calibration(fitted, rows.total_count, rows, fitted.calibrator.apply(rows), FITTING)
+    if plan.alpha is not None and plan.calibrator == "none":
+        return replace(in_sample, basis=HELD_OUT)
+    if plan.alpha is None or is_multicalibration or rows.total_count < FEWEST_TO_VALIDATE:
+        return in_sample
+    parts = [(recounted(rows, train), recounted(rows, test)) for train, test in folds(rows, random)]
+    refit = partial(fit_method, fitted.calibrator.kind, cautious=plan.calibrator == "auto")
+    try:
+        probability = np.concatenate([refit(train).calibrator.apply(test) for train, test in parts])
+    except NoOptimumError:
+        return in_sample
+    judged = concatenated([test for _, test in parts])
+    return replace(in_sample, judged=judged, probability=probability, basis=CROSS_VALIDATED)
+
+
+def _fit_calibrator(rows: Predictions, plan: Plan, random: np.random.Generator) -> Fitted:
+    if plan.calibrator == "auto":
+        return fit_auto(rows, random, trace=plan.trace)
+    if plan.calibrator != "multicalibration":
+        return fit_method(plan.calibrator, rows, trace=plan.trace)
+    if plan.alpha is None:
+        return boosting.fit_population(rows, plan.limits)
+    return boosting.fit_sample(rows, plan.limits, random)
+
+
+def _calibrated(rows: Predictions, probability: Array) -> Predictions:
+    kind = Kind.CLASSES if probability.ndim == 2 else Kind.PROBABILITY
+    return replace(rows, kind=kind, values=probability, is_logit=False)
+
+
+def _fit_rule(
+    rows: Predictions, plan: Plan, random: np.random.Generator, rows_given: int
+) -> FittedRule:
+    rows, population = with_hard_labels(rows), plan.alpha is None
+    match plan.goal:
+        case "reject_cost":
+            return by_cost(plan.level)
+        case "max_error":
+            return by_max_error(rows, plan.level, plan.alpha, rows_given=rows_given)
+        case "budget":
+            return by_budget(rows, plan.level, population=population)
+        case "coverage":
+            return by_coverage(rows, plan.level, plan.sets, plan.per, random, population=population)
+        case "fair":
+            return by_fairness(rows, plan.fair)
+    guarantee = Guarantee("No goal was set, so nothing is promised of the decisions.", "Nothing.")
+    return FittedRule(Answer(threshold=float(plan.threshold)), guarantee)
+
+
+def _judge_rule(
+    calibration: _Calibration,
+    ruled: FittedRule,
+    plan: Plan,
+    fit_rule: Callable[[Predictions], FittedRule],
+    random: np.random.Generator,
+) -> tuple[list[Judged], str]:
+    """Rows with a rule that was not fitted on them, where that can be had.
+
+    A rule for --max-error is not refitted: on fewer rows it would be another, narrower rule.
+    """
+    rows, probability = calibration.judged, calibration.probability
+    whole = [Judged(rows, probability, ruled.rule)]
+    if plan.goal in (None, "reject_cost"):
+        return whole, calibration.basis
+    is_small = rows.total_count < _FEWEST_TO_VALIDATE_A_RULE
+    if plan.goal == "max_error" or plan.alpha is None or is_small:
+        return whole, FITTING
+    calibrated, parts = _calibrated(rows, probability), []
+    for train, test in folds(rows, random):
+        try:
+            rule = fit_rule(recounted(calibrated, train)).rule
+        except DemurError:
+            return whole, FITTING
+        parts.append(Judged(recounted(rows, test), probability[test > 0], rule))
+    return parts, CROSS_VALIDATED
+
+
+def _calibrator_report(calibration: _Calibration, plan: Plan) -> dict[str, Any]:
+    report = {name: value for name, value in calibration.fitted.details.items() if name != "trace"}
+    if plan.calibrator == "multicalibration" and calibration.basis == HELD_OUT and plan.alpha:
+        rows, probability = calibration.judged, calibration.probability
+        report["residual_bound"] = boosting.residual_bound(
+            rows, probability, plan.limits.buckets, plan.alpha
+        )
+    return report

@@ -1,0 +1,99 @@
+"""The value that gets deployed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+from demur.calibrate.base import Calibrator
+from demur.core.arithmetic import Array
+from demur.core.errors import DemurError
+from demur.core.groups import MISSING, renamed
+from demur.core.predictions import Predictions
+from demur.core.words import folded, listed, quoted
+from demur.decide.rule import Cases, Decided, Guarantee, Rule
+
+Unseen: TypeAlias = Literal["refuse", "overall"]
+Role: TypeAlias = Literal["score", "logit", "probs", "logits", "rating"]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns that a policy reads. `classes` names a matrix's columns in order, and
+    `positive` is the one among them that a binary policy is about."""
+
+    role: Role
+    column: str
+    id: str | None = None
+    classes: tuple[str, ...] | None = None
+    positive: str | None = None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The fitting rows: how many, their hash, and how many went to each part."""
+
+    rows: int
+    sha256: str
+    calibrator_rows: int
+    rule_rows: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Policy:
+    """A calibrator, then a rule.
+
+    `classes` are the negative and the positive for a binary policy. `groups` lists the names
+    that were seen in each column that the calibrator or the rule reads.
+    """
+
+    classes: tuple[str, ...]
+    columns: Inputs
+    calibrator: Calibrator
+    rule: Rule
+    guarantee: Guarantee
+    groups: Mapping[str, tuple[str, ...]]
+    unseen: Unseen
+    keep_case: bool
+    seed: int
+    data: Provenance
+    notes: tuple[str, ...] = ()
+    report: Mapping[str, Any] = field(default_factory=dict)
+    trace: Mapping[str, Any] | None = field(default=None, compare=False)
+
+    @property
+    def is_binary(self) -> bool:
+        return self.columns.classes is None or self.columns.positive is not None
+
+
+def decide(policy: Policy, rows: Predictions, draws: Array | None) -> tuple[Array, Decided]:
+    """Each row's calibrated probability, and what the rule makes of it."""
+    rows = _with_known_groups(policy, rows)
+    probability = policy.calibrator.apply(rows)
+    precision = rows.precision if policy.calibrator.kind == "none" else "float64"
+    cases = Cases(probability, rows.groups, draws, precision)
+    if policy.unseen == "refuse" and (strangers := policy.rule.strangers(cases)):
+        raise _unseen(" & ".join(policy.rule.columns), [" & ".join(names) for names in strangers])
+    return probability, policy.rule.decide(cases)
+
+
+def _with_known_groups(policy: Policy, rows: Predictions) -> Predictions:
+    """Names spelled as they were at the fit."""
+    spell = str if policy.keep_case else folded
+    groups = {}
+    for column, seen in policy.groups.items():
+        known, found = {spell(name): name for name in seen}, rows.groups[column]
+        spelled = {name: known.get(spell(name or MISSING)) for name in found.names}
+        if policy.unseen == "refuse" and None in spelled.values():
+            present = (found.names[code] for code in sorted(set(found.codes.tolist())))
+            if strangers := [name or MISSING for name in present if spelled[name] is None]:
+                raise _unseen(column, strangers)
+        groups[column] = renamed(found, {name: new or name for name, new in spelled.items()})
+    return replace(rows, groups=groups)
+
+
+def _unseen(column: str, names: list[str]) -> DemurError:
+    return DemurError(
+        f"The policy was not fitted on {listed(names)} in {quoted(column)}, so its guarantee "
+        "does not reach those rows. Fit again with rows of that group, or give --unseen overall "
+        "to use the overall rule for them."
+    )

@@ -1,0 +1,202 @@
+"""What a policy does to the rows that it is judged on: before and after, overall and by group."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from demur.core.arithmetic import Array, floats, fractions
+from demur.core.estimate import estimate
+from demur.core.groups import MISSING, group_order, rows_of_each
+from demur.core.histogram import Histogram, histograms
+from demur.core.predictions import Categories, Kind, Predictions
+from demur.core.reduce import tally_batch
+from demur.core.sampling import concatenated, with_hard_labels
+from demur.core.tally import Layout, Marks
+from demur.decide.fair import FairThresholds
+from demur.decide.rule import Answer, Cases, Rule
+from demur.metrics.calibration import judge_calibration
+from demur.metrics.ece import ece
+from demur.metrics.measure import Mass, average, average_loss, rate
+from demur.metrics.scores import log_loss
+from demur.metrics.settings import SAMPLE_TOLERANCE, Settings
+from demur.policy.plan import Plan
+
+_STAGES = ("before", "after")
+# So few distinct rows would show one draw's luck, not a randomised rule's behaviour.
+_FEWEST_DRAWS = 20_000
+
+# For each row: how far it counts towards a figure, and how far it is among those counted.
+_Shares = dict[str, tuple[Array, Array | float]]
+
+
+@dataclass(frozen=True)
+class Judged:
+    rows: Predictions
+    probability: Array
+    rule: Rule
+
+
+def review(parts: Sequence[Judged], plan: Plan, random: np.random.Generator) -> dict[str, Any]:
+    rows = concatenated([part.rows for part in parts])
+    probability = np.concatenate([part.probability for part in parts])
+    kind = Kind.CLASSES if probability.ndim == 2 else Kind.PROBABILITY
+    stages = {
+        "after": replace(rows, kind=kind, values=probability, is_logit=False, precision="float64")
+    }
+    if rows.kind is not Kind.RATING:
+        stages = {"before": rows} | stages
+    hard = [_hardened(part) for part in parts]
+    decided = concatenated([part.rows for part in hard])
+    shares = {stage: _joined([_shares(part, stage, random) for part in hard]) for stage in stages}
+
+    def table(column: str | None) -> dict[str, dict[str, Any]]:
+        groups = _grouping(rows, column)
+        counts = np.bincount(groups.codes, floats(rows.counts))
+        entries: list[dict[str, Any]] = [{"count": round(count)} for count in counts]
+        for stage, staged in stages.items():
+            scores = _score_figures(staged, groups, plan.alpha)
+            rates = _rate_figures(decided, _grouping(decided, column), shares[stage], plan.alpha)
+            for entry, *figures in zip(entries, scores, rates, strict=True):
+                entry[stage] = figures[0] | figures[1]
+        return dict(
+            sorted(zip(groups.names, entries, strict=True), key=lambda e: group_order(e[0]))
+        )
+
+    groups = {column: table(column) for column in rows.groups}
+    report: dict[str, Any] = {
+        "confidence_level": None if plan.alpha is None else round(1 - plan.alpha, 12),
+        "overall": table(None)[""],
+        "groups": groups,
+    }
+    if plan.goal == "fair":
+        report["gaps"] = {column: _gaps(entries) for column, entries in groups.items()}
+    return report
+
+
+def _grouping(rows: Predictions, column: str | None) -> Categories:
+    if column is None:
+        return Categories(np.zeros(len(rows), dtype=np.intp), ("",))
+    return rows.groups[column].without_unused()
+
+
+def _score_figures(
+    rows: Predictions, groups: Categories, alpha: float | None
+) -> Iterator[dict[str, Any]]:
+    population = alpha is None
+    if population:
+        # Undoes the last float rounding, so that 0.15 − 0.05 is 1/10 again.
+        rows = replace(rows, values=fractions(np.round(floats(rows.score), 14)), is_logit=False)
+    layout = Layout(
+        rows.kind, population, True, rows.weight is not None, ("",), (), None, Marks(), False
+    )
+    tally = tally_batch(replace(rows, groups={"": groups}), layout, per_class=False)
+    tolerance = Fraction(0) if population else SAMPLE_TOLERANCE
+    level = None if alpha is None else 1 - Fraction(str(alpha))
+    settings = Settings(rows.kind, True, Marks(), {}, level, rows.precision)
+    size = len(groups.names)
+
+    def figures(part: Histogram) -> dict[str, Any]:
+        return {
+            "calibration": judge_calibration(part, settings, tolerance, size).to_dict(),
+            "log_loss": log_loss(part, alpha).to_dict(),
+            "brier": average_loss(part, "brier")
+            .estimate(alpha, 1 + (rows.kind is Kind.CLASSES))
+            .to_dict(),
+            "ece": ece(part, settings)["ece"].to_dict(),
+        }
+
+    return map(figures, histograms(tally.cells, np.arange(size), size))
+
+
+def _hardened(part: Judged) -> Judged:
+    """A population's rows with hard labels. Their places ride along as ids."""
+    places = Categories(np.arange(len(part.rows)), ())
+    rows = with_hard_labels(replace(part.rows, ids=places))
+    return Judged(rows, part.probability[(rows.ids or places).codes], part.rule)
+
+
+def _shares(part: Judged, stage: str, random: np.random.Generator) -> _Shares:
+    rows, label = part.rows, part.rows.outcome.astype(np.intp)
+    cases = Cases(part.probability, rows.groups)
+    plain = part.rule if isinstance(part.rule, Answer) else Answer()
+    old = None if rows.kind is Kind.RATING else plain.decide(Cases(floats(rows.score), {})).choice
+    if isinstance(part.rule, FairThresholds):
+        selected = part.rule.chance(cases) if stage == "after" or old is None else floats(old)
+        shares: _Shares = {
+            "accuracy": (1 - abs(selected - label), 1.0),
+            "selection_rate": (selected, 1.0),
+            "tpr": (selected * label, label),
+            "fpr": (selected * (1 - label), 1 - label),
+            "ppv": (selected * label, selected),
+        }
+        is_compared = stage == "after" and old is not None
+        return shares | ({"changed": (abs(selected - old), 1.0)} if is_compared else {})
+    if stage == "before":
+        return {"accuracy": (np.asarray(old == label), 1.0)}
+
+    repeats = min(-(-_FEWEST_DRAWS // len(rows)), 100) if part.rule.is_randomised else 1
+    draws = [
+        part.rule.decide(replace(cases, draws=random.random(len(rows)))) for _ in range(repeats)
+    ]
+    choice, abstain = draws[0].choice, draws[0].abstain
+    shares = {"accuracy": (choice == label, 1.0)}
+    if old is not None:
+        shares["changed"] = (choice != old, 1.0)
+    if abstain is not None:
+        shares |= {
+            "answer_rate": (~abstain, 1.0),
+            "selective_risk": (~abstain & (choice != label), ~abstain),
+        }
+    if sets := [drawn.sets for drawn in draws if drawn.sets is not None]:
+        sizes = np.array([drawn.sum(axis=1) for drawn in sets])
+        shares["coverage"] = (np.mean([s[np.arange(len(rows)), label] for s in sets], axis=0), 1.0)
+        shares |= {
+            "empty_sets": ((sizes == 0).mean(axis=0), 1.0),
+            "mean_set_size": (sizes.mean(axis=0), 1.0),
+        }
+    return shares
+
+
+def _joined(parts: Sequence[_Shares]) -> dict[str, Array]:
+    return {
+        name: np.hstack(
+            [np.stack(np.broadcast_arrays(*part[name]), dtype=np.float64) for part in parts]
+        )
+        for name in parts[0]
+    }
+
+
+def _rate_figures(
+    rows: Predictions, groups: Categories, shares: dict[str, Array], alpha: float | None
+) -> Iterator[dict[str, Any]]:
+    for members in rows_of_each(groups.codes, len(groups.names)):
+        mass, squares = rows.mass[members], rows.squares[members]
+        figures = {}
+        for name, both in shares.items():
+            hit, given = both[:, members]
+            if name == "mean_set_size":
+                size = average(float(mass @ hit), hit, mass, squares)
+                figures[name] = size.estimate(alpha, most=len(rows.classes)).to_dict()
+                continue
+            hits, misses = (Mass(float(mass @ s), float(squares @ s)) for s in (hit, given - hit))
+            figures[name] = (
+                rate(hits, misses, "no such rows in this group").estimate(alpha).to_dict()
+            )
+        yield figures
+
+
+def _gaps(entries: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """The largest difference between groups in each rate."""
+
+    def gap(stage: str, name: str) -> dict[str, Any]:
+        values = [
+            entry[stage][name]["value"] for group, entry in entries.items() if group != MISSING
+        ]
+        defined = [value for value in values if value is not None] or [0.0]
+        return estimate(max(defined) - min(defined)).to_dict()
+
+    stages = [stage for stage in _STAGES if stage in next(iter(entries.values()))]
+    return {s: {n: gap(s, n) for n in ("selection_rate", "tpr", "fpr", "ppv")} for s in stages}
