@@ -8,6 +8,7 @@ pip install --no-deps mcgrad && pip install lightgbm plotly psutil torch
 
 import argparse
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -75,12 +76,21 @@ def multicalibration_row(path: Path, score: str) -> list[str]:
 
     logging.disable(logging.WARNING)
     fitting, test = halves(path)
-    peer = MCGrad().fit(fitting, score, "label", categorical_feature_column_names=GROUPS)
     plain = demur.fit(fitting, label="label", score=score, calibrator="isotonic")
+
+    def mcgrad(prepare: Callable[[pd.DataFrame], Array]) -> Array:
+        old, new = (
+            rows.assign(p=np.clip(prepare(rows), 1e-3, 1 - 1e-3)) for rows in (fitting, test)
+        )
+        peer = MCGrad().fit(old, "p", "label", categorical_feature_column_names=GROUPS)
+        return peer.predict(new, "p", categorical_feature_column_names=GROUPS)
+
+    # mcgrad does badly from certain scores, so it gets them clipped, and also from isotonic's.
     results = [
         [multicalibrated(path, score, seed) for seed in range(5)],
         [plain.apply(test).probability],
-        [peer.predict(test, score, categorical_feature_column_names=GROUPS)],
+        [mcgrad(lambda rows: rows[score].to_numpy())],
+        [mcgrad(lambda rows: plain.apply(rows).probability)],
     ]
     row = [score]
     for runs in results:
@@ -135,7 +145,7 @@ def main() -> None:
     ]
     print_table(["Constraint", "By", "Fitting rows", "fairlearn", "Test rows", "fairlearn"], table)
     table = [multicalibration_row(paths["adult"], score) for score in ("p_naive_bayes", "p_forest")]
-    print_table(["Score", "Multicalibration", "Isotonic", "mcgrad"], table)
+    print_table(["Score", "Multicalibration", "Isotonic", "mcgrad", "Isotonic, then mcgrad"], table)
 
 
 if __name__ == "__main__":

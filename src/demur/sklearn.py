@@ -16,7 +16,7 @@ try:
     from sklearn.frozen import FrozenEstimator
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import train_test_split
-    from sklearn.utils import _safe_indexing, get_tags, indexable
+    from sklearn.utils import _safe_indexing, assert_all_finite, get_tags, indexable
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, column_or_1d
 except ImportError as error:
@@ -78,12 +78,15 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
     ) -> Self:
         y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         X, y, sensitive_features = indexable(X, y, sensitive_features)
         weight = (
             None if sample_weight is None else column_or_1d(np.asarray(sample_weight, dtype=float))
         )
         indexable(y, weight)
+        if weight is not None and len(np.unique(y[weight != 0])) < 2:
+            raise DemurError("Fewer than two classes have a sample weight that is not zero.")
         held = np.arange(len(y))
         self.estimator_ = clone(self._estimator())
         if not isinstance(self.estimator_, FrozenEstimator):

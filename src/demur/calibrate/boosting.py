@@ -26,7 +26,9 @@ from demur.metrics.intervals import sum_margin
 
 FEWEST_ROWS = 200
 # The evidence, in standard errors, at which a sample's steps may stop. Validation picks one.
-_STOPS = (np.inf, 8.0, 6.0, 5.0, 4.5, 4.0, 3.5, 3.0, 2.5, 2.0)
+_STOPS = (np.inf, 8.0, 6.0, 5.0, 4.5, 4.0, 3.5, 3.0, 2.5, 2.0, 1.75, 1.5)
+# Many short steps share an error between overlapping groups better than a few full ones.
+_DAMPING = 0.3
 _MOST_STEPS = 300
 _MOST_RANGE_EDGES = 20
 
@@ -203,7 +205,7 @@ def _path(
         moved = np.flatnonzero(
             cells.members(int(group)) & (bucket >= first[span]) & (bucket < stop[span])
         )
-        shift = _balancing_shift(logits[moved], mass[moved], label[moved], unit)
+        shift = _DAMPING * _balancing_shift(logits[moved], mass[moved], label[moved], unit)
         logits[moved] += shift
         probability[moved], bucket[moved] = sigmoid(logits[moved]), cells.bucket_of(logits[moved])
         yield (

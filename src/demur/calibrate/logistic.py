@@ -1,6 +1,6 @@
 """Platt and beta calibration: maximum likelihood on the logit, or on its two halves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from demur.calibrate.base import (
 )
 from demur.core.arithmetic import Array, floats
 from demur.core.logistic import are_separated, fit_logistic, logistic_loss
-from demur.core.predictions import Predictions
+from demur.core.predictions import Kind, Predictions
 
 # Stands in for an infinite logit, whose product with a coefficient of 0 would be NaN.
 FURTHEST_LOGIT = 745.0
@@ -24,18 +24,21 @@ FURTHEST_LOGIT = 745.0
 
 @dataclass(frozen=True, kw_only=True)
 class Platt(Calibrator):
-    """σ(slope · logit + intercept)."""
+    """σ(slope · x + intercept). `on` says whether x is the logit or the probability itself."""
 
     kind: Literal["platt"] = "platt"
     slope: float
     intercept: float
+    on: Literal["logit", "probability"] = "logit"
     floor: Floor | None = None
 
     def apply(self, rows: Predictions) -> Array:
-        return uncertain_sigmoid(self.slope * _finite_logits(rows, self.floor) + self.intercept)
+        values = _finite_logits(rows, self.floor) if self.on == "logit" else floats(rows.score)
+        return uncertain_sigmoid(self.slope * values + self.intercept)
 
     def describe(self) -> str:
-        return f"Platt scaling, with slope {self.slope:.6g} and intercept {self.intercept:.6g}."
+        name = "Platt scaling" if self.on == "logit" else "Platt scaling of the probability"
+        return f"{name}, with slope {self.slope:.6g} and intercept {self.intercept:.6g}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +75,13 @@ def fit_platt(rows: Predictions) -> Fitted:
     if slope < 0:
         notes += ("The slope is negative: higher scores mean fewer events. Check --positive.",)
     return Fitted(Platt(slope=float(slope), intercept=float(intercept), floor=floor), notes)
+
+
+def fit_platt_on_probability(rows: Predictions) -> Fitted:
+    """Suits a share of votes, such as a forest's, whose extremes its logits overstate."""
+    fitted = fit_platt(replace(rows, kind=Kind.RATING, values=floats(rows.score), is_logit=False))
+    assert isinstance(fitted.calibrator, Platt)
+    return replace(fitted, calibrator=replace(fitted.calibrator, on="probability"))
 
 
 def fit_beta(rows: Predictions) -> Fitted:

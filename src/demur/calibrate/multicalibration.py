@@ -66,7 +66,7 @@ class Multicalibration(Calibrator):
         position = logit(probability) if self.scale == "logit" else probability.copy()
         for step in self.steps:
             low, high = self.limits(step)
-            is_member = np.array([step.covers(names) for names in named])[atom]
+            is_member = np.array([step.covers(names) for names in named], dtype=bool)[atom]
             position[is_member & (position >= low) & (position <= high)] += step.shift
             if self.scale == "probability":
                 np.clip(position, 0, 1, out=position)

@@ -9,16 +9,23 @@ import numpy as np
 from demur.calibrate.base import Fitted, Floor, Identity, NoOptimumError
 from demur.calibrate.classes import fit_per_class
 from demur.calibrate.isotonic import fit_isotonic
-from demur.calibrate.logistic import fit_beta, fit_platt
+from demur.calibrate.logistic import fit_beta, fit_platt, fit_platt_on_probability
 from demur.calibrate.temperature import fit_temperature
 from demur.core import losses
 from demur.core.arithmetic import Array, floats
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import folds, recounted
 
-# From the simplest to the most flexible.
 METHODS = ("none", "temperature", "platt", "beta", "isotonic")
 RATING_METHODS = ("platt", "isotonic")
+_PARAMETERS = {
+    "none": 0,
+    "temperature": 1,
+    "platt": 2,
+    "platt on probability": 2,
+    "beta": 3,
+    "isotonic": 4,
+}
 FEWEST_TO_VALIDATE = 30
 # Fitting each class on each fold is slow, and with few rows to a class it never wins.
 _ROWS_PER_CLASS = 100
@@ -37,6 +44,8 @@ def fit_method(
         return Fitted(Identity(floor=floor), floor.notes(rows) if floor else ())
     if name == "temperature":
         return fit_temperature(rows)
+    if name == "platt on probability":
+        return fit_platt_on_probability(rows)
     fits: dict[Any, Any] = {
         "isotonic": partial(fit_isotonic, cautious=cautious, trace=trace),
         "platt": fit_platt,
@@ -75,14 +84,14 @@ def fit_auto(rows: Predictions, random: np.random.Generator, *, trace: bool = Fa
         noise = float(squares @ (usable[name] - usable[best] - behind) ** 2) ** 0.5
         return behind <= max(min(noise, 5 * squares.sum()), _NEGLIGIBLE_LOSS)
 
-    ranked = [*filter(nearly_best, mean), *sorted(mean, key=mean.__getitem__), "isotonic"]
-    for name in ranked:
+    tied = sorted(filter(nearly_best, mean), key=lambda name: (_PARAMETERS[name], mean[name]))
+    for name in (*tied, *sorted(mean, key=mean.__getitem__), "isotonic"):
         try:
             fitted = fit_method(name, rows, cautious=cautious, trace=trace)
         except NoOptimumError:
             continue
         compared = {name: mean.get(name) for name in names}
-        return replace(fitted, details=fitted.details | {"candidates": compared})
+        return replace(fitted, details=fitted.details | {"candidates": compared, "chosen": name})
     raise AssertionError("isotonic regression always fits")
 
 
@@ -92,7 +101,7 @@ def _candidates(rows: Predictions) -> tuple[str, ...]:
     is_thin = rows.total_count < _ROWS_PER_CLASS * len(rows.classes) and not rows.is_exact
     if rows.kind is Kind.CLASSES and (is_thin or rows.values.size > _MOST_PER_CLASS_CELLS):
         return METHODS[:2]
-    return METHODS
+    return METHODS if rows.kind is Kind.CLASSES else tuple(_PARAMETERS)
 
 
 def _validated_losses(

@@ -54,4 +54,4 @@ def group_order(name: str) -> tuple[bool, object]:
 def rows_of_each(group: Array, size: int) -> list[Array]:
     """The rows in each of `size` groups, in order."""
     stops = np.cumsum(np.bincount(group, minlength=size))
-    return np.split(np.argsort(group, kind="stable"), stops[:-1])
+    return np.split(np.argsort(group, kind="stable"), stops)[:-1]

@@ -116,7 +116,7 @@ def _infeasible(regions: _Regions, target: Fraction, alpha: float | None, rows_g
     def passes(growth: float) -> bool:
         grown = replace(regions, size=regions.size * growth)
         # A few lucky rows at the top would otherwise pass for a flawless region.
-        luck = regions.size < min(_fewest_rows(float(target), alpha), regions.size[-1] / 2)
+        luck = regions.size < min(float(1 / target), regions.size[-1] / 2)
         return (
             replace(grown, error=np.where(luck, 1, grown.error)).widest_passing(
                 float(target), alpha
@@ -133,7 +133,7 @@ def _infeasible(regions: _Regions, target: Fraction, alpha: float | None, rows_g
         fewest = _fewest_rows(float(target), alpha)
         advice = (
             f"It needs at least {fewest:,} confident rows with no error, but even the most "
-            "confident rows here are wrong too often, so it needs a better model too."
+            "confident rows here are wrong more often, so it may need a better model too."
         )
     else:
         needed = math.ceil(rows_given * growth - 1e-6)

@@ -121,7 +121,8 @@ def _calibrate(rows: Predictions, plan: Plan, random: np.random.Generator) -> _C
     if plan.alpha is None or is_multicalibration or rows.total_count < FEWEST_TO_VALIDATE:
         return in_sample
     parts = [(recounted(rows, train), recounted(rows, test)) for train, test in folds(rows, random)]
-    refit = partial(fit_method, fitted.calibrator.kind, cautious=plan.calibrator == "auto")
+    method = fitted.details.get("chosen", fitted.calibrator.kind)
+    refit = partial(fit_method, method, cautious=plan.calibrator == "auto")
     try:
         probability = np.concatenate([refit(train).calibrator.apply(test) for train, test in parts])
     except NoOptimumError:

@@ -60,7 +60,8 @@ def _calibrated(calibrator: Calibrator, column: str, role: str) -> str:
             )
         case Platt():
             slope, intercept = _number(calibrator.slope), _number(calibrator.intercept)
-            return _sigmoid(f"{slope} * {_logit(column, calibrator.floor)} + {intercept}")
+            value = _logit(column, calibrator.floor) if calibrator.on == "logit" else score
+            return _sigmoid(f"{slope} * {value} + {intercept}")
         case Beta():
             logit = _logit(column, calibrator.floor)
             a, b, intercept = map(_number, (calibrator.a, calibrator.b, calibrator.intercept))
