@@ -1,4 +1,5 @@
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,3 +82,14 @@ def cli(capsys):
         return Ran(status, *capsys.readouterr())
 
     return run_command
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = os.environ.get("DEMUR_CHROMIUM") or shutil.which("chromium")
+    if path is None:
+        pytest.skip("needs Chromium on the PATH, or its path in DEMUR_CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from demur.fitting.run import fit
     from demur.loading import load
     from demur.metrics.verdicts import Finding
+    from demur.online.monitor import Monitor
     from demur.policy.decisions import Decisions
+    from demur.replaying import Replay, replay
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,11 +26,14 @@ __all__ = [
     "Estimate",
     "Finding",
     "Guarantee",
+    "Monitor",
     "Policy",
+    "Replay",
     "Tally",
     "audit",
     "fit",
     "load",
+    "replay",
     "tally",
 ]
 
@@ -41,11 +46,14 @@ _HOMES = {
     "Estimate": "core.estimate",
     "Finding": "metrics.verdicts",
     "Guarantee": "decide.rule",
+    "Monitor": "online.monitor",
     "Policy": "fitting.policy",
+    "Replay": "replaying",
     "Tally": "auditing.tallying",
     "audit": "auditing.run",
     "fit": "fitting.run",
     "load": "loading",
+    "replay": "replaying",
     "tally": "auditing.tallying",
 }
 

@@ -1,14 +1,12 @@
 """`demur.load`: open any file that demur saved. Each kind's code is imported only if needed."""
 
-import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from demur.core.errors import DemurError
-from demur.core.words import printable
-from demur.tables.files import File, PathLike, find_files
-from demur.tables.saved import check_format, damaged
+from demur.tables.files import File, PathLike
+from demur.tables.saved import check_format, damaged, one_file, read_document
 
 if TYPE_CHECKING:
     from demur.auditing.run import Audit
@@ -16,35 +14,57 @@ if TYPE_CHECKING:
     from demur.fitting.policy import Policy
     from demur.report.page import Page
 
-_LARGEST_JSON = 2**29
+_SQLITE = b"SQLite format 3"
 
 
 def load(path: PathLike) -> "Policy | Tally | Audit":
     """The policy, tally or audit that the file holds. Nothing in it is ever run or unpickled."""
-    with _one_file(path) as file:
-        if file.is_tally:
-            from demur.auditing.tallying import open_tally
-
-            return open_tally(file)
-        document = _document(file)
-    is_audit = isinstance(document, dict) and str(document.get("format")).startswith("demur.audit")
-    return _audit(document, file.title) if is_audit else _policy(document, file.title)
+    with one_file(path) as file:
+        return _loaded(file)
 
 
 def load_policy(path: PathLike) -> "Policy":
-    with _one_file(path) as file:
-        return _policy(_document(file), file.title)
+    with one_file(path) as file:
+        return _policy(read_document(file), file.title)
 
 
-def page_of(saved: "Policy | Tally | Audit", path: str) -> "Page":
+def describe(path: PathLike) -> tuple[dict[str, Any], "Page"]:
+    """Any file that demur wrote, as JSON and as a page."""
     from demur.auditing.run import Audit
     from demur.fitting.policy import Policy
-    from demur.report import audit, policy, tally
+    from demur.online import replay as replays
+    from demur.online.monitor import Monitor
+    from demur.online.store import FORMAT
+    from demur.report import audit, policy, replay, tally
 
-    with _blaming(printable(path)):
+    with one_file(path) as file:
+        if file.start().startswith(_SQLITE):
+            with Monitor.open(file.path) as monitor:
+                status = monitor.status().to_dict()
+            return {"format": FORMAT, **status}, replay.status_page(status)
+        if b'"demur.replay/' in file.start():
+            document = read_document(file)
+            check_format(document, replays.FORMAT, file.title)
+            with _blaming(file.title):
+                return document, replay.replay_page(document)
+        saved = _loaded(file)
+    with _blaming(file.title):
         if isinstance(saved, Policy):
-            return policy.policy_page(saved)
-        return audit.audit_page(saved) if isinstance(saved, Audit) else tally.tally_page(saved)
+            return saved.to_dict(), policy.policy_page(saved)
+        page = audit.audit_page(saved) if isinstance(saved, Audit) else tally.tally_page(saved)
+        return saved.to_dict(), page
+
+
+def _loaded(file: File) -> "Policy | Tally | Audit":
+    if file.is_tally:
+        from demur.auditing.tallying import open_tally
+
+        return open_tally(file)
+    if file.start().startswith(_SQLITE):
+        raise DemurError(f"{file.title} is a database. Open a monitor's state with Monitor.open.")
+    document = read_document(file)
+    is_audit = isinstance(document, dict) and str(document.get("format")).startswith("demur.audit")
+    return _audit(document, file.title) if is_audit else _policy(document, file.title)
 
 
 def _policy(document: Any, title: str) -> "Policy":
@@ -78,24 +98,3 @@ def _blaming(title: str) -> Iterator[None]:
         ValueError,
     ) as error:
         raise damaged(title, repr(error), "Make it again.") from None
-
-
-@contextmanager
-def _one_file(path: PathLike) -> Iterator[File]:
-    with ExitStack() as cleanup:
-        file, *others = find_files([path], cleanup)
-        if others:
-            raise DemurError(f"Name one file: {file.title} is one of {len(others) + 1:,} here.")
-        yield file
-
-
-def _document(file: File) -> Any:
-    if b"{" not in file.start(16) or file.path.stat().st_size > _LARGEST_JSON:
-        raise DemurError(
-            f"{file.title} is not a policy or a result that demur wrote. A policy comes first in "
-            "demur apply, and a table of predictions goes to demur audit or demur fit."
-        )
-    try:
-        return json.loads(file.path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise damaged(file.title, str(error), "Copy it again, or make it again.") from None

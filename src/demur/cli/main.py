@@ -15,6 +15,8 @@ from demur.cli.audit import audit
 from demur.cli.demo import demo
 from demur.cli.fit import fit
 from demur.cli.output import tell
+from demur.cli.replay import replay
+from demur.cli.serve import serve
 from demur.cli.show import show
 from demur.cli.tally import tally
 from demur.core.errors import DemurError, DemurWarning
@@ -31,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (audit, tally, fit, apply, show, demo):
+for command in (audit, tally, fit, apply, replay, serve, show, demo):
     app.command()(command)
 
 

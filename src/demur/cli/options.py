@@ -93,6 +93,16 @@ _OPTIONS = {
         _switch("raw_text", "Do not guard CSV cells that a spreadsheet would run as formulas."),
         _switch("sql", "Print a binary policy as a SQL expression."),
         _value("output", "probability|decision", "What --sql prints. [default: probability]"),
+        _value("policy", "PATH", "A policy to put in front: it calibrates, and names the classes."),
+        _value("method", "NAME", "tracker, ocpq, or in a replay aci. [default: tracker]"),
+        _value("query_rate", "E", "The share of items that are sent for a label."),
+        _value("horizon", "T", "The rounds that OCPQ plans for, doubled when they are over."),
+        _value(
+            "thresholds", "GRID", "OCPQ's grid: even, dense, a count, or a list such as 0.5,0.9,1."
+        ),
+        _value("baseline_accuracy", "A", "The accuracy that the alarm compares with."),
+        _value("baseline_rows", "N", "The rows that it was measured on. [default: 1000]"),
+        _value("seeds", "N", "The number of runs, from --seed upwards. [default: 1]"),
         _value("json", "PATH", "Write the result as JSON; '-' prints it in place of the text."),
     )
 }
@@ -108,6 +118,18 @@ COLUMNS = (
     "weight",
     "count",
     "where",
+)
+MONITORING = (
+    "policy",
+    "method",
+    "coverage",
+    "query_rate",
+    "seed",
+    "horizon",
+    "thresholds",
+    "confidence_level",
+    "baseline_accuracy",
+    "baseline_rows",
 )
 MARKS = ("population", "threshold", "reject_cost", "bins", "exact")
 READING = ("strict", "separator", "decimal", "encoding", "sheet")

@@ -1,3 +1,4 @@
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 import typer
@@ -9,11 +10,13 @@ from demur.core.errors import DemurError
 
 @takes("sql", "output", "json")
 def show(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A policy, a tally or an audit.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A policy, tally, monitor or JSON result.")
+    ],
     **options: Any,
 ) -> None:
     """Describe any file that demur wrote."""
-    from demur.loading import load, load_policy, page_of
+    from demur.loading import describe, load_policy
 
     if options["sql"]:
         if options["json"] is not None:
@@ -23,5 +26,5 @@ def show(
     if options["output"] is not None:
         raise DemurError("--output chooses what --sql prints. Give --sql too.")
     protect_inputs([file], options["json"])
-    saved = load(file)
-    present(saved, lambda: page_of(saved, file), options["json"])
+    document, page = describe(file)
+    present(SimpleNamespace(to_dict=lambda: document), lambda: page, options["json"])

@@ -6,6 +6,10 @@ CLASSES = 25_000
 BINS = 1_000
 LINE_BYTES = 16 * 2**20
 WORKBOOK_BYTES = 400 * 2**20
+REQUEST_BYTES = 16 * 2**20
+BATCH_ITEMS = 10_000
+ITEM_CHARACTERS = 100_000
+ID_CHARACTERS = 1_000
 # Squared weights must stay finite and above zero, and counts must stay whole in a float.
 SMALLEST_WEIGHT = 1e-60
 LARGEST_WEIGHT = 1e60

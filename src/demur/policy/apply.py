@@ -80,13 +80,16 @@ class Application:
         self._seed = (
             seed if seed is not None else policy.seed if is_repeatable else secrets.randbits(64)
         )
-        self._columns = _matched_columns(policy, reader.columns.by)
 
     def steps(self, *, whole: bool) -> Iterator[Step]:
         position = 0
         for binding, batch, converted in self.reader.converted(whole=whole):
             used = np.zeros(batch.size, dtype=bool) if converted is None else converted.used
-            rows = self._no_rows() if converted is None else self._checked(converted.predictions)
+            rows = (
+                self._no_rows()
+                if converted is None
+                else matched_rows(self.policy, converted.predictions)
+            )
             draws = None
             if self.policy.rule.is_randomised:
                 keys = position + (np.arange(batch.size) if used is None else np.flatnonzero(used))
@@ -103,17 +106,6 @@ class Application:
         results = decide(self.policy, self._no_rows(), np.empty(0))
         return Step(binding, empty_batch(binding.table), None, *results)
 
-    def _checked(self, rows: Predictions) -> Predictions:
-        if rows.kind is Kind.CLASSES and rows.classes != self.policy.classes:
-            odd = sorted(set(rows.classes) ^ set(self.policy.classes))
-            raise DemurError(
-                f"These rows and the policy differ in the classes {listed(odd)}. Give one column "
-                "for each of the policy's classes, and no other."
-            )
-        return replace(
-            rows, groups={own: rows.groups[theirs] for own, theirs in self._columns.items()}
-        )
-
     def _no_rows(self) -> Predictions:
         shape = (0,) if self.policy.is_binary else (0, len(self.policy.classes))
         nobody = Categories(np.empty(0, dtype=np.intp), ("",))
@@ -129,6 +121,18 @@ class Application:
             self.counts["set_members"] += int(sizes.sum())
             self.counts["empty_sets"] += int((sizes == 0).sum())
         self.counts["kept_input"] += self.policy.calibrator.fallbacks(rows)
+
+
+def matched_rows(policy: Policy, rows: Predictions) -> Predictions:
+    """The rows with their groups under the policy's names, once their classes are checked."""
+    if rows.kind is Kind.CLASSES and rows.classes != policy.classes:
+        odd = sorted(set(rows.classes) ^ set(policy.classes))
+        raise DemurError(
+            f"These rows and the policy differ in the classes {listed(odd)}. Give one column "
+            "for each of the policy's classes, and no other."
+        )
+    columns = _matched_columns(policy, tuple(rows.groups))
+    return replace(rows, groups={own: rows.groups[theirs] for own, theirs in columns.items()})
 
 
 def _matched_columns(policy: Policy, given: tuple[str, ...]) -> dict[str, str]:

@@ -19,7 +19,8 @@ from demur.decide.conformal import Conformal
 from demur.decide.fair import FairThresholds
 from demur.decide.rule import Answer, Guarantee
 from demur.policy.policy import Inputs, Policy, Provenance, Unseen, decide
-from demur.tables.saved import Strict, check_format, damaged, validated
+from demur.tables.files import PathLike
+from demur.tables.saved import Strict, check_format, damaged, one_file, read_document, validated
 
 FORMAT = "demur.policy/1"
 _REMEDY = "Copy it again, or make it again with demur fit."
@@ -98,6 +99,11 @@ def from_document(content: Any, title: str) -> Policy:
     if not agrees:
         raise damaged(title, "it does not give the outputs saved in it; was it edited?", _REMEDY)
     return policy
+
+
+def read_policy(path: PathLike) -> Policy:
+    with one_file(path) as file:
+        return from_document(read_document(file), file.title)
 
 
 def _examples(policy: Policy) -> tuple[Array, list[dict[str, str]], list[float]]:

@@ -1,12 +1,17 @@
 """What all of demur's saved formats share: a version, and strict checking."""
 
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from demur.core.errors import DemurError
 from demur.core.words import printable, quoted
+from demur.tables.files import File, PathLike, find_files
 
+_LARGEST_JSON = 2**29
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -42,3 +47,24 @@ def validated(model: type[Model], document: Any, title: str, remedy: str) -> Mod
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise damaged(title, f"{place}: {first['msg']}".lstrip(": "), remedy) from None
+
+
+@contextmanager
+def one_file(path: PathLike) -> Iterator[File]:
+    with ExitStack() as cleanup:
+        file, *others = find_files([path], cleanup)
+        if others:
+            raise DemurError(f"Name one file: {file.title} is one of {len(others) + 1:,} here.")
+        yield file
+
+
+def read_document(file: File) -> Any:
+    if b"{" not in file.start(16) or file.path.stat().st_size > _LARGEST_JSON:
+        raise DemurError(
+            f"{file.title} is not a policy or a result that demur wrote. A policy comes first in "
+            "demur apply, and a table of predictions goes to demur audit or demur fit."
+        )
+    try:
+        return json.loads(file.path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise damaged(file.title, str(error), "Copy it again, or make it again.") from None

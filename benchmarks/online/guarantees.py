@@ -1,0 +1,129 @@
+"""OCPQ's bounds, the anytime bounds and the alarm, by simulation.
+
+python -m benchmarks.online.guarantees
+"""
+
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from benchmarks.checkpoints import print_table, resumed
+from benchmarks.online import streams
+from demur.online.ocpq import Ocpq, even_grid
+from demur.online.run import alarms_in
+from demur.online.tracker import Tracker
+
+TARGET = Fraction(9, 10)
+HEALTHY_ERROR, RISEN_ERROR, QUERY_RATE = 0.14, 0.28, 0.02
+
+
+def ocpq_trial(kind: str, rounds: int, runs: int) -> dict[str, float]:
+    learner, regrets, coverages = Ocpq(float(TARGET), even_grid(21), rounds), [], []
+    for seed in range(runs):
+        played, scores = streams.on_fixed(learner, kind, rounds, seed)
+        regrets.append(learner.regret(scores, played.thresholds, played.queried))
+        coverages.append(streams.coverage_so_far(played, scores)[-1])
+    return {
+        "regret": float(np.mean(regrets)),
+        "worst_regret": max(regrets),
+        "bound": learner.regret_bound(rounds),
+        "bound_whp": learner.regret_bound(rounds, 0.05),
+        "coverage": float(np.mean(coverages)),
+        "worst_coverage": float(min(coverages)),
+    }
+
+
+def bounds_trial(method: str, kind: str, runs: int, rounds: int = 10_000) -> list[float]:
+    """The share of runs in which the bounds were ever wrong; the final coverage and bounds."""
+    learner = (
+        Tracker(TARGET, 0.05) if method == "tracker" else Ocpq(float(TARGET), even_grid(21), 1000)
+    )
+    found = []
+    for seed in range(runs):
+        if kind == "adaptive":
+            played, scores = streams.against_adversary(learner, rounds, seed)
+        else:
+            played, scores = streams.on_fixed(learner, kind, rounds, seed)
+        coverage = streams.coverage_so_far(played, scores)[-1]
+        found.append(
+            [streams.bounds_ever_wrong(played, scores), coverage, *played.bounds(rounds, 0.05)]
+        )
+    return np.mean(found, axis=0).tolist()
+
+
+def alarm_trial(healthy: int, broken: int, baseline_rows: int, runs: int) -> list[float]:
+    """The share of streams with an alarm in their healthy rounds, and in their broken ones."""
+    random, found = np.random.default_rng([healthy, broken, baseline_rows]), []
+    for _ in range(runs):
+        before, after = random.binomial([healthy, broken], QUERY_RATE)
+        errors = random.random(before + after) < np.repeat(
+            [HEALTHY_ERROR, RISEN_ERROR], [before, after]
+        )
+        baseline = random.binomial(baseline_rows, HEALTHY_ERROR), baseline_rows
+        sounded = np.array(alarms_in(errors.tolist(), baseline))
+        found.append([(sounded < before).any(), (sounded >= before).any()])
+    return np.mean(found, axis=0).tolist()
+
+
+def main() -> None:
+    table = []
+    for kind in streams.KINDS:
+        sizes = {10**3: 100, 10**4: 50, 10**5: 20, 10**6: 5}
+        found = {
+            n: resumed(f"ocpq/{kind} {n}", partial(ocpq_trial, kind, n, runs))
+            for n, runs in sizes.items()
+        }
+        scaled = [f"{each['regret'] / n ** (2 / 3):.2f}" for n, each in found.items()]
+        worst = max(each["worst_regret"] / each["bound_whp"] for each in found.values())
+        margin = min(f["coverage"] - float(TARGET) + f["bound"] / n for n, f in found.items())
+        table.append([kind, *scaled, f"{worst:.2f}", f"{margin:.3f}"])
+    header = [
+        "Stream",
+        "T = 1e3",
+        "1e4",
+        "1e5",
+        "1e6",
+        "Worst run over the 95% bound",
+        "Least coverage margin",
+    ]
+    print_table(header, table)
+
+    table = []
+    for kind in (*streams.KINDS, "adaptive"):
+        tracker, ocpq = (
+            resumed(f"bounds/{m} {kind}", partial(bounds_trial, m, kind, 300))
+            for m in ("tracker", "ocpq")
+        )
+        ends = f"{tracker[2]:.3f} to {tracker[3]:.3f}"
+        table.append(
+            [kind, f"{100 * tracker[0]:.1f}%", f"{100 * ocpq[0]:.1f}%", f"{tracker[1]:.3f}", ends]
+        )
+    print_table(
+        ["Stream", "Ever wrong: tracker", "OCPQ, doubling", "Tracker's coverage", "Its bounds"],
+        table,
+    )
+
+    table = []
+    for rows in (0, 1000):
+        cases = ((10_000, 10_000, 4000), (20_000, 0, 4000), (100_000, 10_000, 1000))
+        drop, healthy, long = (
+            resumed(f"alarm/{a} {b} {rows}", partial(alarm_trial, a, b, rows, n))
+            for a, b, n in cases
+        )
+        shares = (drop[1], healthy[0], long[1], long[0])
+        table.append(
+            [f"{rows:,} rows" if rows else "None", *(f"{100 * share:.1f}%" for share in shares)]
+        )
+    header = [
+        "Baseline",
+        "Caught",
+        "False alarm in 20,000",
+        "Caught after 100,000",
+        "False alarm in 100,000",
+    ]
+    print_table(header, table)
+
+
+if __name__ == "__main__":
+    main()

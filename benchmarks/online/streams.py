@@ -1,0 +1,71 @@
+"""Simulated streams of the true label's score, and a learner's rounds on them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.online.coins import coins
+from demur.online.learner import Learner
+from demur.online.run import Played, play
+
+Array = NDArray[Any]
+KINDS = ("independent", "drifting", "bursty", "adversarial")
+
+
+def fixed_scores(kind: str, rounds: int, random: np.random.Generator) -> Array:
+    """A stream that is set before the first round. The adversarial one turns on whichever
+    threshold has been best, in phases that double in length."""
+    position = np.arange(rounds) / rounds
+    if kind == "independent":
+        return random.beta(1, 5, rounds)
+    if kind == "drifting":
+        return random.beta(1 + 4 * position, 5 - 4 * position)
+    if kind == "bursty":
+        in_burst = np.cumsum(random.random(rounds) < 20 / rounds) % 4 == 3
+        return np.where(in_burst, random.beta(12, 1, rounds), random.beta(1, 12, rounds))
+    phase = np.log2(np.arange(rounds) + 1).astype(int)
+    return np.where(phase % 2, 0.97, 0.01)
+
+
+def on_fixed(learner: Learner[Any], kind: str, rounds: int, seed: int) -> tuple[Played, Array]:
+    scores = fixed_scores(kind, rounds, np.random.default_rng(seed))
+    return play(learner, rounds, seed, scores.__getitem__), scores
+
+
+def against_adversary(learner: Learner[Any], rounds: int, seed: int) -> tuple[Played, Array]:
+    """An adversary that knows the learner's state and every past coin, but not the next coin.
+
+    It behaves for ten rounds after each query, and otherwise just beats the threshold.
+    """
+    draws, coin = coins(seed, 0, rounds)
+    rates, easy = learner.query_rates(0, rounds), np.random.default_rng(seed).beta(1, 9, rounds)
+    queried = coin < rates
+    thresholds, scores, state, first = np.empty(rounds), np.empty(rounds), learner.start(), 0
+    for last in [*np.flatnonzero(queried[:-1]).tolist(), rounds - 1]:
+        span = slice(first, last + 1)
+        thresholds[span] = learner.thresholds(state, first, draws[span])
+        beating = np.clip(thresholds[span] + 0.01, 0, 1)
+        scores[span] = np.where(np.arange(last + 1 - first) < 10, easy[span], beating)
+        state, first = learner.learn(state, last, scores[last], thresholds[last]), last + 1
+    return Played(thresholds, rates, queried, scores[queried]), scores
+
+
+def coverage_so_far(played: Played, scores: Array) -> Array:
+    given = ~played.queried
+    return np.cumsum((scores <= played.thresholds) & given) / np.maximum(np.cumsum(given), 1)
+
+
+def bounds_ever_wrong(played: Played, scores: Array, risk: float = 0.05) -> bool:
+    """Checked at each queried miss and the round before it, where the bounds are most at risk,
+    and at fifty other rounds."""
+    coverage, given = coverage_so_far(played, scores), np.cumsum(~played.queried)
+    misses = np.flatnonzero(played.queried & (scores > played.thresholds))
+    checked = np.unique(
+        [*misses, *np.maximum(misses - 1, 0), *np.linspace(0, len(scores) - 1, 50).astype(int)]
+    )
+    for round_ in checked[given[checked] > 0].tolist():
+        low, high = played.bounds(round_ + 1, risk)
+        if not low - 1e-12 <= coverage[round_] <= high + 1e-12:
+            return True
+    return False

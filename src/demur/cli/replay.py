@@ -1,0 +1,23 @@
+from typing import Any
+
+from demur.cli.options import MONITORING, READING, Files, given, takes
+from demur.cli.output import present, protect_inputs, shows_progress
+
+
+@takes(
+    *("label", "positive", "score", "logit", "probs", "logits", "classes", "by", "where"),
+    *(*MONITORING, "seeds", *READING, "json"),
+)
+def replay(files: Files, **options: Any) -> None:
+    """Run a monitor over a labelled history.
+
+    \b
+    demur replay stream.parquet --label label --logits 'logit_*' --query-rate 0.05
+    """
+    import demur
+    from demur.report.replay import replay_page
+
+    json = options.pop("json")
+    protect_inputs([*files, *filter(None, [options["policy"]])], json)
+    result = demur.replay(files, progress=shows_progress(), **given(options))
+    present(result, lambda: replay_page(result.to_dict()), json)

@@ -1,0 +1,35 @@
+from typing import Annotated, Any
+
+import typer
+
+from demur.cli.options import MONITORING, given, takes
+from demur.cli.output import tell
+
+
+@takes("classes", *MONITORING)
+def serve(
+    state: Annotated[
+        str, typer.Argument(metavar="STATE", help="The SQLite file, made if it is new.")
+    ],
+    host: Annotated[
+        str, typer.Option(help="Any but a loopback address needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    token: Annotated[
+        str | None, typer.Option(envvar="DEMUR_TOKEN", help="What every request must carry.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Run a monitor as an HTTP service with a review page.
+
+    \b
+    demur serve live.db --policy policy.json --coverage 0.9 --query-rate 0.05
+    demur serve live.db --classes safe --classes unsafe
+    """
+    import demur
+    from demur.service import server
+
+    def announce(address: str) -> None:
+        tell("note", f"Serving {state}, with its review page at {address}")
+
+    server.serve(lambda: demur.Monitor.open(state, **given(options)), host, port, token, announce)

@@ -1,0 +1,71 @@
+"""The alarm for a rise in the top label's error rate, from queried rounds alone.
+
+It is a Shiryaev–Roberts detector: a sum, over every label at which the errors' odds might have
+risen, of the likelihood ratio of that rise. The rate before the rise is not known. Both sides of
+the ratio average over it, starting from any baseline, and the labels so far keep narrowing it.
+
+Each label stakes its `hazard` on a rise starting there, and the alarm sounds when the stakes have
+grown to 1. While the errors are independent at one rate, drawn from that average, the chance of
+any alarm is at most the sum of the stakes.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core.arithmetic import Array
+from demur.core.predictions import sigmoid
+
+# A rise is hardest to see when there are just enough labels to compare it with, so those get
+# larger stakes. Counts include the baseline's rows.
+_USUAL_STAKE, _EARLY_STAKE = 1 / 16_000, 1 / 2_400
+_EARLY_LABELS = (120, 260)
+
+_LOGITS = np.arange(-9, 4, 0.0625)
+_ODDS_RATIOS = np.array([1.0, 2.2, 6.0])
+_STAKE_SHARES = np.array([[0.85], [0.15]])
+_ERROR_CHANCE = sigmoid(_LOGITS + np.log(_ODDS_RATIOS)[:, None])
+_CHANCES = (1 - _ERROR_CHANCE, _ERROR_CHANCE)
+
+
+class AlarmState(NamedTuple):
+    """`belief[0]` is over the old error rate if nothing has changed; each further row is the
+    evidence for one size of rise from that rate. `labels` includes the baseline's."""
+
+    belief: Array
+    labels: float
+
+
+def start(errors: float = 0.0, rows: float = 0.0) -> AlarmState:
+    """From a baseline of so many errors in so many rows, on top of Jeffreys' prior."""
+    rate = _ERROR_CHANCE[0]
+    log_belief = (errors + 0.5) * np.log(rate) + (rows - errors + 0.5) * np.log1p(-rate)
+    belief = np.zeros_like(_ERROR_CHANCE)
+    belief[0] = np.exp(log_belief - log_belief.max())
+    return AlarmState(belief / belief.sum(), rows)
+
+
+def hazard(labels: float) -> float:
+    first, last = _EARLY_LABELS
+    early = _EARLY_STAKE * min(last / labels, 1) ** 3 if labels >= first else 0.0
+    return max(early, _USUAL_STAKE)
+
+
+def observe(state: AlarmState, is_error: bool) -> tuple[AlarmState, bool]:
+    """The next state, and whether the alarm sounds. After it does, the watch starts afresh."""
+    belief = state.belief.copy()
+    belief[1:] += hazard(state.labels) * _STAKE_SHARES * belief[0]
+    belief *= _CHANCES[is_error]
+    unchanged, *risen = belief.sum(axis=1).tolist()
+    if sum(risen) >= unchanged:
+        return start(), True
+    belief /= unchanged
+    return AlarmState(belief, state.labels + 1), False
+
+
+def saved(state: AlarmState) -> list[Any]:
+    return [state.belief.tolist(), state.labels]
+
+
+def restored(fields: list[Any]) -> AlarmState:
+    return AlarmState(np.array(fields[0], dtype=np.float64).reshape(_ERROR_CHANCE.shape), fields[1])

@@ -1,0 +1,129 @@
+"""A replay, and a monitor's status, for the terminal. Both are laid out from their JSON."""
+
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+from demur.core import words
+from demur.report.page import Page
+
+_METHODS = {"tracker": "the tracker", "ocpq": "OCPQ", "aci": "ACI, which sees every label"}
+_HISTORY_LINES = 10
+
+
+def replay_page(replay: Mapping[str, Any]) -> Page:
+    page, runs, rounds = Page(), replay["runs"], replay["rounds"]
+    page.heading(f"Replay of {words.counted(rounds, 'round')} with {_METHODS[replay['method']]}")
+    if len(runs) > 1:
+        page.say(f"Figures are means over {len(runs):,} seeds.")
+    lines = [
+        ("Target", _share(replay["target"])),
+        ("Coverage", f"{_share(replay['coverage'])} of the sets given out held the true class."),
+        (
+            "Set size",
+            f"{_size(replay['mean_set_size'])} of {replay['classes']:,} classes, on average.",
+        ),
+        ("Queries", f"{replay['queries']:,.0f} ({_share(replay['queries'] / rounds)} of rounds)."),
+    ]
+    if replay["method"] != "aci":
+        lines.append(("Provable", f"From the queried labels alone, {_bounds(replay)}"))
+    if len(runs) > 1:
+        lines += _spread(runs, replay["target"])
+    else:
+        lines.append(("Alarm", _alarms(replay["alarms"])))
+    if "regret" in replay:
+        promised = max(replay["target"] - replay["regret_bound"] / rounds, 0)
+        bound = (
+            f"{replay['regret_bound']:,.0f} in expectation, which promises a coverage of "
+            f"{_share(promised)}"
+        )
+        lines.append(("Regret", f"{replay['regret']:,.0f}, against a bound of {bound}."))
+    page.table(("", ""), lines)
+    page.heading("Over time" if len(runs) == 1 else f"Over time, with seed {replay['seed']}")
+    _history(page, replay["history"])
+    return page
+
+
+def status_page(status: Mapping[str, Any]) -> Page:
+    page = Page()
+    page.heading(
+        f"Monitor after {words.counted(status['rounds'], 'round')}, with "
+        f"{_METHODS[status['method']]}"
+    )
+    sounding = "SOUNDING. " if status["alarm"] else "Cleared. " if status["alarms"] else ""
+    lines = [
+        ("Classes", f"{words.listed(status['classes'], 10)}."),
+        (
+            "Target",
+            f"{_share(status['target'])}, querying {_share(status['query_rate'])} of rounds.",
+        ),
+        ("Provable", f"So far, {_bounds(status)}"),
+        (
+            "Set size",
+            f"{_size(status['mean_set_size'])} on average, "
+            f"{_size(status['recent_set_size'])} lately.",
+        ),
+        (
+            "Queries",
+            f"{status['queries']:,}. Until the last {status['pending']:,} are labelled, "
+            "they widen the bounds."
+            if status["pending"]
+            else f"{status['queries']:,}, all labelled.",
+        ),
+        ("Queue", f"{words.counted(status['queued'], 'item')} to review."),
+        ("Alarm", sounding + _alarms(status["alarms"])),
+    ]
+    page.table(("", ""), lines)
+    return page
+
+
+def _spread(runs: list[Mapping[str, Any]], target: float) -> list[tuple[str, str]]:
+    found = [run["coverage"] for run in runs if run["coverage"] is not None] or [target]
+    error = fmean(abs(value - target) for value in found)
+    spread = f"Coverage ran from {_share(min(found))} to {_share(max(found))}"
+    return [
+        ("Spread", f"{spread}, and was {100 * error:.2f} points from the target on average."),
+        (
+            "Alarm",
+            f"It sounded in {sum(bool(run['alarms']) for run in runs):,} of {len(runs):,} runs.",
+        ),
+    ]
+
+
+def _history(page: Page, history: Mapping[str, list[Any]]) -> None:
+    size = len(history["round"])
+    step, rows = -(-size // _HISTORY_LINES), []
+    for start in range(0, size, step):
+        last = min(start + step, size) - 1
+        coverage, set_size = (
+            [value for value in history[name][start : last + 1] if value is not None]
+            for name in ("recent_coverage", "recent_set_size")
+        )
+        bounds = " to ".join(
+            _share(history[end][last]) for end in ("coverage_low", "coverage_high")
+        )
+        recent = (_share(fmean(coverage)), _size(fmean(set_size))) if coverage else ("", "")
+        rows.append(
+            [f"{history['round'][last]:,}", *recent, _share(history["coverage"][last]), bounds]
+        )
+    page.table(("Up to round", "Coverage", "Set size", "Coverage so far", "Its bounds"), rows)
+
+
+def _bounds(figures: Mapping[str, Any]) -> str:
+    ends = f"{_share(figures['coverage_low'])} to {_share(figures['coverage_high'])}"
+    return f"coverage is {ends}, with {100 * figures['confidence_level']:g}% confidence."
+
+
+def _alarms(rounds: list[int]) -> str:
+    if not rounds:
+        return "No rise in the model's error rate was seen."
+    shown = ", ".join(f"{number:,}" for number in rounds[:8]) + " and more" * (len(rounds) > 8)
+    return f"The model's error rate was seen to rise at round {shown}."
+
+
+def _share(value: float | None) -> str:
+    return "none" if value is None else f"{100 * value:.1f}%"
+
+
+def _size(value: float | None) -> str:
+    return "none" if value is None else f"{value:.2f}"

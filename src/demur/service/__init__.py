@@ -1,0 +1,1 @@
+"""A monitor over HTTP. Needs the `serve` extra."""

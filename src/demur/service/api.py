@@ -1,0 +1,156 @@
+"""The routes."""
+
+import base64
+import hashlib
+import json
+import re
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, Query, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+
+from demur.core.errors import DemurError
+from demur.online.answers import Answer, ConflictError, Queued, Status, UnknownIdError
+from demur.online.monitor import Monitor
+from demur.online.store import StorageError
+from demur.service.bodies import Items, Labels
+from demur.service.guard import OPEN_PATH, Guard
+
+_STATUSES = {ConflictError: 409, UnknownIdError: 404, StorageError: 503}
+_METRICS = {
+    "rounds": ("rounds_total", "counter", "Items decided."),
+    "queries": ("queries_total", "counter", "Items chosen at random for a label."),
+    "pending": ("pending", "gauge", "Random queries with no label yet."),
+    "queued": ("queued", "gauge", "Items that wait for review, for any reason."),
+    "target": ("coverage_target", "gauge", "The coverage aimed for."),
+    "coverage_low": ("coverage_low", "gauge", "Lower bound on the coverage of the sets given out."),
+    "coverage_high": ("coverage_high", "gauge", "Upper bound on that coverage."),
+    "mean_set_size": ("mean_set_size", "gauge", "Mean size of all the sets given out."),
+    "recent_set_size": ("recent_set_size", "gauge", "The same for the last 1,000 rounds."),
+    "alarm": ("alarm", "gauge", "1 from a rise in the model's error rate until it is cleared."),
+}
+
+
+def create_app(monitor: Monitor, token: str | None) -> FastAPI:
+    # FastAPI's own documentation pages would load scripts from another site.
+    app = FastAPI(title="demur", version=version("demur"), docs_url=None, redoc_url=None)
+    app.add_middleware(Guard, token=token)
+    app.add_exception_handler(DemurError, _refusal)
+    app.add_exception_handler(RequestValidationError, _refusal)
+    page = (files("demur.service") / "templates" / "review.html").read_text(encoding="utf-8")
+
+    @app.post("/v1/decisions")
+    def decide(body: Annotated[Items, Body()]) -> Answer | list[Answer]:
+        """A set or a query for one item, or for each of a list, which is all or nothing."""
+        items = body if isinstance(body, list) else [body]
+        roles = {
+            role
+            for item in items
+            for role in ("probs", "logits")
+            if getattr(item, role) is not None
+        }
+        if items and (
+            len(roles) != 1 or any(item.probs is None and item.logits is None for item in items)
+        ):
+            raise DemurError("Give every item its probs, or every item its logits.")
+        role = roles.pop() if roles else "probs"
+        answers = monitor.decide_many(
+            **{role: [getattr(item, role) for item in items]},
+            ids=[item.id for item in items],
+            items=[item.item for item in items],
+            by=[item.by for item in items],
+        )
+        return answers if isinstance(body, list) else answers[0]
+
+    @app.post("/v1/labels")
+    def label(body: Annotated[Labels, Body()]) -> dict[str, int]:
+        """Records the true class of one item, or of each of a list."""
+        labels = body if isinstance(body, list) else [body]
+        monitor.label_many([each.id for each in labels], [each.label for each in labels])
+        return {"labelled": len(labels)}
+
+    @app.get("/v1/queue")
+    def queue(
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100, after: Annotated[int, Query(ge=0)] = 0
+    ) -> list[Queued]:
+        """The items that wait for a label, oldest first, from the round past `after`."""
+        return monitor.queue(limit, after=after)
+
+    @app.get("/v1/status")
+    def status() -> Status:
+        """The coverage bounds, set size, queue and alarm."""
+        return monitor.status()
+
+    @app.delete("/v1/alarm")
+    def clear_alarm() -> Status:
+        """Marks the alarms so far as dealt with."""
+        monitor.clear_alarm()
+        return monitor.status()
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        """The status, for Prometheus."""
+        return PlainTextResponse(
+            _exposition(monitor.status()), media_type="text/plain; version=0.0.4"
+        )
+
+    @app.get(OPEN_PATH)
+    async def health() -> dict[str, str]:
+        """Says that the service is up, and nothing else."""
+        return {"status": "ok"}
+
+    @app.get("/", include_in_schema=False)
+    async def review() -> Response:
+        return HTMLResponse(page, headers=_page_headers(page))
+
+    return app
+
+
+async def _refusal(_: Request, error: Exception) -> Response:
+    """The rejected value is never echoed: it may be a NaN, which JSON cannot hold."""
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        detail = "; ".join(dict.fromkeys(map(_problem, error.errors()[:5])))
+    status = _STATUSES.get(type(error), 422)  # type: ignore[arg-type]
+    return Response(json.dumps({"detail": detail}), status, media_type="application/json")
+
+
+def _problem(error: dict[str, Any]) -> str:
+    if error["type"] == "json_invalid":
+        return f"The body is not JSON: {error['ctx']['error']}"
+    place = [str(part)[:60] for part in error["loc"] if part not in ("single", "batch")]
+    return f"{'.'.join(place)}: {error['msg']}"
+
+
+def _exposition(status: Status) -> str:
+    return "".join(
+        f"# HELP demur_{name} {text}\n# TYPE demur_{name} {kind}\ndemur_{name} {value + 0}\n"
+        for field, (name, kind, text) in _METRICS.items()
+        if (value := getattr(status, field)) is not None
+    )
+
+
+def _page_headers(page: str) -> dict[str, str]:
+    """Only the page's own script and style may run, and no other site may frame it."""
+
+    def digest(tag: str) -> str:
+        (content,) = re.findall(f"<{tag}>(.*?)</{tag}>", page, re.DOTALL)
+        encoded = base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()
+        return f"{tag}-src 'sha256-{encoded}'"
+
+    rules = (
+        "default-src 'none'",
+        digest("script"),
+        digest("style"),
+        "connect-src 'self'",
+        "img-src data:",
+    )
+    policy = "; ".join((*rules, "frame-ancestors 'none'", "base-uri 'none'", "form-action 'none'"))
+    return {
+        "Content-Security-Policy": policy,
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }

@@ -1,0 +1,43 @@
+"""The bodies of requests."""
+
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Discriminator, Field, Tag
+
+from demur.core import limits
+
+_Numbers = list[float] | dict[str, float] | float
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Item(_Body):
+    """One number for each class, as a list or by name; with two classes, the second's will do."""
+
+    id: str | int | None = None
+    probs: _Numbers | None = Field(None, validation_alias=AliasChoices("probs", "probabilities"))
+    logits: _Numbers | None = None
+    item: str | None = None
+    by: dict[str, str | int | bool | None] | None = None
+
+
+class Label(_Body):
+    id: str | int
+    label: str | int | bool
+
+
+def _shape(body: Any) -> str:
+    return "batch" if isinstance(body, list) else "single"
+
+
+_BATCH = Field(max_length=limits.BATCH_ITEMS)
+Items = Annotated[
+    Annotated[Item, Tag("single")] | Annotated[list[Item], _BATCH, Tag("batch")],
+    Discriminator(_shape),
+]
+Labels = Annotated[
+    Annotated[Label, Tag("single")] | Annotated[list[Label], _BATCH, Tag("batch")],
+    Discriminator(_shape),
+]

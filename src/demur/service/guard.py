@@ -1,0 +1,112 @@
+"""What every request passes first: the token, its origin and its size."""
+
+import base64
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from demur.core import limits
+
+OPEN_PATH = "/healthz"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or (scope["path"], scope["method"]) == (OPEN_PATH, "GET"):
+            await self._app(scope, receive, send)
+            return
+        refusal = self._refusal(scope["method"], Headers(scope=scope))
+        body = None if refusal else await _body_within_limit(receive)
+        if body is None:
+            await (refusal or _too_large())(scope, receive, send)
+            return
+        waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replayed() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        await self._app(scope, replayed, send)
+
+    def _refusal(self, method: str, headers: Headers) -> JSONResponse | None:
+        if self._token is not None and not hmac.compare_digest(
+            _offered(headers), self._token.encode()
+        ):
+            # Basic makes a browser ask for the token, as the password of the review page.
+            challenge = {"WWW-Authenticate": 'Basic realm="demur"'}
+            advice = (
+                "Send the token as 'Authorization: Bearer TOKEN', or in a browser as the password."
+            )
+            return JSONResponse({"detail": advice}, 401, challenge)
+        # A hostile site can point its own name at this machine, and its pages are then same-origin.
+        if self._token is None and not is_loopback(_host_name(headers.get("host", ""))):
+            return _refused(
+                403, "Without a token, the Host must be localhost or a loopback address."
+            )
+        if method in ("GET", "HEAD"):
+            return None
+        if _is_cross_site(headers):
+            return _refused(403, "A request from another site's page cannot change the monitor.")
+        media = headers.get("content-type", "").partition(";")[0].strip().lower()
+        if method == "POST" and media != "application/json":
+            return _refused(415, "Send JSON, with the header 'Content-Type: application/json'.")
+        length = headers.get("content-length", "0")
+        return _too_large() if len(length) > 12 or int(length) > limits.REQUEST_BYTES else None
+
+
+def _offered(headers: Headers) -> bytes:
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+    try:
+        return base64.b64decode(value).partition(b":")[2]
+    except ValueError:
+        return b""
+
+
+def _host_name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_cross_site(headers: Headers) -> bool:
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != headers.get("host")
+
+
+async def _body_within_limit(receive: Receive) -> bytes | None:
+    """A chunked body has no declared length, so it is counted as it comes."""
+    body = bytearray()
+    while len(body) <= limits.REQUEST_BYTES:
+        message = await receive()
+        body += message.get("body", b"")
+        if not message.get("more_body"):
+            break
+    return bytes(body) if len(body) <= limits.REQUEST_BYTES else None
+
+
+def _too_large() -> JSONResponse:
+    return _refused(
+        413, f"A request may be at most {limits.REQUEST_BYTES >> 20} MB. Send smaller batches."
+    )
+
+
+def _refused(status: int, detail: str) -> JSONResponse:
+    return JSONResponse({"detail": detail}, status)

@@ -1,0 +1,56 @@
+"""Starting the service."""
+
+import socket
+from collections.abc import Callable
+
+from demur.core.errors import DemurError, missing_extra
+from demur.core.words import quoted
+from demur.online.monitor import Monitor
+
+try:
+    import uvicorn
+
+    from demur.service.api import create_app
+    from demur.service.guard import is_loopback
+except ImportError as error:
+    raise missing_extra("serve", "demur serve") from error
+
+
+def serve(
+    open_monitor: Callable[[], Monitor],
+    host: str,
+    port: int,
+    token: str | None,
+    announce: Callable[[str], None],
+) -> None:
+    """Runs until interrupted. The monitor is opened last, so a refusal makes no state file."""
+    if token is not None and not (
+        token and token.isascii() and token.isprintable() and " " not in token
+    ):
+        raise DemurError("The token must be printable ASCII with no spaces, and cannot be empty.")
+    if token is None and not is_loopback(host):
+        raise DemurError(
+            f"--host {quoted(host)} would let other machines in, so it needs a token. Set "
+            "DEMUR_TOKEN, or give --token."
+        )
+    with _listening(host, port) as listener, open_monitor() as monitor:
+        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        config = uvicorn.Config(
+            create_app(monitor, token), log_level="warning", ws="none", server_header=False
+        )
+        uvicorn.Server(config).run(sockets=[listener])
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, UnicodeError) as error:
+        raise DemurError(
+            f"Cannot listen on {quoted(host)}, port {port} ({error}). Choose another "
+            "--port or --host."
+        ) from None
+    # Connections inherit this. Without it, each reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
