@@ -1,0 +1,30 @@
+"""Spectral normalisation, which limits how far a network can stretch distances."""
+
+from typing import TypeVar
+
+from torch import nn
+from torch.nn.utils import parametrizations, parametrize
+
+Network = TypeVar("Network", bound=nn.Module)
+
+_LAYERS = (
+    nn.Linear,
+    nn.Conv1d,
+    nn.Conv2d,
+    nn.Conv3d,
+    nn.ConvTranspose1d,
+    nn.ConvTranspose2d,
+    nn.ConvTranspose3d,
+)
+
+
+def spectral_normalise(module: Network) -> Network:
+    """Divide each linear and convolutional weight by its largest singular value, in place.
+
+    A kernel counts as a matrix with one row for each output channel. A weight that already has a
+    parametrization is left as it is, so a second call changes nothing.
+    """
+    for layer in list(module.modules()):
+        if isinstance(layer, _LAYERS) and not parametrize.is_parametrized(layer, "weight"):
+            parametrizations.spectral_norm(layer)
+    return module
