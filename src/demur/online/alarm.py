@@ -9,6 +9,7 @@ grown to 1. While the errors are independent at one rate, drawn from that averag
 any alarm is at most the sum of the stakes.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ _EARLY_LABELS = (120, 260)
 
 _LOGITS = np.arange(-9, 4, 0.0625)
 _ODDS_RATIOS = np.array([1.0, 2.2, 6.0])
-_STAKE_SHARES = np.array([[0.85], [0.15]])
+_STAKE_SHARES = np.array([0.85, 0.15])
+_EVERY_RATE = np.ones(len(_LOGITS))
 _ERROR_CHANCE = sigmoid(_LOGITS + np.log(_ODDS_RATIOS)[:, None])
 _CHANCES = (1 - _ERROR_CHANCE, _ERROR_CHANCE)
 
@@ -53,14 +55,21 @@ def hazard(labels: float) -> float:
 
 def observe(state: AlarmState, is_error: bool) -> tuple[AlarmState, bool]:
     """The next state, and whether the alarm sounds. After it does, the watch starts afresh."""
-    belief = state.belief.copy()
-    belief[1:] += hazard(state.labels) * _STAKE_SHARES * belief[0]
+    belief = _staking(hazard(state.labels)).dot(state.belief)
     belief *= _CHANCES[is_error]
-    unchanged, *risen = belief.sum(axis=1).tolist()
+    unchanged, *risen = belief.dot(_EVERY_RATE).tolist()
     if sum(risen) >= unchanged:
         return start(), True
     belief /= unchanged
     return AlarmState(belief, state.labels + 1), False
+
+
+@lru_cache(maxsize=1)
+def _staking(stake: float) -> Array:
+    """The matrix that adds a stake on each size of rise, starting from the present belief."""
+    matrix = np.eye(len(_ODDS_RATIOS))
+    matrix[1:, 0] = stake * _STAKE_SHARES
+    return matrix
 
 
 def saved(state: AlarmState) -> list[Any]:

@@ -37,7 +37,7 @@ class Intake:
     def __init__(self, classes: Sequence[str], order: Sequence[str], front: Front | None) -> None:
         self.index, self._front = ClassIndex(classes), front
         self._order = order
-        self._columns = [list(order).index(name) for name in classes]
+        self._columns = np.array([list(order).index(name) for name in classes])
 
     def items(self, probs: Any, logits: Any, ids: Any, texts: Any, by: Any) -> Items:
         if (probs is None) == (logits is None):
@@ -91,7 +91,7 @@ class Intake:
                 f"An item's {name} must be {counted(width, 'number')}, one for each of "
                 f"{listed(self._order)}."
             )
-        return np.ascontiguousarray(values[:, self._columns])
+        return values.take(self._columns, axis=1)
 
     def _in_order(self, row: Mapping[Any, Any]) -> list[Any]:
         by_class = {self.index.classes[self.label(name)]: value for name, value in row.items()}

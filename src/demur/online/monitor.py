@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -268,8 +269,8 @@ class Monitor:
     def _answer(self, held: Round, named: dict[bytes | None, tuple[Any, ...] | None]) -> Answer:
         """`named` remembers each set's classes, as a batch repeats few sets many times."""
         if held.members is not None and held.members not in named:
-            places = np.unpackbits(np.frombuffer(held.members, dtype=np.uint8)).nonzero()[0]
-            named[held.members] = tuple(self._setup.classes[place] for place in places.tolist())
+            bits = f"{int.from_bytes(held.members):0{8 * len(held.members)}b}"
+            named[held.members] = tuple(compress(self._setup.classes, map(int, bits)))
         return Answer(
             held.id, held.round, held.members is None, named[held.members], held.reason == "policy"
         )

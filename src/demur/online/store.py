@@ -17,6 +17,9 @@ FORMAT = "demur.monitor/1"
 _APPLICATION_ID = int.from_bytes(b"dmur")
 _WAIT_SECONDS = 60
 _IDS_PER_QUERY = 500
+# Random ids each dirty another page of their index, so small pages, a cache that holds the index
+# and rare checkpoints all keep a long history from slowing the writes.
+_PRAGMAS = ("synchronous = FULL", "page_size = 1024", "cache_size = -65536", "wal_autocheckpoint = 30000")
 
 # Each round carries the running totals, so that a decision changes no other row. `head` is apart
 # from `knowledge` so that checking for news does not read the news.
@@ -172,7 +175,8 @@ class Store:
         """Another program's database is refused before anything in it is changed."""
         with self.transaction(writes=False):
             is_new = self._is_new()
-        self._db.execute("PRAGMA synchronous = FULL")
+        for pragma in _PRAGMAS:
+            self._db.execute(f"PRAGMA {pragma}")
         if not is_new:
             return
         settings, knowledge = first_contents()

@@ -66,10 +66,6 @@ class Tracker(Learner[TrackerState]):
             (*recent, score), tuple(ranked), state.labels + 1, state.misses + (score > threshold)
         )
 
-    def miss_rate_slack(self, labels: int) -> float:
-        """On any stream, the queried rounds' miss rate is within this of α."""
-        return float((max(self.coverage, 1 - self.coverage) + self.step) / (self.step * labels))
-
     @cached_property
     def _in_whole_numbers(self) -> tuple[int, ...]:
         whole = self.coverage.denominator * self.step.denominator

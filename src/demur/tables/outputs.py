@@ -94,7 +94,10 @@ def normalised(matrix: Numbers) -> Numbers:
     if matrix.missing is not None:
         sums[matrix.missing] = 1
     error = abs(floats(sums) - 1)
-    allowed = np.clip(_ROUNDING_PER_CLASS * values.shape[1], _LEAST_ROUNDING, _MOST_ROUNDING)
+    noise = _SUM_NOISE.get(matrix.precision, 0)
+    if not is_exact(values) and error.max(initial=0) <= noise:
+        return matrix
+    allowed = min(max(_ROUNDING_PER_CLASS * values.shape[1], _LEAST_ROUNDING), _MOST_ROUNDING)
     if (is_off := error > allowed + 1e-9).any():
         row = int(is_off.argmax())
         raise CellError(
@@ -103,7 +106,7 @@ def normalised(matrix: Numbers) -> Numbers:
             "every class and nothing else; for logits, give --logits.",
         )
     # Dividing by a sum that is off only by its own rounding would break ties with a threshold.
-    uneven = sums != 1 if is_exact(values) else error > _SUM_NOISE.get(matrix.precision, 0)
+    uneven = sums != 1 if is_exact(values) else error > noise
     values[uneven] /= sums[uneven, None]
     return matrix
 
