@@ -36,7 +36,8 @@ def on_fixed(learner: Learner[Any], kind: str, rounds: int, seed: int) -> tuple[
 def against_adversary(learner: Learner[Any], rounds: int, seed: int) -> tuple[Played, Array]:
     """An adversary that knows the learner's state and every past coin, but not the next coin.
 
-    It behaves for ten rounds after each query, and otherwise just beats the threshold.
+    It behaves for ten rounds after each query, and otherwise just beats the threshold in one
+    round of eight.
     """
     draws, coin = coins(seed, 0, rounds)
     rates, easy = learner.query_rates(0, rounds), np.random.default_rng(seed).beta(1, 9, rounds)
@@ -45,8 +46,9 @@ def against_adversary(learner: Learner[Any], rounds: int, seed: int) -> tuple[Pl
     for last in [*np.flatnonzero(queried[:-1]).tolist(), rounds - 1]:
         span = slice(first, last + 1)
         thresholds[span] = learner.thresholds(state, first, draws[span])
-        beating = np.clip(thresholds[span] + 0.01, 0, 1)
-        scores[span] = np.where(np.arange(last + 1 - first) < 10, easy[span], beating)
+        beating = np.clip(thresholds[span] + 1e-4, 0, 1)
+        since = np.arange(last + 1 - first)
+        scores[span] = np.where((since >= 10) & (since % 8 == 2), beating, easy[span])
         state, first = learner.learn(state, last, scores[last], thresholds[last]), last + 1
     return Played(thresholds, rates, queried, scores[queried]), scores
 

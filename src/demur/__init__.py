@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from demur.core.errors import DemurError, DemurWarning
     from demur.core.estimate import Estimate
     from demur.decide.rule import Guarantee
+    from demur.explaining.train import train as train
     from demur.fitting.policy import Policy
     from demur.fitting.run import fit
     from demur.loading import load
@@ -55,6 +56,8 @@ _HOMES = {
     "load": "loading",
     "replay": "replaying",
     "tally": "auditing.tallying",
+    # Not in `__all__`, so that `from demur import *` works without the torch extra.
+    "train": "explaining.train",
 }
 
 

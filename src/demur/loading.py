@@ -11,14 +11,15 @@ from demur.tables.saved import check_format, damaged, one_file, read_document
 if TYPE_CHECKING:
     from demur.auditing.run import Audit
     from demur.auditing.tallying import Tally
+    from demur.explaining.head import Head
     from demur.fitting.policy import Policy
     from demur.report.page import Page
 
 _SQLITE = b"SQLite format 3"
 
 
-def load(path: PathLike) -> "Policy | Tally | Audit":
-    """The policy, tally or audit that the file holds. Nothing in it is ever run or unpickled."""
+def load(path: PathLike) -> "Policy | Tally | Audit | Head":
+    """The policy, tally, audit or head that the file holds. Nothing is ever unpickled."""
     with one_file(path) as file:
         return _loaded(file)
 
@@ -28,14 +29,20 @@ def load_policy(path: PathLike) -> "Policy":
         return _policy(read_document(file), file.title)
 
 
+def load_head(path: PathLike) -> "Head":
+    with one_file(path) as file:
+        return _head(file)
+
+
 def describe(path: PathLike) -> tuple[dict[str, Any], "Page"]:
     """Any file that demur wrote, as JSON and as a page."""
     from demur.auditing.run import Audit
+    from demur.auditing.tallying import Tally
     from demur.fitting.policy import Policy
     from demur.online import replay as replays
     from demur.online.monitor import Monitor
     from demur.online.store import FORMAT
-    from demur.report import audit, policy, replay, tally
+    from demur.report import audit, head, policy, replay, tally
 
     with one_file(path) as file:
         if file.start().startswith(_SQLITE):
@@ -51,20 +58,33 @@ def describe(path: PathLike) -> tuple[dict[str, Any], "Page"]:
     with _blaming(file.title):
         if isinstance(saved, Policy):
             return saved.to_dict(), policy.policy_page(saved)
-        page = audit.audit_page(saved) if isinstance(saved, Audit) else tally.tally_page(saved)
-        return saved.to_dict(), page
+        if isinstance(saved, Audit):
+            return saved.to_dict(), audit.audit_page(saved)
+        document = saved.to_dict()
+        return document, tally.tally_page(saved) if isinstance(saved, Tally) else head.head_page(
+            document
+        )
 
 
-def _loaded(file: File) -> "Policy | Tally | Audit":
+def _loaded(file: File) -> "Policy | Tally | Audit | Head":
     if file.is_tally:
         from demur.auditing.tallying import open_tally
 
         return open_tally(file)
+    if file.is_head:
+        return _head(file)
     if file.start().startswith(_SQLITE):
         raise DemurError(f"{file.title} is a database. Open a monitor's state with Monitor.open.")
     document = read_document(file)
     is_audit = isinstance(document, dict) and str(document.get("format")).startswith("demur.audit")
     return _audit(document, file.title) if is_audit else _policy(document, file.title)
+
+
+def _head(file: File) -> "Head":
+    from demur.evidential.file import load_head
+    from demur.explaining.head import Head
+
+    return Head(**vars(load_head(file)))
 
 
 def _policy(document: Any, title: str) -> "Policy":

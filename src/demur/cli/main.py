@@ -13,12 +13,14 @@ import demur
 from demur.cli.apply import apply
 from demur.cli.audit import audit
 from demur.cli.demo import demo
+from demur.cli.explain import explain
 from demur.cli.fit import fit
 from demur.cli.output import tell
 from demur.cli.replay import replay
 from demur.cli.serve import serve
 from demur.cli.show import show
 from demur.cli.tally import tally
+from demur.cli.train import train
 from demur.core.errors import DemurError, DemurWarning
 
 BAD_INPUT = 2
@@ -33,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (audit, tally, fit, apply, replay, serve, show, demo):
+for command in (audit, tally, fit, apply, replay, serve, train, explain, show, demo):
     app.command()(command)
 
 

@@ -103,6 +103,23 @@ _OPTIONS = {
         _value("baseline_accuracy", "A", "The accuracy that the alarm compares with."),
         _value("baseline_rows", "N", "The rows that it was measured on. [default: 1000]"),
         _value("seeds", "N", "The number of runs, from --seed upwards. [default: 1]"),
+        _repeatable("feature", "COL", "A feature, a column of lists, or a pattern with *."),
+        _repeatable("early", "COL", "Features from an early layer, for novelty alone."),
+        _value("text", "COL", "What to show a person of each row."),
+        _value("validation", "SHARE|COL=VALUE", "The rows held out. [default: 0.15]"),
+        _switch("published", "The paper's loss, spectral norm and schedule."),
+        _value("prior", "training|balanced", "How common each class will be in use."),
+        _value(
+            "unfamiliar_share", "S", "The share of ordinary rows called unfamiliar. [default: 0.05]"
+        ),
+        _value("hidden", "N", "The width of the layer below the head, or 0. [default: 256]"),
+        _value("epochs", "N", "The most epochs. [default: 200]"),
+        _value("learning_rate", "R", "The first learning rate. [default: 0.002]"),
+        _value("batch_size", "N", "The rows in one step. [default: 256]"),
+        _value("evidence_bias", "B", "Added to the first bias of the evidence. [default: 0]"),
+        _value("device", "NAME", "auto, cpu or a torch device. [default: auto]"),
+        _value("top", "N", "Write only the N rows most worth labelling, best first."),
+        _value("html", "PATH", "Write a page for people."),
         _value("json", "PATH", "Write the result as JSON; '-' prints it in place of the text."),
     )
 }

@@ -51,7 +51,8 @@ class ClassDensities(nn.Module):
         low, high = self.extremes
         if not high > low:
             return self.extremes.new_ones(features.shape[:-1])
-        return ((self._log_density(features) - low) / (high - low)).clamp(0, 1)
+        found: Tensor = ((self._log_density(features) - low) / (high - low)).clamp(0, 1)
+        return found
 
     def _log_density(self, features: Tensor) -> Tensor:
         """Up to a constant. One class at a time, so that memory does not grow with the classes."""

@@ -207,7 +207,7 @@ class FlexibleDirichlet(Distribution):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape = torch.Size((*sample_shape, *self.batch_shape, *self.event_shape))
         u, g, t = (x.double().expand(shape) for x in self.logits)
-        advocate = Categorical(logits=g, validate_args=False).sample().unsqueeze(-1)  # type: ignore[no-untyped-call]
+        advocate = Categorical(logits=g, validate_args=False).sample().unsqueeze(-1)
         concentration = u.exp().scatter_add(-1, advocate, t.gather(-1, advocate).exp())
         # Gamma(c) underflows for small c. It equals Gamma(c + 1) U^(1/c), whose log does not.
         log_gamma = Gamma(concentration + 1, 1.0, validate_args=False).sample().log()
@@ -247,7 +247,7 @@ def _aligned(**named: Tensor | Sequence[float]) -> list[Tensor]:
     dtype = reduce(torch.promote_types, (x.dtype for x in tensors), torch.float32)
     shapes = ", ".join(f"{name} {tuple(x.shape)}" for name, x in zip(named, tensors, strict=True))
     try:
-        shape = torch.broadcast_shapes(*(x.shape for x in tensors))  # type: ignore[no-untyped-call]
+        shape = torch.broadcast_shapes(*(x.shape for x in tensors))
     except (RuntimeError, ValueError):
         raise DemurError(
             f"These shapes do not match: {shapes}. Give each one value for every class."

@@ -19,12 +19,12 @@ from demur.core.predictions import sigmoid
 
 # A rise is hardest to see when there are just enough labels to compare it with, so those get
 # larger stakes. Counts include the baseline's rows.
-_USUAL_STAKE, _EARLY_STAKE = 1 / 16_000, 1 / 2_400
+_USUAL_STAKE, _EARLY_STAKE = 1 / 16_000, 1 / 2_350
 _EARLY_LABELS = (120, 260)
 
 _LOGITS = np.arange(-9, 4, 0.0625)
-_ODDS_RATIOS = np.array([1.0, 2.2, 6.0])
-_STAKE_SHARES = np.array([0.85, 0.15])
+_ODDS_RATIOS = np.array([1.0, 2.4, 6.0])
+_STAKE_SHARES = np.array([0.93, 0.07])
 _EVERY_RATE = np.ones(len(_LOGITS))
 _ERROR_CHANCE = sigmoid(_LOGITS + np.log(_ODDS_RATIOS)[:, None])
 _CHANCES = (1 - _ERROR_CHANCE, _ERROR_CHANCE)

@@ -19,7 +19,12 @@ _WAIT_SECONDS = 60
 _IDS_PER_QUERY = 500
 # Random ids each dirty another page of their index, so small pages, a cache that holds the index
 # and rare checkpoints all keep a long history from slowing the writes.
-_PRAGMAS = ("synchronous = FULL", "page_size = 1024", "cache_size = -65536", "wal_autocheckpoint = 30000")
+_PRAGMAS = (
+    "synchronous = FULL",
+    "page_size = 1024",
+    "cache_size = -65536",
+    "wal_autocheckpoint = 30000",
+)
 
 # Each round carries the running totals, so that a decision changes no other row. `head` is apart
 # from `knowledge` so that checking for news does not read the news.

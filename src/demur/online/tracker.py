@@ -16,8 +16,9 @@ import numpy as np
 from demur.core.arithmetic import Array
 from demur.online.learner import EVERYTHING, NOTHING, Learner
 
-STEP = Fraction(1, 200)
-WINDOW = 400
+STEP = Fraction(1, 100)
+# A short window follows a shift sooner, but it must hold some misses to place the threshold.
+LEAST_WINDOW, MISSES_IN_WINDOW = 200, 10
 
 
 class TrackerState(NamedTuple):
@@ -34,7 +35,7 @@ class Tracker(Learner[TrackerState]):
     coverage: Fraction
     query_rate: float
     step: Fraction = STEP
-    window: int = WINDOW
+    window: int | None = None
 
     def start(self) -> TrackerState:
         return TrackerState()
@@ -58,13 +59,17 @@ class Tracker(Learner[TrackerState]):
         self, state: TrackerState, round_: int, score: float, threshold: float
     ) -> TrackerState:
         recent, ranked = state.recent, list(state.ranked)
-        if len(recent) == self.window:
+        if len(recent) == self._kept:
             del ranked[bisect_left(ranked, recent[0])]
             recent = recent[1:]
         ranked.insert(bisect_left(ranked, score), score)
         return TrackerState(
             (*recent, score), tuple(ranked), state.labels + 1, state.misses + (score > threshold)
         )
+
+    @cached_property
+    def _kept(self) -> int:
+        return self.window or max(LEAST_WINDOW, MISSES_IN_WINDOW // (1 - self.coverage))
 
     @cached_property
     def _in_whole_numbers(self) -> tuple[int, ...]:

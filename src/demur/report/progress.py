@@ -35,3 +35,16 @@ def _bar() -> "Progress":
     from rich.progress import Progress
 
     return Progress(console=Console(file=sys.stderr), transient=True, redirect_stdout=False)
+
+
+@contextmanager
+def training_progress(is_wanted: bool) -> Iterator[Callable[[int, float], None]]:
+    """Gives a function to call with each epoch and its validation loss."""
+    if not is_wanted:
+        yield lambda epoch, loss: None
+        return
+    with _bar() as bar:
+        task = bar.add_task("Training", total=None)
+        yield lambda epoch, loss: bar.update(
+            task, description=f"Epoch {epoch}, validation loss {loss:.4f}"
+        )

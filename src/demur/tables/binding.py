@@ -1,6 +1,6 @@
 """Where each role's column is in one table, and how to read a batch's cells through it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -16,11 +16,18 @@ from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import CLASS_ROLES, Columns, Condition, find_class_columns, find_column
 from demur.tables.table import Batch, Table
 
-_NAME_ROLES = ("label", "prediction", "id")
+_NAME_ROLES = ("label", "prediction", "id", "text", "validation")
 
 
 class Binding:
-    def __init__(self, table: Table, columns: Columns, decimal: str | None, exact: bool) -> None:
+    def __init__(
+        self,
+        table: Table,
+        columns: Columns,
+        decimal: str | None,
+        exact: bool,
+        features: Sequence[int] = (),
+    ) -> None:
         self.table = table
         patterns = {r: n for r, n in columns.roles.items() if r in CLASS_ROLES and "*" in n}
         self.roles = {
@@ -40,10 +47,10 @@ class Binding:
             self.class_columns = find_class_columns(table, pattern, role, taken)
 
         numeric = [at for role, at in self.roles.items() if role not in _NAME_ROLES]
-        numeric += self.class_columns.values()
+        numeric += [*self.class_columns.values(), *features]
         self.positions = sorted({*taken, *numeric})
         self._numeric = set(numeric)
-        self._few_valued = taken - self._numeric - {self.roles.get("id")}
+        self._few_valued = taken - self._numeric - {self.roles.get("id"), self.roles.get("text")}
         style = cells.NumberStyle(decimal, is_stated=True)
         if decimal is None:
             sample = (cell for at in numeric[:20] for cell in table.sample(at))

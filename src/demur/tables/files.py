@@ -43,6 +43,11 @@ class File:
             raise DemurError(f"{self.title} cannot be read: {error.strerror}.") from None
 
     @property
+    def is_head(self) -> bool:
+        """A safetensors file opens with its header's length, in eight bytes."""
+        return self.start()[5:9] == b"\0\0\0{" or self.path.suffix == ".safetensors"
+
+    @property
     def is_tally(self) -> bool:
         # The name of an archive's first member starts at byte 30, so a cut-off file shows it too.
         start = self.start()

@@ -33,7 +33,7 @@ class NumberReader:
 
     def read(self, column: pa.Array, role: str) -> Numbers:
         if is_list(column.type):
-            if role in ("probs", "logits"):
+            if role in ("probs", "logits", "feature"):
                 return self._read_lists(column, role)
             raise CellError(
                 0,
@@ -63,7 +63,7 @@ class NumberReader:
         if (lengths != width).any():
             row = int((lengths != width).argmax())
             found = f"this row has {counted(lengths[row], 'value')}, but others have {width:,}"
-            raise CellError(int(present[row]), f"{found}. Give one value for each class.")
+            raise CellError(int(present[row]), f"{found}. Give every row the same number.")
         try:
             flat = self.read(column.flatten(), role)
         except CellError as error:

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.words import listed, quoted
 from demur.tables.files import PathLike
@@ -32,6 +33,17 @@ class Column:
     name: str
     values: pa.Array
     as_json: pa.Array | None = None
+
+    def take(self, rows: Array) -> "Column":
+        as_json = None if self.as_json is None else self.as_json.take(rows)
+        return Column(self.name, without_views(self.values).take(rows), as_json)
+
+    def followed_by(self, other: "Column") -> "Column":
+        values = pa.concat_arrays([self.values, other.values.cast(self.values.type)])
+        is_json = self.as_json is not None and other.as_json is not None
+        return Column(
+            self.name, values, pa.concat_arrays([self.as_json, other.as_json]) if is_json else None
+        )
 
 
 class Writer(Protocol):

@@ -1,0 +1,1 @@
+"""Evidential heads on real data, and their speed."""

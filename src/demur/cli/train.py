@@ -1,0 +1,37 @@
+from typing import Annotated, Any
+
+import typer
+
+from demur.cli.options import READING, Files, given, takes
+from demur.cli.output import present, protect_inputs, shows_progress
+
+
+@takes(
+    *("label", "feature", "early", "text", "where", "validation", "published", "prior"),
+    *("unfamiliar_share", "hidden", "epochs", "learning_rate", "batch_size", "evidence_bias"),
+    *("seed", "device", *READING, "json"),
+)
+def train(
+    files: Files,
+    out: Annotated[str, typer.Option("--out", metavar="PATH", help="Where to save the head.")],
+    method: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Or softmax, edl, i-edl, r-edl, re-edl, daedl, f-edl or mc-dropout.",
+        ),
+    ] = "modex",
+    **options: Any,
+) -> None:
+    """Train an evidential head on features.
+
+    \b
+    demur train rows.parquet --label intent --feature embedding --out head.safetensors
+    """
+    import demur
+    from demur.report.head import head_page
+
+    json = options.pop("json")
+    protect_inputs(files, out, json)
+    head = demur.train(files, out=out, method=method, progress=shows_progress(), **given(options))
+    present(head, lambda: head_page(head.to_dict()), json)

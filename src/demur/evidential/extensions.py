@@ -1,0 +1,86 @@
+"""What is fitted after training, for any head, from ordinary validation rows alone:
+a temperature, a class prior, a blend with the neighbours, and a scale for novelty."""
+
+import torch
+from torch import Tensor
+
+from demur.tables.saved import Strict
+
+# A rare class's neighbours are far only because they are few, so the blend needs balance.
+_MOST_IMBALANCE = 3
+_SHRINKAGE = 0.1
+# Far from the data a network's evidence can grow without limit, and must not excuse the distance.
+_LEAST_EVIDENCE_PART = -2.0
+
+
+class Blend(Strict):
+    """softmax(sharpness · ln mean − neighbour_weight · distance + shift)."""
+
+    sharpness: float = 1.0
+    neighbour_weight: float = 0.0
+    shift: list[float]
+
+    def log_probabilities(self, log_mean: Tensor, distances: Tensor) -> Tensor:
+        shift = log_mean.new_tensor(self.shift)
+        return (self.sharpness * log_mean - self.neighbour_weight * distances + shift).log_softmax(
+            1
+        )
+
+
+def fit_blend(
+    log_mean: Tensor, distances: Tensor, labels: Tensor, class_sizes: Tensor, *, balanced: bool
+) -> Blend:
+    """For a `balanced` target, each class of the validation rows counts equally."""
+    from scipy.optimize import minimize
+
+    shift = -class_sizes.double().log() * balanced
+    weight = (
+        1 / labels.bincount()[labels].double() if balanced else torch.ones(len(labels)).double()
+    )
+    unit = float(distances.mean()) or 1.0
+    terms = torch.stack([log_mean, -distances / unit]).double()
+    true = terms[:, torch.arange(len(labels)), labels]
+
+    def objective(values: list[float]) -> tuple[float, list[float]]:
+        """The log loss, with a weak pull to no change that keeps a flawless head's fit finite."""
+        parameters = torch.tensor(values, dtype=torch.float64)
+        log_p = (torch.einsum("i,ijk->jk", parameters, terms) + shift).log_softmax(1)
+        away = (parameters - torch.tensor([1.0, 0.0])) * torch.tensor([1.0, 0.1])
+        loss = -log_p[torch.arange(len(labels)), labels] @ weight / weight.mean() + away @ away
+        slope = ((terms * log_p.exp()).sum(2) - true) @ weight / weight.mean()
+        return float(loss), (slope + 2 * away * torch.tensor([1.0, 0.1])).tolist()
+
+    may_blend = bool(class_sizes.max() <= _MOST_IMBALANCE * class_sizes.min())
+    bounds = [(0.05, 20), (0, 200 * may_blend)]
+    sharpness, blend = minimize(objective, [1.0, 0.0], jac=True, bounds=bounds, method="L-BFGS-B").x
+    return Blend(sharpness=sharpness, neighbour_weight=blend / unit, shift=shift.tolist())
+
+
+class Scale(Strict):
+    """Each part of novelty, standardised on the validation rows."""
+
+    centre: dict[str, float]
+    spread: dict[str, float]
+
+    @classmethod
+    def of(cls, parts: dict[str, Tensor]) -> "Scale":
+        return cls(
+            centre={name: float(values.mean()) for name, values in parts.items()},
+            spread={
+                name: max(float(values.std(correction=0)), 1e-6) for name, values in parts.items()
+            },
+        )
+
+    def standardised(self, parts: dict[str, Tensor]) -> dict[str, Tensor]:
+        found = {
+            name: (values - self.centre[name]) / self.spread[name] for name, values in parts.items()
+        }
+        return found | {"evidence": found["evidence"].clamp_min(_LEAST_EVIDENCE_PART)}
+
+
+def whitening(early: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean, and the matrix under which length is the shrunk Mahalanobis distance."""
+    covariance = torch.cov(early.double().T, correction=0).reshape(early.shape[1], -1)
+    even = torch.eye(len(covariance)) * covariance.diagonal().mean().clamp_min(1e-12)
+    root = torch.linalg.cholesky((1 - _SHRINKAGE) * covariance + _SHRINKAGE * even)
+    return early.mean(dim=0), torch.linalg.inv(root).T.float().contiguous()

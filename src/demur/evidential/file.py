@@ -1,0 +1,67 @@
+"""The head file: safetensors, with its version, settings and a checksum in the header."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from demur.evidential.network import Network
+from demur.evidential.trained import Settings, Trained
+from demur.tables.files import File, PathLike
+from demur.tables.saved import check_format, damaged, validated
+from demur.tables.write import replacing
+
+FORMAT = "demur.head/1"
+_REMEDY = "Copy it again, or make it again with demur train."
+
+
+def save_head(head: Trained, path: PathLike) -> None:
+    parts = {"network": head.network.state_dict(), "memory": head.memory}
+    tensors = {
+        f"{part}.{name}": t.cpu().contiguous()
+        for part, own in parts.items()
+        for name, t in own.items()
+    }
+    settings = head.settings.model_dump_json()
+    with replacing(path) as file:
+        file.write(
+            save(
+                tensors,
+                {"format": FORMAT, "settings": settings, "sha256": _digest(settings, tensors)},
+            )
+        )
+
+
+def load_head(file: File) -> Trained:
+    try:
+        with safe_open(file.path, "pt") as opened:
+            header = opened.metadata()
+            check_format(header, FORMAT, file.title)
+            tensors = {name: opened.get_tensor(name).clone() for name in opened.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise damaged(file.title, str(error), _REMEDY) from None
+    if header.get("sha256") != _digest(header.get("settings", ""), tensors):
+        raise damaged(file.title, "its checksum does not match", _REMEDY)
+    settings = validated(Settings, json.loads(header["settings"]), file.title, _REMEDY)
+
+    def part(prefix: str) -> dict[str, Tensor]:
+        return {
+            name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)
+        }
+
+    with torch.random.fork_rng(devices=[]):
+        network = Network(settings.shape)
+    network.load_state_dict(part("network."))
+    return Trained(settings, network.eval(), part("memory."))
+
+
+def _digest(settings: str, tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(settings.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

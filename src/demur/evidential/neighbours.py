@@ -1,0 +1,49 @@
+"""The nearest training rows, overall and in each class, in memory that does not grow with them."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+NEAREST, NEAREST_IN_CLASS = 5, 3
+_QUERIES, _BLOCK = 1024, 8192
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Squared distances: to the nearest `rows`, and the mean to each class's nearest few."""
+
+    distances: Tensor
+    rows: Tensor
+    by_class: Tensor
+
+
+def search(queries: Tensor, bank: Tensor, class_sizes: Tensor) -> Neighbours:
+    """`bank` is in order of class. Only one block of it is compared at a time."""
+    parts = [_search(some, bank, class_sizes.tolist()) for some in queries.split(_QUERIES)]
+    return Neighbours(*(torch.cat(side) for side in zip(*parts, strict=True)))
+
+
+def _search(queries: Tensor, bank: Tensor, class_sizes: list[int]) -> tuple[Tensor, Tensor, Tensor]:
+    lengths = queries.square().sum(dim=1, keepdim=True)
+    best = queries.new_empty(len(queries), 0)
+    rows = torch.empty(len(queries), 0, dtype=torch.long, device=queries.device)
+    by_class, first = [], 0
+    for size in class_sizes:
+        own = best[:, :0]
+        for start in range(first, first + size, _BLOCK):
+            block = bank[start : min(start + _BLOCK, first + size)].to(queries)
+            partial = torch.addmm(block.square().sum(dim=1), queries, block.T, alpha=-2)
+            found, places = _smallest(partial, NEAREST)
+            found = (found + lengths).clamp_min(0)
+            own, _ = _smallest(torch.cat([own, found], dim=1), NEAREST_IN_CLASS)
+            best, kept = _smallest(torch.cat([best, found], dim=1), NEAREST)
+            rows = torch.cat([rows, places + start], dim=1).gather(1, kept)
+        by_class.append(own.mean(dim=1))
+        first += size
+    return best, rows, torch.stack(by_class, dim=1)
+
+
+def _smallest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    found, places = values.topk(min(count, values.shape[1]), dim=1, largest=False)
+    return found, places

@@ -1,0 +1,135 @@
+"""The training loop, with early stopping on validation rows."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from demur.core.arithmetic import Array
+from demur.core.errors import DemurError
+from demur.evidential.network import Network
+from demur.tables.saved import Strict
+
+EVALUATION_ROWS = 2048
+_FEWEST_STEPS_PER_CHECK, _PATIENCE, _PUBLISHED_PATIENCE = 40, 3, 20
+_WEIGHT_DECAY = 0.05
+_RATE_CUTS = 2
+
+
+class Recipe(Strict):
+    epochs: int
+    learning_rate: float
+    batch_size: int
+    seed: int
+
+
+class Course(Strict):
+    """How the training went. The weights kept are those of `best_epoch`."""
+
+    epochs: int
+    best_epoch: int
+    validation_loss: float
+
+
+def held_out(labels: Array, share: float, seed: int) -> Array:
+    """Marks that share of each class, but at least one row, and never its last."""
+    random, is_held = np.random.default_rng(seed), np.zeros(len(labels), dtype=bool)
+    for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):
+        is_held[
+            random.choice(rows, min(max(round(share * len(rows)), 1), len(rows) - 1), replace=False)
+        ] = True
+    return is_held
+
+
+def fit_network(
+    network: Network,
+    train: tuple[Tensor, Tensor],
+    validation: tuple[Tensor, Tensor],
+    recipe: Recipe,
+    *,
+    published: bool,
+    on_epoch: Callable[[int, float], None],
+) -> Course:
+    """By default the rate falls tenfold when validation stalls, and the second stall after
+    that ends the run. The published recipe is plain Adam, cut tenfold half way."""
+    decay = 0.0 if published else _WEIGHT_DECAY
+    optimiser = torch.optim.AdamW(
+        network.parameters(), lr=recipe.learning_rate, weight_decay=decay, fused=True
+    )
+    first_loss = _validation_loss(network, *validation)
+    best, best_epoch, kept, stalled, cuts = math.inf, 0, network.state_dict(), 0, 0
+    for epoch in range(1, recipe.epochs + 1):
+        _train_epoch(network, *train, optimiser, recipe.batch_size, epoch, repeats=not published)
+        loss = _validation_loss(network, *validation)
+        if not math.isfinite(loss):
+            raise _diverged(epoch)
+        on_epoch(epoch, loss)
+        stalled = 0 if loss < best * (1 - 1e-3) else stalled + 1
+        if loss < best:
+            best, best_epoch, kept = loss, epoch, copy.deepcopy(network.state_dict())
+        is_stuck = stalled >= (_PUBLISHED_PATIENCE if published else _PATIENCE)
+        if is_stuck and (published or cuts == _RATE_CUTS - 1):
+            break
+        if is_stuck or (published and epoch == recipe.epochs // 2):
+            if is_stuck:
+                network.load_state_dict(kept)
+            stalled, cuts = 0, cuts + 1
+            optimiser.param_groups[0]["lr"] /= 10
+    if best > 3 * max(first_loss, 1):
+        raise _diverged(epoch)
+    network.load_state_dict(kept)
+    with torch.no_grad():
+        inner = torch.cat([network.inner(part) for part in _on_device(network, train[0])])
+        network.head.finish(inner, train[1].to(inner.device))
+    return Course(epochs=epoch, best_epoch=best_epoch, validation_loss=best)
+
+
+def _train_epoch(
+    network: Network,
+    features: Tensor,
+    labels: Tensor,
+    optimiser: torch.optim.Optimizer,
+    batch_size: int,
+    epoch: int,
+    *,
+    repeats: bool,
+) -> None:
+    """A small table is gone through several times, so that an epoch can show progress."""
+    network.train()
+    passes = (
+        math.ceil(_FEWEST_STEPS_PER_CHECK / math.ceil(len(labels) / batch_size)) if repeats else 1
+    )
+    device = network.centre.device
+    for rows in (
+        rows for _ in range(passes) for rows in torch.randperm(len(labels)).split(batch_size)
+    ):
+        loss = network.head.loss(
+            network(features[rows].to(device)), labels[rows].to(device), epoch - 1
+        )
+        if not loss.isfinite():
+            raise _diverged(epoch)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+
+
+@torch.no_grad()
+def _validation_loss(network: Network, features: Tensor, labels: Tensor) -> float:
+    """The log loss of the mean, which every method has and which no annealing moves."""
+    network.eval()
+    log_mean = torch.cat([network(part).log_mean.cpu() for part in _on_device(network, features)])
+    return float(torch.nn.functional.nll_loss(log_mean, labels))
+
+
+def _on_device(network: Network, features: Tensor) -> Iterator[Tensor]:
+    return (part.to(network.centre.device) for part in features.split(EVALUATION_ROWS))
+
+
+def _diverged(epoch: int) -> DemurError:
+    return DemurError(
+        f"Training diverged by epoch {epoch}: the loss grew without bound, so no head was made. "
+        "Lower --learning-rate, and check the features for huge values."
+    )

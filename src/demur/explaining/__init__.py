@@ -1,0 +1,1 @@
+"""Evidential heads as users call them."""

@@ -1,0 +1,191 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+
+import demur
+from demur.evidential import neighbours
+from demur.evidential.methods import METHODS
+from tests.helpers import batches_of, strict_loads
+
+CENTRES = np.array([[0, 0], [8, 0], [0, 8], [0, 8]])
+NAMES = np.array(["left", "right", "up", "<b>also up</b>"])
+QUICK = {"hidden": 32, "epochs": 12}
+
+
+def blobs(rows, seed):
+    """Two classes stand alone, and two are the same blob. One column is in large units."""
+    random = np.random.default_rng(seed)
+    label = random.integers(4, size=rows)
+    points = (CENTRES[label] + random.normal(size=(rows, 2))) * [1, 1000]
+    return pd.DataFrame({"f_0": points[:, 0], "f_1": points[:, 1], "label": NAMES[label]})
+
+
+TRAIN, NEW = blobs(2000, 0), blobs(1000, 1)
+FAR = pd.DataFrame({"f_0": [40.0, -30, 9, 1e6], "f_1": [0.0, -20_000, 9000, 0]})
+
+
+@pytest.fixture(scope="module")
+def head():
+    return demur.train(TRAIN.assign(note="<i>seen</i>"), feature="f_*", text="note", **QUICK)
+
+
+@pytest.mark.parametrize("bias", [0, -5])
+def test_reasons_are_true_whatever_the_initial_bias(bias):
+    trained = demur.train(TRAIN, feature="f_*", evidence_bias=bias, **QUICK)
+    found, is_shared = trained.explain(NEW), NEW.label.str.contains("up")
+    assert np.mean(found.reason[is_shared] == "contested") > 0.85
+    assert np.mean(found.reason[~is_shared] == "clear") > 0.85
+    assert 0.02 < np.mean(found.reason == "unfamiliar") < 0.09
+    assert list(trained.explain(FAR).reason) == ["unfamiliar"] * 4
+    assert found.inter + found.intra == pytest.approx(found.epistemic, rel=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains_saves_and_explains_the_same_again(tmp_path, method):
+    trained = demur.train(
+        TRAIN[:400], feature=["f_0", "f_1"], method=method, hidden=16, epochs=3, out=tmp_path / "h"
+    )
+    found, again = trained.explain(NEW), demur.load(tmp_path / "h").explain(NEW)
+    assert np.mean(found.decision == NEW.label) > 0.68
+    assert np.array_equal(found.probability, again.probability)
+    assert np.isnan(found.inter).all() == (method not in ("modex", "f-edl"))
+
+
+def test_the_published_recipe_is_not_recalibrated():
+    settings = demur.train(TRAIN[:400], feature="f_*", published=True, epochs=2).to_dict()
+    assert (settings["recipe"]["learning_rate"], settings["recipe"]["batch_size"]) == (5e-4, 64)
+    assert (settings["shape"]["hidden"], settings["blend"]["sharpness"]) == (0, 1)
+
+
+def test_a_balanced_prior_stops_favouring_the_common_class():
+    random = np.random.default_rng(0)
+    label = (random.random(4000) < 0.05).astype(int)
+    given = {"feature": random.normal(2 * label)[:, None], "label": label, **QUICK}
+    found = [
+        demur.train(**given, prior=p).explain(feature=[[1.0]]).probability[0, 1]
+        for p in ("training", "balanced")
+    ]
+    assert found == pytest.approx([0.05, 0.5], abs=0.1)
+
+
+def test_an_early_layer_sees_what_the_features_do_not():
+    early = np.random.default_rng(0).normal(size=(2000, 3))
+    trained = demur.train(TRAIN, feature="f_*", early=early, hidden=16, epochs=2)
+    usual, odd = (trained.explain(NEW, early=early[:1000] + shift) for shift in (0, 10))
+    assert np.mean(usual.reason == "unfamiliar") < 0.1 < 0.95 < np.mean(odd.reason == "unfamiliar")
+
+
+def test_the_search_in_blocks_finds_what_brute_force_does(monkeypatch):
+    monkeypatch.setattr(neighbours, "_BLOCK", 7)
+    monkeypatch.setattr(neighbours, "_QUERIES", 4)
+    bank, queries = np.split(np.random.default_rng(0).normal(size=(60, 5)), [50])
+    found = neighbours.search(torch.tensor(queries), torch.tensor(bank), torch.tensor([30, 2, 18]))
+    distances = cdist(queries, bank, "sqeuclidean")
+    assert np.array_equal(found.rows, distances.argsort(axis=1)[:, :5])
+    by_class = [np.sort(own)[:, :3].mean(axis=1) for own in np.split(distances, [30, 32], axis=1)]
+    assert pytest.approx(np.array(by_class)) == found.by_class.numpy().T
+
+
+def test_the_commands_from_a_list_column_to_an_audit_and_a_policy(cli, tmp_path):
+    rows, head, why = (tmp_path / name for name in ("rows.parquet", "head.safetensors", "why.csv"))
+    TRAIN[["label"]].assign(e=TRAIN[["f_0", "f_1"]].to_numpy().tolist()).to_parquet(rows)
+    trained = cli("train", rows, "--feature", "e", "--hidden", 16, "--epochs", 3, "--out", head)
+    assert cli("show", head).out == trained.out
+    reasons = strict_loads(cli("explain", head, rows, "--out", why, "--json", "-").out)["reasons"]
+    assert pd.read_csv(why).demur_reason.value_counts().to_dict() == reasons
+    audit = strict_loads(cli("audit", why, "--probs", "demur_probability_*", "--json", "-").out)
+    assert 0.7 < audit["overall"]["accuracy"]["value"] < 0.8
+    assert (
+        cli(
+            "fit", why, "--probs", "demur_probability_*", "--calibrator", "none", "--coverage", 0.9
+        ).status
+        == 0
+    )
+
+
+def test_a_pool_is_ranked_across_batches(head, tmp_path):
+    with batches_of(64):
+        head.explain(NEW.assign(n=range(1000)), top=20, out=tmp_path / "top.csv")
+    with (tmp_path / "top.csv").open() as file:
+        chosen = [int(row["n"]) for row in csv.DictReader(file)]
+    priority = head.explain(NEW).priority
+    assert priority[chosen] == pytest.approx(np.sort(priority)[::-1][:20], abs=1e-4)
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_shows_text_as_text_and_fetches_nothing(head, browser, tmp_path, width):
+    head.explain(
+        NEW.assign(note="<script>document.title='owned'</script>"), html=tmp_path / "why.html"
+    )
+    page, requests = browser.new_page(viewport={"width": width, "height": 900}), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "why.html").as_uri())
+    text = page.inner_text("body")
+    assert all(
+        shown in text
+        for shown in ("<script>", "<i>seen</i>", "<b>also up</b>", "compete", "Collect data")
+    )
+    assert (len(requests), page.locator("script, i, b").count()) == (1, 0)
+    assert page.evaluate("() => document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (
+            TRAIN.assign(f_1=TRAIN.f_1.mask(TRAIN.index == 6)),
+            {},
+            "row 7, column 'f_1': a feature is missing or NaN",
+        ),
+        (TRAIN.assign(label="a"), {}, "from 2 to .* classes"),
+        (TRAIN.assign(label=TRAIN.label.mask(TRAIN.index == 0, "odd")), {}, "'odd' have one row"),
+        (TRAIN, {"learning_rate": 1e12}, "diverged.*--learning-rate"),
+        (TRAIN, {"validation": "label=left"}, "leave some of every class"),
+        (TRAIN, {"device": "abacus"}, "--device"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused(rows, options, message):
+    with pytest.raises(demur.DemurError, match=message):
+        demur.train(rows, feature="f_*", **QUICK, **options)
+
+
+def test_a_wrong_feature_count_and_a_damaged_file_are_refused(head, tmp_path, write):
+    with pytest.raises(demur.DemurError, match=r"trained on 2 --feature values.*have 3"):
+        head.explain(feature=np.zeros((1, 3)))
+    head.save(tmp_path / "head")
+    whole = (tmp_path / "head").read_bytes()
+    for content, message in (
+        (whole[:-9], "cut off or damaged"),
+        (whole[:-1] + bytes([whole[-1] ^ 1]), "checksum"),
+        (whole.replace(b"demur.head/1", b"demur.head/2"), "newer demur"),
+    ):
+        with pytest.raises(demur.DemurError, match=message):
+            demur.load(write(content, "bad.safetensors"))
+
+
+def test_a_version_1_head_opens_whole():
+    found = demur.load(Path(__file__).parents[1] / "fixtures" / "head-v1.safetensors")
+    explained = found.explain({"f_0": [0, 8, 0, 60], "f_1": [0, 0, 8000, 0]})
+    assert list(explained.reason) == ["clear", "clear", "contested", "unfamiliar"]
+    assert list(explained.decision[:2]) == ["left", "right"]
+
+
+@pytest.mark.parametrize(
+    ("module", "use"),
+    [
+        ("torch", "demur.train"),
+        ("sklearn", "import demur.sklearn"),
+        ("uvicorn", "import demur.service.server"),
+    ],
+)
+def test_the_core_needs_no_extra_and_a_missing_one_is_named(module, use):
+    code = f"import sys; sys.modules['{module}'] = None\nimport demur\nfrom demur import *\n{use}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert f"needs the {module.replace('uvicorn', 'serve')} extra" in done.stderr
