@@ -27,9 +27,13 @@ def auroc(ordinary: Array, other: Array) -> float:
     return float(roc_auc_score(truth, np.concatenate([ordinary, other])))
 
 
-def against(head: Any, ordinary: Array, label: Array, strange: Array) -> list[float]:
+def against(
+    head: Any, ordinary: Array, label: Array, strange: Array, *, early: bool = False
+) -> list[float]:
     """Accuracy, AUROC, and the shares of strange and of ordinary rows called unfamiliar."""
-    known, unknown = head.explain(feature=ordinary), head.explain(feature=strange)
+    known, unknown = (
+        head.explain(feature=x, early=x if early else None) for x in (ordinary, strange)
+    )
     shares = [float(np.mean(rows.reason == "unfamiliar")) for rows in (unknown, known)]
     return [float(np.mean(known.decision == label)), auroc(known.novelty, unknown.novelty), *shares]
 
@@ -50,14 +54,13 @@ def intents(data: Path, **options: Any) -> list[float]:
     )
 
 
-def digits(data: Path, case: str, **options: Any) -> list[float]:
+def digits(data: Path, case: str, *, early: bool = False, **options: Any) -> list[float]:
     (pixels, label), (test, truth) = images(data, "mnist_train"), images(data, "mnist_test")
     is_used, is_ordinary = (labels <= (5 if case == "held out" else 9) for labels in (label, truth))
-    head = demur.train(
-        feature=pixels[is_used][:DIGIT_ROWS], label=label[is_used][:DIGIT_ROWS], **options
-    )
+    pixels, label = pixels[is_used][:DIGIT_ROWS], label[is_used][:DIGIT_ROWS]
+    head = demur.train(feature=pixels, early=pixels if early else None, label=label, **options)
     strange = test[~is_ordinary] if case == "held out" else images(data, "fashion_mnist_test")[0]
-    return against(head, test[is_ordinary], truth[is_ordinary], strange)
+    return against(head, test[is_ordinary], truth[is_ordinary], strange, early=early)
 
 
 def swapped(data: Path, **options: Any) -> list[float]:
@@ -126,6 +129,10 @@ def main() -> None:
         "CLINC150, softmax": partial(intents, data, method="softmax"),
         "MNIST against Fashion": partial(digits, data, "fashion"),
         "MNIST against Fashion, bias -5": partial(digits, data, "fashion", evidence_bias=-5),
+        "The same with --early": partial(digits, data, "fashion", early=True),
+        "The same with --early, bias -5": partial(
+            digits, data, "fashion", early=True, evidence_bias=-5
+        ),
         "Digits 0-5 against 6-9": partial(digits, data, "held out"),
     }
     header = [

@@ -19,15 +19,17 @@ from demur.policy.apply import matched_rows, request_for
 from demur.policy.file import read_policy
 from demur.policy.policy import Policy
 from demur.report.progress import reading_progress
+from demur.report.showing import Shown, write_page
 from demur.tables.files import PathLike, find_files
 from demur.tables.labels import class_key
 from demur.tables.request import Request, warn_of
 from demur.tables.sources import paths_in
+from demur.tables.write import check_outputs
 
 _MOST_SEEDS = 10_000
 
 
-class Replay(plain.Replay):
+class Replay(plain.Replay, Shown):
     """How a monitor would have done. Print it for the report; `to_dict` gives the JSON."""
 
     def __str__(self) -> str:
@@ -67,6 +69,7 @@ def replay(
     encoding: str | None = None,
     sheet: str | None = None,
     progress: bool = False,
+    html: PathLike | None = None,
 ) -> Replay:
     """Runs a monitor over the rows in order. It sees only the labels that it queries.
 
@@ -86,6 +89,7 @@ def replay(
     front = None if fitted is None else Front(fitted)
     with ExitStack() as cleanup:
         files = find_files(paths_in(data) or (), cleanup)
+        check_outputs([html], [file.path for file in files])
         on_progress = cleanup.enter_context(reading_progress(progress))
         reader = _request(keywords, front).reader(data, files, on_progress)
         if "label" not in reader.columns.roles:
@@ -102,11 +106,13 @@ def replay(
     if front is not None and baseline_accuracy is None:
         defaults |= front.baseline()
     settings = Settings(**defaults | given)
-    return Replay(
+    result = Replay(
         **vars(
             plain.replay_stream(probabilities, labels.astype(np.intp), settings, seeds, reader.rows)
         )
     )
+    write_page(result, html)
+    return result
 
 
 def _request(keywords: Mapping[str, Any], front: Front | None) -> Request:

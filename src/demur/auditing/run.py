@@ -1,28 +1,40 @@
 """`demur.audit`: can these predictions be trusted, and for whom?"""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from demur.auditing.gate import judge, parse_demands
 from demur.auditing.tallying import gather
 from demur.core import options
 from demur.core.errors import DemurError
 from demur.core.options import Numeric
+from demur.core.predictions import Predictions
+from demur.core.sampling import concatenated
 from demur.core.words import quoted
+from demur.metrics.comparison import compare
 from demur.metrics.evaluate import evaluate
+from demur.metrics.hiring import hiring_tables
 from demur.metrics.results import Results
 from demur.metrics.settings import Settings, Tolerance, tolerances
+from demur.metrics.subgroups import find_subgroups
+from demur.report.showing import Shown, write_page
 from demur.tables.files import PathLike
 from demur.tables.request import warn_of
 from demur.tables.write import strict_json, write_text
 
 
-class Audit(Results):
+class Audit(Results, Shown):
     """Frozen figures and verdicts. Print it for the report; `to_dict` gives the JSON."""
 
     def save(self, path: PathLike) -> None:
-        """Writes the JSON or the printed report, as the name ends in .json or .txt."""
-        forms = {".json": lambda: strict_json(self.to_dict()), ".txt": lambda: f"{self}\n"}
+        """Writes the page, the JSON or the printed report, by the end of the name."""
+        forms: dict[str, Callable[[], str]] = {
+            ".html": self.to_html,
+            ".json": lambda: strict_json(self.to_dict()),
+            ".txt": lambda: f"{self}\n",
+        }
         suffix = Path(path).suffix.lower()
         if suffix not in forms:
             raise DemurError(f"An audit is saved as {' or '.join(forms)}, not as {quoted(path)}.")
@@ -50,6 +62,8 @@ def audit(
     prediction: Any = None,
     confidence: Any = None,
     by: Any = None,
+    feature: Any = None,
+    baseline: Any = None,
     weight: Any = None,
     count: Any = None,
     where: Any = None,
@@ -59,6 +73,9 @@ def audit(
     bins: int | None = None,
     tolerance: Tolerance | None = None,
     confidence_level: Numeric = 0.95,
+    require: str | Iterable[str] | None = None,
+    hiring: bool = False,
+    omit_small: bool = False,
     exact: bool = False,
     strict: bool = False,
     keep_case: bool = False,
@@ -68,6 +85,7 @@ def audit(
     sheet: str | None = None,
     progress: bool = False,
     json: PathLike | None = None,
+    html: PathLike | None = None,
 ) -> Audit:
     """Judges calibration and fairness, and gives every figure with how sure it is.
 
@@ -97,7 +115,11 @@ def audit(
         keep_case: Keep apart the groups whose names differ only in case.
         separator: With `decimal`, `encoding` and `sheet`, settles how a file is read.
         progress: Show a progress bar on standard error during a long read.
-        json: A path to write the JSON to.
+        json: A path to write the JSON to. `html` is the same for the report.
+        feature: Columns to search for subgroups in which the model is miscalibrated.
+        baseline: A second model's output on the same rows, for paired differences.
+        require: Claims or bounds, such as "brier<0.15". Their verdicts are in `requirements`.
+        hiring: Add the hiring table. `omit_small` leaves categories under 2% out of its ratios.
 
     >>> result = audit(label=[0, 0, 1, 0, 1, 1], score=[0.1, 0.2, 0.4, 0.6, 0.7, 0.9])
     >>> round(result.overall.brier.value, 3)
@@ -110,7 +132,12 @@ def audit(
     level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
 
-    sums = gather(keywords)
+    demands = parse_demands(require)
+    if omit_small and not hiring:
+        raise DemurError("--omit-small is for the hiring table. Give --hiring too.")
+
+    kept: list[Predictions] | None = None if feature is None and baseline is None else []
+    sums = gather(keywords, kept)
     layout = sums.layout
     settings = Settings(
         kind=layout.kind,
@@ -120,8 +147,34 @@ def audit(
         confidence_level=None if layout.population else level,
         precision=sums.precision,
     )
-    result = Audit(**vars(evaluate(sums, settings, keep_case=keep_case)))
+    found = evaluate(sums, settings, keep_case=keep_case)
+    if kept is not None:
+        found = _with_row_work(found, concatenated(kept), keep_case)
+    if hiring:
+        found = replace(
+            found, hiring=hiring_tables(sums, settings, omit_small=omit_small, keep_case=keep_case)
+        )
+
+    def for_family(size: int) -> Results:
+        """A bound uses one tail of each interval, so two groups need no correction."""
+        wider = replace(settings, confidence_level=1 - 2 * (1 - level) / size)
+        return evaluate(sums, wider, keep_case=keep_case)
+
+    requirements = [judge(demand, found, for_family) for demand in demands]
+    result = Audit(**vars(replace(found, requirements=requirements or None)))
+    write_page(result, html)
     warn_of(result.notes, result.rows)
     if json is not None:
         write_text(json, strict_json(result.to_dict()))
     return result
+
+
+def _with_row_work(found: Results, rows: Predictions, keep_case: bool) -> Results:
+    if rows.features:
+        found = replace(found, subgroups=find_subgroups(rows, found.settings.alpha))
+    if rows.baseline is not None:
+        found = replace(
+            found,
+            baseline=compare(rows, found.columns["baseline"], found.settings, keep_case=keep_case),
+        )
+    return found

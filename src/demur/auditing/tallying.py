@@ -95,19 +95,25 @@ def tally(
     return result
 
 
-def gather(keywords: Mapping[str, Any]) -> Tally:
-    """The one tally of everything in `keywords["data"]`: rows, tallies, or files of either."""
+def gather(keywords: Mapping[str, Any], kept: list[Predictions] | None = None) -> Tally:
+    """The one tally of everything in `keywords["data"]`: rows, tallies, or files of either.
+
+    The rows are also added to `kept`, for the work that sums cannot do.
+    """
     data, request = keywords["data"], Request.from_keywords(keywords)
     items = list(data) if isinstance(data, list | tuple) else [data]
     if items and all(isinstance(item, core.Tally) for item in items):
+        _check_rows_not_needed(kept)
         return _merged(items, request, keywords)
     with ExitStack() as cleanup:
         files = find_files(paths_in(data) or (), cleanup)
         tables = [file for file in files if not file.is_tally]
         # A running total may replace the tally that it adds to, but nothing may replace rows.
         check_outputs([keywords.get("out")], [file.path for file in tables])
-        check_outputs([keywords.get("json")], [file.path for file in files])
+        check_outputs([keywords.get("json"), keywords.get("html")], [file.path for file in files])
         saved = [open_tally(file) for file in files if file.is_tally]
+        if saved:
+            _check_rows_not_needed(kept)
         if saved and not tables:
             return _merged(saved, request, keywords)
         request = _like(saved[0], request) if saved else request
@@ -115,7 +121,9 @@ def gather(keywords: Mapping[str, Any]) -> Tally:
         on_progress = cleanup.enter_context(reading_progress(keywords["progress"]))
         reader = request.reader(data, tables, on_progress)
         _check_marks(reader.kind, marks, keywords, has_threshold=bool(saved))
-        fresh = _reduced(reader, marks, request.population, bool(keywords["exact"]))
+        _check_row_work(reader)
+        exact = bool(keywords["exact"] or keywords.get("hiring"))
+        fresh = _reduced(reader, marks, request.population, exact, kept)
         return fresh.merged([_remarked(part, marks) for part in saved]) if saved else fresh
 
 
@@ -123,6 +131,24 @@ def open_tally(file: File) -> Tally:
     from demur.tables.tally_file import load_tally
 
     return Tally(**vars(load_tally(file)))
+
+
+def _check_rows_not_needed(kept: list[Predictions] | None) -> None:
+    if kept is not None:
+        raise DemurError("--feature and --baseline need the rows, which a tally no longer has.")
+
+
+def _check_row_work(reader: Reader) -> None:
+    columns = reader.columns
+    if columns.features and not (reader.kind.has_probabilities and "label" in columns.roles):
+        raise DemurError(
+            "--feature searches for miscalibration, so it needs --label and probabilities."
+        )
+    if "baseline" in columns.roles and columns.output not in ("score", "logit", "rating"):
+        raise DemurError(
+            "--baseline is one column like the candidate's, so it needs --score, "
+            "--logit or --rating."
+        )
 
 
 def _like(saved: Tally, request: Request) -> Request:
@@ -142,7 +168,9 @@ def _like(saved: Tally, request: Request) -> Request:
     )
 
 
-def _reduced(reader: Reader, marks: Marks, population: bool, exact: bool) -> Tally:
+def _reduced(
+    reader: Reader, marks: Marks, population: bool, exact: bool, kept: list[Predictions] | None
+) -> Tally:
     columns = reader.columns
 
     def layout_of(batch: Predictions) -> Layout:
@@ -158,7 +186,9 @@ def _reduced(reader: Reader, marks: Marks, population: bool, exact: bool) -> Tal
             exact=exact,
         )
 
-    sums = tally_batches(reader, layout_of)
+    if kept is not None:
+        kept += reader
+    sums = tally_batches(reader if kept is None else kept, layout_of)
     assert sums is not None, "the reader refuses data with no usable row"
     notes = reader.notes + (_IRRATIONAL,) * (population and columns.output in ("logit", "logits"))
     named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})

@@ -37,6 +37,11 @@ class Calibrator(ABC):
         return 0
 
     @property
+    def features(self) -> tuple[str, ...]:
+        """The feature columns that it reads."""
+        return ()
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The group columns that it reads."""
         return ()

@@ -5,7 +5,7 @@ value of each column, and their intersections.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from demur.calibrate.base import Fitted, Identity
-from demur.calibrate.multicalibration import EDGE_SLACK, Multicalibration, Step
+from demur.calibrate.multicalibration import EDGE_SLACK, Multicalibration, Step, as_groups
 from demur.calibrate.select import fit_auto
 from demur.core import losses
 from demur.core.arithmetic import Array, dot, floats, fractions, running_total, total, totals_by
@@ -23,6 +23,7 @@ from demur.core.logistic import fit_logistic
 from demur.core.predictions import Predictions, logit, sigmoid
 from demur.core.sampling import folds, recounted
 from demur.metrics.intervals import sum_margin
+from demur.metrics.subgroups import Rule, confirmed_rules, search
 
 FEWEST_ROWS = 200
 # The evidence, in standard errors, at which a sample's steps may stop. Validation picks one.
@@ -46,13 +47,14 @@ class Limits:
 class Cells:
     """Sums over every group and bucket, made from sums over the groups' smallest parts."""
 
-    def __init__(self, rows: Predictions, buckets: int) -> None:
-        self.buckets, by = buckets, tuple(rows.groups)
-        atoms, self.atom = combinations(rows.groups.values(), len(rows))
+    def __init__(self, rows: Predictions, buckets: int, rules: Sequence[Rule] = ()) -> None:
+        columns = {**rows.groups, **as_groups(rules, rows)}
+        self.buckets, by, named = buckets, tuple(columns), len(rows.groups)
+        atoms, self.atom = combinations(columns.values(), len(rows))
         self.groups: list[dict[str, str]] = []
         group_of_atom = []
-        for size in sorted({0, 1, min(2, len(by)), len(by)}):
-            for places in itertools.combinations(range(len(by)), size):
+        for size in sorted({0, 1, min(2, named), named}):
+            for places in itertools.combinations(range(len(by) if size == 1 else named), size):
                 keys = [tuple(names[place] for place in places) for names in atoms]
                 number = {key: len(self.groups) + n for n, key in enumerate(sorted(set(keys)))}
                 self.groups += [
@@ -87,7 +89,11 @@ def fit_population(rows: Predictions, limits: Limits) -> Fitted:
     The potential E[(f − η)²] falls by at least μδ² each time, so the steps must end
     (Hébert-Johnson, Kim, Reingold and Rothblum).
     """
-    cells, steps, trace = Cells(rows, limits.buckets), [], []
+    plain = replace(
+        rows, label=floats(rows.outcome), weight=floats(rows.mass), count=np.ones(len(rows))
+    )
+    rules = tuple(search(plain, floats(rows.score), exact=True))
+    cells, steps, trace = Cells(rows, limits.buckets, rules), [], []
     score, share = fractions(rows.score).copy(), rows.mass / total(rows.mass)
     potential = start = dot(share, (score - rows.outcome) ** 2)
     while True:
@@ -113,7 +119,11 @@ def fit_population(rows: Predictions, limits: Limits) -> Fitted:
         }
         trace.append(vars(steps[-1]) | {k: estimate(v).to_dict() for k, v in figures.items()})
     calibrator = Multicalibration(
-        by=tuple(rows.groups), base=Identity(), scale="probability", steps=tuple(steps)
+        by=tuple(rows.groups),
+        base=Identity(),
+        scale="probability",
+        steps=tuple(steps),
+        subgroups=rules,
     )
     details = {"steps": trace, "total_drop": estimate(start - potential).to_dict()}
     return Fitted(calibrator, details={"trace": details})
@@ -132,7 +142,14 @@ def fit_sample(rows: Predictions, limits: Limits, random: np.random.Generator) -
         note = f"With under {FEWEST_ROWS} rows, no group is corrected apart. Fit on more."
         return Fitted(calibrator, (*base.notes, note), {"trace": {"steps": []}})
 
-    cells, logits = Cells(rows, limits.buckets), logit(start.apply(rows))
+    logits = logit(start.apply(rows))
+    # Only confirmed subgroups: cross-validation cannot see that a rule was chosen on its folds.
+    rules = (
+        confirmed_rules(replace(rows, values=sigmoid(logits), is_logit=False))
+        if rows.features
+        else ()
+    )
+    cells = Cells(rows, limits.buckets, rules)
     validation = np.zeros(len(_STOPS))
     for train, test in folds(rows, random):
         validation += _losses_by_stop(cells, logits, replace(rows, count=train), test, limits)
@@ -143,16 +160,18 @@ def fit_sample(rows: Predictions, limits: Limits, random: np.random.Generator) -
     path = itertools.takewhile(lambda found: found[1] > stop, _path(cells, logits, rows, limits))
     taken = [(step, evidence) for step, evidence, _ in path]
     trace = [vars(step) | {"evidence": evidence} for step, evidence in taken]
-    calibrator = replace(calibrator, steps=tuple(step for step, _ in taken))
+    calibrator = replace(calibrator, steps=tuple(step for step, _ in taken), subgroups=rules)
     return Fitted(calibrator, base.notes, {"trace": {"steps": trace}})
 
 
-def residual_bound(rows: Predictions, probability: Array, buckets: int, alpha: float) -> float:
+def residual_bound(
+    rows: Predictions, probability: Array, buckets: int, alpha: float, rules: Sequence[Rule]
+) -> float:
     """An upper bound on the largest |E[(Y − f) · 1{cell}]|, from rows that no step has seen.
 
     The largest belongs to one fixed cell and sign, so the bound needs no correction.
     """
-    cells, residual = Cells(rows, buckets), rows.outcome - probability
+    cells, residual = Cells(rows, buckets, rules), rows.outcome - probability
     bucket = cells.bucket_of(logit(probability))
     excess = np.abs(cells.sums(bucket, rows.mass * residual)).ravel()
     variance = cells.sums(bucket, rows.squares * residual**2).ravel()

@@ -1,6 +1,6 @@
 """A base calibrator, then a list of shifts, each for one group and one range of scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,8 +12,9 @@ from demur.calibrate.logistic import Beta, Platt
 from demur.calibrate.temperature import Temperature
 from demur.core import words
 from demur.core.arithmetic import Array
+from demur.core.conditions import Condition, members, rule_text
 from demur.core.groups import combinations
-from demur.core.predictions import Predictions, logit
+from demur.core.predictions import Categories, Predictions, logit
 
 # A score that is on an edge on paper may be just under it after a few float additions.
 EDGE_SLACK = 1e-9
@@ -48,21 +49,31 @@ class Multicalibration(Calibrator):
     base: Identity | Temperature | Platt | Beta | Isotonic
     scale: Literal["probability", "logit"]
     steps: tuple[Step, ...]
+    subgroups: tuple[tuple[Condition, ...], ...] = ()
 
     def __post_init__(self) -> None:
-        if any(column not in self.by for step in self.steps for column in step.group):
+        if any(
+            column not in (*self.by, *map(rule_text, self.subgroups))
+            for step in self.steps
+            for column in step.group
+        ):
             raise ValueError("a step names a column that is not among its groups")
 
     @property
     def columns(self) -> tuple[str, ...]:
         return self.by
 
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.column for rule in self.subgroups for each in rule))
+
     def apply(self, rows: Predictions) -> Array:
         probability = self.base.apply(rows)
         if not self.steps:
             return probability
-        atoms, atom = combinations((rows.groups[column] for column in self.by), len(rows))
-        named = [dict(zip(self.by, names, strict=True)) for names in atoms]
+        columns = {name: rows.groups[name] for name in self.by} | as_groups(self.subgroups, rows)
+        atoms, atom = combinations(columns.values(), len(rows))
+        named = [dict(zip(columns, names, strict=True)) for names in atoms]
         position = logit(probability) if self.scale == "logit" else probability.copy()
         for step in self.steps:
             low, high = self.limits(step)
@@ -80,6 +91,13 @@ class Multicalibration(Calibrator):
 
     def describe(self) -> str:
         steps = words.counted(len(self.steps), "step")
-        return (
-            f"{self.base.describe()} Then {steps} of multicalibration by {words.listed(self.by)}."
-        )
+        groups = [*self.by, *map(rule_text, self.subgroups)] or ["everyone"]
+        return f"{self.base.describe()} Then {steps} of multicalibration by {words.listed(groups)}."
+
+
+def as_groups(rules: Sequence[tuple[Condition, ...]], rows: Predictions) -> dict[str, Categories]:
+    """Each rule as a group column, named by its text, that holds "no" or "yes"."""
+    return {
+        rule_text(r): Categories(members(r, rows.features).astype(np.intp), ("no", "yes"))
+        for r in rules
+    }

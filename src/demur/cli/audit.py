@@ -1,10 +1,17 @@
 from typing import Any
 
+import typer
+
 from demur.cli.options import COLUMNS, MARKS, READING, Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
+_STATUSES = {"fails": 1, "undecided": 3}
 
-@takes(*COLUMNS, *MARKS, "tolerance", "confidence_level", "keep_case", *READING, "json")
+
+@takes(
+    *(*COLUMNS, "feature", "baseline", *MARKS, "tolerance", "confidence_level", "require"),
+    *("hiring", "omit_small", "keep_case", *READING, "json", "html"),
+)
 def audit(files: Files, **options: Any) -> None:
     """Can these predictions be trusted, and for whom?
 
@@ -16,6 +23,10 @@ def audit(files: Files, **options: Any) -> None:
     from demur.report.audit import audit_page
 
     json = options.pop("json")
-    protect_inputs(files, json)
+    protect_inputs(files, json, options["html"])
     result = demur.audit(files, progress=shows_progress(), **given(options))
     present(result, lambda: audit_page(result), json)
+    verdicts = {requirement.verdict for requirement in result.requirements or ()}
+    for verdict, status in _STATUSES.items():
+        if verdict in verdicts:
+            raise typer.Exit(status)

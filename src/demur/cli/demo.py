@@ -4,7 +4,7 @@ from demur.cli.options import takes
 from demur.cli.output import present
 
 
-@takes("json")
+@takes("json", "html")
 def demo(**options: Any) -> None:
     """Audit a generated example."""
     import demur
@@ -13,7 +13,12 @@ def demo(**options: Any) -> None:
     from demur.report.page import Page
 
     result = demur.audit(
-        example_loans(), label="defaulted", score="p", by="credit_file", reject_cost=0.2
+        example_loans(),
+        label="defaulted",
+        score="p",
+        by="credit_file",
+        reject_cost=0.2,
+        html=options["html"],
     )
 
     def page() -> Page:

@@ -10,7 +10,7 @@ from demur.cli.output import present, protect_inputs, shows_progress, tell
     *("label", "positive", *PROBABILITIES, "by", "weight", "count", "id", "where", "population"),
     *("calibrator", "max_residual", "min_mass", "buckets", "trace", "threshold", "reject_cost"),
     *("max_error", "budget", "coverage", "sets", "per", "fair", "confidence_level", "unseen"),
-    *("seed", "keep_case", *READING, "json"),
+    *("feature", "seed", "keep_case", *READING, "json", "html"),
 )
 def fit(
     files: Files,
@@ -31,7 +31,7 @@ def fit(
     from demur.report.policy import policy_page
 
     json = options.pop("json")
-    protect_inputs(files, out, json)
+    protect_inputs(files, out, json, options["html"])
     policy = demur.fit(files, out=out, progress=shows_progress(), **given(options))
     present(policy, lambda: policy_page(policy), json)
     if out is None:

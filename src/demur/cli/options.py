@@ -120,6 +120,10 @@ _OPTIONS = {
         _value("device", "NAME", "auto, cpu or a torch device. [default: auto]"),
         _value("top", "N", "Write only the N rows most worth labelling, best first."),
         _value("html", "PATH", "Write a page for people."),
+        _value("baseline", "COL", "The model in use, to compare the candidate with."),
+        _repeatable("require", "DEMAND", "A claim or a bound; exit 1 if it fails, 3 if undecided."),
+        _switch("hiring", "Add the table of selection rates and impact ratios."),
+        _switch("omit_small", "Leave categories under 2% out of the hiring table's ratios."),
         _value("json", "PATH", "Write the result as JSON; '-' prints it in place of the text."),
     )
 }

@@ -6,7 +6,7 @@ from demur.cli.output import present, protect_inputs, shows_progress
 
 @takes(
     *("label", "positive", "score", "logit", "probs", "logits", "classes", "by", "where"),
-    *(*MONITORING, "seeds", *READING, "json"),
+    *(*MONITORING, "seeds", *READING, "json", "html"),
 )
 def replay(files: Files, **options: Any) -> None:
     """Run a monitor over a labelled history.
@@ -18,6 +18,6 @@ def replay(files: Files, **options: Any) -> None:
     from demur.report.replay import replay_page
 
     json = options.pop("json")
-    protect_inputs([*files, *filter(None, [options["policy"]])], json)
+    protect_inputs([*files, *filter(None, [options["policy"]])], json, options["html"])
     result = demur.replay(files, progress=shows_progress(), **given(options))
     present(result, lambda: replay_page(result.to_dict()), json)

@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from demur.core.arithmetic import Array
+from demur.core.arithmetic import Array, floats
 from demur.core.cells import compact
-from demur.core.predictions import Categories
+from demur.core.predictions import Categories, Predictions
 from demur.core.words import folded, natural_order
 
 MISSING = "(missing)"
@@ -55,3 +56,12 @@ def rows_of_each(group: Array, size: int) -> list[Array]:
     """The rows in each of `size` groups, in order."""
     stops = np.cumsum(np.bincount(group, minlength=size))
     return np.split(np.argsort(group, kind="stable"), stops)[:-1]
+
+
+def with_usual_spellings(rows: Predictions, *, keep_case: bool) -> Predictions:
+    groups = {}
+    for name, column in rows.groups.items():
+        sizes = np.bincount(column.codes, floats(rows.counts), len(column.names))
+        usual = usual_spellings(zip(column.names, sizes, strict=True), keep_case=keep_case)
+        groups[name] = renamed(column, usual).without_unused()
+    return replace(rows, groups=groups)

@@ -47,6 +47,24 @@ class Categories:
 
 
 @dataclass(frozen=True)
+class Feature(Categories):
+    """A column of names. `numbers` has what each name spells, or NaN where it is no number."""
+
+    numbers: Array
+
+    def take(self, rows: Array | slice) -> "Feature":
+        return Feature(self.codes[rows], self.names, self.numbers)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether every name that is filled in is a number, and there are more than two."""
+        is_number = ~np.isnan(self.numbers)
+        return is_number.sum() > 2 and all(
+            ok or not n for n, ok in zip(self.names, is_number, strict=True)
+        )
+
+
+@dataclass(frozen=True)
 class Predictions:
     """Rows that need no further checks. Numbers are floats, or fractions in a population.
 
@@ -65,6 +83,8 @@ class Predictions:
     classes: tuple[str, ...] = ()
     precision: str = "float64"
     ids: Categories | None = None
+    features: Mapping[str, Feature] = field(default_factory=dict)
+    baseline: Array | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -116,6 +136,8 @@ class Predictions:
             count=None if self.count is None else self.count[rows],
             groups={name: column.take(rows) for name, column in self.groups.items()},
             ids=None if self.ids is None else self.ids.take(rows),
+            features={name: column.take(rows) for name, column in self.features.items()},
+            baseline=None if self.baseline is None else self.baseline[rows],
         )
 
 

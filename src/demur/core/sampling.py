@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.core.arithmetic import Array, floats, fractions, run_starts
 from demur.core.draws import mixed, text_keys
-from demur.core.predictions import Categories, Kind, Predictions
+from demur.core.predictions import Categories, Feature, Kind, Predictions
 
 _CHUNK_CELLS = 2**16
 # NumPy's hypergeometric sampler takes fewer than this many.
@@ -30,6 +30,10 @@ def concatenated(batches: Sequence[Predictions]) -> Predictions:
         count=joined("count"),
         groups={name: _joined_names([b.groups[name] for b in batches]) for name in first.groups},
         ids=None,
+        features={
+            name: _joined_features([b.features[name] for b in batches]) for name in first.features
+        },
+        baseline=joined("baseline"),
     )
 
 
@@ -105,6 +109,12 @@ def _row_keys(rows: Predictions) -> Array:
         floats(part).view(np.uint64) for part in (rows.label, rows.weight) if part is not None
     ]
     columns += [text_keys(column.names)[column.codes] for _, column in sorted(rows.groups.items())]
+    for _, feature in sorted(rows.features.items()):
+        # A number is the same however its source spells it.
+        spelled = (feature.numbers + 0.0).view(np.uint64)
+        columns.append(
+            np.where(np.isnan(feature.numbers), text_keys(feature.names), spelled)[feature.codes]
+        )
     for column in columns:
         keys = mixed(mixed(keys) ^ column)
     return keys
@@ -115,3 +125,11 @@ def _joined_names(columns: Sequence[Categories]) -> Categories:
     number = {name: code for code, name in enumerate(names)}
     codes = [np.array([number[name] for name in c.names])[c.codes] for c in columns]
     return Categories(np.concatenate(codes), tuple(names))
+
+
+def _joined_features(columns: Sequence[Feature]) -> Feature:
+    joined = _joined_names(columns)
+    spelled = {
+        name: number for c in columns for name, number in zip(c.names, c.numbers, strict=True)
+    }
+    return Feature(joined.codes, joined.names, np.array([spelled[name] for name in joined.names]))

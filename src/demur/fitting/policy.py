@@ -13,13 +13,14 @@ from demur.policy.decisions import Decisions, Written, collect, write
 from demur.policy.file import to_document
 from demur.policy.sql import OUTPUTS, to_sql
 from demur.report.progress import reading_progress
+from demur.report.showing import Shown
 from demur.tables.files import PathLike, find_files
 from demur.tables.request import warn_of
 from demur.tables.sources import paths_in
 from demur.tables.write import check_outputs, strict_json, write_text
 
 
-class Policy(plain.Policy):
+class Policy(plain.Policy, Shown):
     """A calibrator and a decision rule, with their `guarantee` and the `report` of their fit."""
 
     @overload
@@ -37,6 +38,7 @@ class Policy(plain.Policy):
         classes: Iterable[object] | None = None,
         rating: Any = None,
         by: Any = None,
+        feature: Any = None,
         id: Any = None,
         where: Any = None,
         seed: int | None = None,

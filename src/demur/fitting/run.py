@@ -15,6 +15,7 @@ from demur.policy.fit import fit_policy
 from demur.policy.plan import Plan
 from demur.policy.policy import Inputs
 from demur.report.progress import reading_progress
+from demur.report.showing import write_page
 from demur.tables.columns import CLASS_ROLES
 from demur.tables.files import PathLike, find_files
 from demur.tables.header import name_key
@@ -36,6 +37,7 @@ def fit(
     classes: Iterable[object] | None = None,
     rating: Any = None,
     by: Any = None,
+    feature: Any = None,
     weight: Any = None,
     count: Any = None,
     id: Any = None,
@@ -64,6 +66,7 @@ def fit(
     encoding: str | None = None,
     sheet: str | None = None,
     progress: bool = False,
+    html: PathLike | None = None,
     out: PathLike | None = None,
 ) -> Policy:
     """Fits a calibrator and at most one goal, on rows that the model was not trained on.
@@ -85,7 +88,8 @@ def fit(
         unseen: "overall" lets `apply` give a group never seen here the overall rule.
         seed: Sets how the rows are split.
         trace: Keep each step of isotonic regression or multicalibration, as `Policy.trace`.
-        out: A path to save the policy to.
+        feature: For multicalibration, columns to search for further groups in.
+        out: A path to save the policy to. `html` is one for its report.
 
     >>> policy = fit(label=[1, 1, 1, 0], score=[0.9] * 4, calibrator="temperature")
     >>> policy.calibrator.temperature
@@ -99,11 +103,11 @@ def fit(
     )
     with ExitStack() as cleanup:
         files = find_files(paths_in(data) or (), cleanup)
-        check_outputs([out], [file.path for file in files])
+        check_outputs([out, html], [file.path for file in files])
         reader = request.reader(data, files, cleanup.enter_context(reading_progress(progress)))
         if "label" not in reader.columns.roles:
             raise DemurError("A policy is fitted to outcomes. Name their column with --label.")
-        plan.check_against(reader.kind, reader.columns.by)
+        plan.check_against(reader.kind, (*reader.columns.by, *reader.columns.features))
         rows = concatenated(list(reader))
     warn_of(reader.notes, reader.rows)
     names = rows.classes if rows.kind is Kind.CLASSES else reader.outcome_names
@@ -114,6 +118,7 @@ def fit(
     warn_of(policy.notes)
     if out is not None:
         policy.save(out)
+    write_page(policy, html)
     return policy
 
 

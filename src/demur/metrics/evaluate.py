@@ -1,20 +1,22 @@
 """From a tally to everything that an audit reports."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from demur.core.arithmetic import Array
+from demur.core.arithmetic import Array, floats
 from demur.core.cells import Cells
+from demur.core.draws import mixed
 from demur.core.estimate import best_value, estimate, undefined
 from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, histograms
 from demur.core.predictions import Kind
 from demur.core.tally import Tally
 from demur.metrics.calibration import judge_within_groups
-from demur.metrics.curves import curves
+from demur.metrics.curves import Curve, curves, reliability_curve
 from demur.metrics.fairness import PARITY_CLAIMS, impact_ratios, judge_parity
 from demur.metrics.grouping import Grouping, groupings, intersection_title
 from demur.metrics.measure import Measure
@@ -22,6 +24,8 @@ from demur.metrics.results import Fairness, Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings
 from demur.metrics.slices import describe_slice, listed_scores, measure_slice
 from demur.metrics.tradeoff import explain_tradeoff
+
+_MOST_CURVES = 12
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,44 @@ def evaluate(tally: Tally, settings: Settings, *, keep_case: bool = False) -> Re
         on_grid=tally.on_grid,
         classes=_classes(tally, settings),
         ideal=_ideal(tally, breakdown["overall"], ways, settings),
+        sha256=_digest(tally),
         curves=curves(whole, settings) if has_curves else None,
+        group_curves=_group_curves(tally, ways, settings),
     )
+
+
+def _digest(tally: Tally) -> str:
+    """Of the scores and outcomes by group, so it is the same in any format and row order."""
+    cells, digest = tally.cells, hashlib.sha256(repr(sorted(tally.groups)).encode())
+    rank = np.argsort(sorted(range(len(tally.groups)), key=tally.groups.__getitem__))
+    keys = mixed(rank.astype(np.uint64))[cells.group]
+    for values in (cells.score, *cells.mass):
+        # Sums of weights differ in their last digits with the order of the rows.
+        kept = (
+            floats(values) if values is cells.score else floats(floats(values).astype(np.float32))
+        )
+        keys = mixed(keys ^ kept.view(np.uint64))
+    digest.update(np.sort(keys).astype("<u8").tobytes())
+    return digest.hexdigest()
+
+
+def _group_curves(
+    tally: Tally, ways: Sequence[Grouping], settings: Settings
+) -> dict[str, dict[str, Curve]] | None:
+    """The reliability curve of each column's largest groups."""
+    if not (ways and settings.labelled and settings.kind.has_probabilities):
+        return None
+    found = {}
+    for way in ways[: len(tally.layout.by)]:
+        sizes = np.bincount(way.slice_of_group, tally.cells.totals["rows"])
+        largest = set(np.argsort(-sizes, kind="stable")[:_MOST_CURVES].tolist())
+        parts = enumerate(histograms(tally.cells, way.slice_of_group, len(way.names)))
+        found[way.columns[0]] = {
+            way.names[n][0]: reliability_curve(part, settings.alpha)
+            for n, part in parts
+            if n in largest
+        }
+    return found
 
 
 def _whole(cells: Cells) -> Histogram:

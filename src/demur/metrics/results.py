@@ -9,7 +9,7 @@ from demur.core.tally import Rows
 from demur.metrics.curves import Curve
 from demur.metrics.settings import Settings
 from demur.metrics.tradeoff import Tradeoff
-from demur.metrics.verdicts import Finding
+from demur.metrics.verdicts import Finding, Verdict
 
 FORMAT = "demur.audit/1"
 
@@ -105,6 +105,66 @@ class Fairness(Record):
         return [(claim, finding) for claim, finding in vars(self).items() if finding is not None]
 
 
+@dataclass(frozen=True)
+class Subgroup(Record):
+    """`gap` is the outcome rate less the mean score, on the rows that confirmed the rule."""
+
+    rule: str
+    count: int
+    gap: Estimate
+    p_value: float | None
+    summary: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"p_value": self.p_value}
+
+
+@dataclass(frozen=True)
+class Comparison(Record):
+    """The candidate's figures less those of the baseline in `column`."""
+
+    column: str
+    summary: str
+    overall: Mapping[str, Estimate]
+    groups: Mapping[str, Mapping[str, Mapping[str, Estimate]]]
+
+
+@dataclass(frozen=True)
+class HiringCategory(Record):
+    groups: Mapping[str, str]
+    applicants: int
+    selected: float
+    selection_rate: Estimate
+    impact_ratio: Estimate
+    excluded: bool
+    scoring_rate: Estimate | None = None
+    scoring_impact_ratio: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class HiringTable(Record):
+    columns: Sequence[str]
+    unknown: int
+    categories: Sequence[HiringCategory]
+
+
+@dataclass(frozen=True)
+class Hiring(Record):
+    summary: str
+    median: float | None
+    tables: Sequence[HiringTable]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"median": self.median}
+
+
+@dataclass(frozen=True)
+class Requirement(Record):
+    requirement: str
+    verdict: Verdict
+    summary: str
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Breakdown(Record):
     """One score's figures, overall and by group, and its claims."""
@@ -135,7 +195,13 @@ class Results(Breakdown):
     on_grid: bool
     classes: Mapping[str, Slice] | None = None
     ideal: Ideal | None = None
+    subgroups: Sequence[Subgroup] | None = None
+    baseline: Comparison | None = None
+    hiring: Hiring | None = None
+    requirements: Sequence[Requirement] | None = None
+    sha256: str | None = None
     curves: Mapping[str, Curve] | None = None
+    group_curves: Mapping[str, Mapping[str, Curve]] | None = None
 
     @property
     def mode(self) -> str:

@@ -19,7 +19,7 @@ from demur.core.predictions import sigmoid
 
 # A rise is hardest to see when there are just enough labels to compare it with, so those get
 # larger stakes. Counts include the baseline's rows.
-_USUAL_STAKE, _EARLY_STAKE = 1 / 16_000, 1 / 2_350
+_USUAL_STAKE, _EARLY_STAKE = 1 / 16_000, 1 / 2_800
 _EARLY_LABELS = (120, 260)
 
 _LOGITS = np.arange(-9, 4, 0.0625)

@@ -22,6 +22,11 @@ class Front:
                 "A monitor takes probabilities, but this policy reads a rating. Apply the policy "
                 "first, and give the monitor its probabilities."
             )
+        if policy.calibrator.features:
+            raise DemurError(
+                "A monitor takes no features, but this policy reads some. Apply the policy first, "
+                "and give the monitor its probabilities."
+            )
         self.classes = policy.classes
         self.is_binary = policy.is_binary
         self.columns = policy.calibrator.columns

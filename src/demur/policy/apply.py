@@ -14,7 +14,7 @@ from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Kind, Predictions
 from demur.core.words import listed
 from demur.decide.rule import Decided
-from demur.policy.policy import Policy, decide
+from demur.policy.policy import Policy, blank_features, decide
 from demur.tables.binding import Binding
 from demur.tables.columns import CLASS_ROLES, OUTPUT_ROLES
 from demur.tables.extend import empty_batch
@@ -60,6 +60,8 @@ def request_for(policy: Policy, keywords: Mapping[str, Any]) -> Request:
         if given.get("data") is None:
             raise DemurError(f"This policy needs each row's {listed(policy.groups)}. Pass by= too.")
         given["by"] = list(policy.groups)
+    if given.get("feature") is None and given.get("data") is not None:
+        given["feature"] = list(policy.calibrator.features) or None
     request = Request.from_keywords(given | {"positive": inputs.positive})
     return replace(request, columns=replace(request.columns, wants_label=False))
 
@@ -110,7 +112,10 @@ class Application:
         shape = (0,) if self.policy.is_binary else (0, len(self.policy.classes))
         nobody = Categories(np.empty(0, dtype=np.intp), ("",))
         return Predictions(
-            self.reader.kind, np.empty(shape), groups=dict.fromkeys(self.policy.groups, nobody)
+            self.reader.kind,
+            np.empty(shape),
+            groups=dict.fromkeys(self.policy.groups, nobody),
+            features=blank_features(self.policy, 0),
         )
 
     def _count(self, rows: Predictions, decided: Decided) -> None:
@@ -130,6 +135,10 @@ def matched_rows(policy: Policy, rows: Predictions) -> Predictions:
         raise DemurError(
             f"These rows and the policy differ in the classes {listed(odd)}. Give one column "
             "for each of the policy's classes, and no other."
+        )
+    if lacking := set(policy.calibrator.features) - set(rows.features):
+        raise DemurError(
+            f"This policy reads the features {listed(sorted(lacking))}. Give them too."
         )
     columns = _matched_columns(policy, tuple(rows.groups))
     return replace(rows, groups={own: rows.groups[theirs] for own, theirs in columns.items()})

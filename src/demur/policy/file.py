@@ -18,7 +18,7 @@ from demur.decide.abstain import Abstain
 from demur.decide.conformal import Conformal
 from demur.decide.fair import FairThresholds
 from demur.decide.rule import Answer, Guarantee
-from demur.policy.policy import Inputs, Policy, Provenance, Unseen, decide
+from demur.policy.policy import Inputs, Policy, Provenance, Unseen, blank_features, decide
 from demur.tables.files import PathLike
 from demur.tables.saved import Strict, check_format, damaged, one_file, read_document, validated
 
@@ -135,7 +135,13 @@ def _checks(
     columns = {
         c: Categories(np.arange(size), tuple(row[c] for row in groups)) for c in policy.groups
     }
-    rows = Predictions(kind, inputs, is_logit=role in ("logit", "logits"), groups=columns)
+    rows = Predictions(
+        kind,
+        inputs,
+        is_logit=role in ("logit", "logits"),
+        groups=columns,
+        features=blank_features(policy, size),
+    )
     probability, decided = decide(replace(policy, unseen="overall"), rows, np.array(draws))
     names = np.array(policy.classes, dtype=object)
     return [

@@ -11,9 +11,9 @@ from demur.calibrate import boosting
 from demur.calibrate.base import Fitted, NoOptimumError
 from demur.calibrate.select import FEWEST_TO_VALIDATE, fit_auto, fit_method
 from demur.core import words
-from demur.core.arithmetic import Array, floats
+from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.core.groups import combinations, group_order, renamed, usual_spellings
+from demur.core.groups import combinations, group_order, with_usual_spellings
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import canonical, concatenated, folds, recounted, split, with_hard_labels
 from demur.core.tally import check_group_limits
@@ -44,7 +44,9 @@ class _Calibration:
 def fit_policy(
     rows: Predictions, plan: Plan, columns: Inputs, classes: tuple[str, ...], *, keep_case: bool
 ) -> Policy:
-    rows, digest = canonical(_with_usual_spellings(replace(rows, classes=classes), keep_case))
+    rows, digest = canonical(
+        with_usual_spellings(replace(rows, classes=classes), keep_case=keep_case)
+    )
     check_group_limits(list(rows.groups), combinations(rows.groups.values(), len(rows))[0])
     random = np.random.default_rng(plan.seed)
     calibration = _calibrate(rows, plan, random)
@@ -84,15 +86,6 @@ def fit_policy(
         report=report,
         trace=details.get("trace") if plan.trace else None,
     )
-
-
-def _with_usual_spellings(rows: Predictions, keep_case: bool) -> Predictions:
-    groups = {}
-    for name, column in rows.groups.items():
-        sizes = np.bincount(column.codes, floats(rows.counts), len(column.names))
-        usual = usual_spellings(zip(column.names, sizes, strict=True), keep_case=keep_case)
-        groups[name] = renamed(column, usual).without_unused()
-    return replace(rows, groups=groups)
 
 
 def _calibrate(rows: Predictions, plan: Plan, random: np.random.Generator) -> _Calibration:
@@ -198,6 +191,10 @@ def _calibrator_report(calibration: _Calibration, plan: Plan) -> dict[str, Any]:
     if plan.calibrator == "multicalibration" and calibration.basis == HELD_OUT and plan.alpha:
         rows, probability = calibration.judged, calibration.probability
         report["residual_bound"] = boosting.residual_bound(
-            rows, probability, plan.limits.buckets, plan.alpha
+            rows,
+            probability,
+            plan.limits.buckets,
+            plan.alpha,
+            getattr(calibration.fitted.calibrator, "subgroups", ()),
         )
     return report

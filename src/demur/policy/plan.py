@@ -46,6 +46,8 @@ class Plan:
         given = {name: value for name, value in keywords.items() if value is not None}
         calibrator = choice("--calibrator", given.get("calibrator", "auto"), CALIBRATORS)
         goal = _one_goal(given, calibrator)
+        if goal == "fair" and "by" not in given:
+            raise DemurError("--fair needs groups. Name their columns with --by.")
         level = Fraction(0)
         if goal not in (None, "fair"):
             level = proportion(_flag(goal), given[goal], ends=goal in ("reject_cost", "budget"))
@@ -96,7 +98,7 @@ def _one_goal(given: Mapping[str, Any], calibrator: str) -> Any:
     for name in ("sets", "per"):
         if name in given and "coverage" not in given:
             raise DemurError(f"{_flag(name)} shapes the sets of --coverage. Give --coverage too.")
-    for name in ("max_residual", "min_mass", "buckets"):
+    for name in ("max_residual", "min_mass", "buckets", "feature"):
         if name in given and calibrator != "multicalibration":
             raise DemurError(f"{_flag(name)} is for --calibrator multicalibration. Give that too.")
     return next((name for name in goals if name in GOALS), None)

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from demur.calibrate.base import Calibrator
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING, renamed
-from demur.core.predictions import Predictions
+from demur.core.predictions import Feature, Predictions
 from demur.core.words import folded, listed, quoted
 from demur.decide.rule import Cases, Decided, Guarantee, Rule
 
@@ -74,6 +76,12 @@ def decide(policy: Policy, rows: Predictions, draws: Array | None) -> tuple[Arra
     if policy.unseen == "refuse" and (strangers := policy.rule.strangers(cases)):
         raise _unseen(" & ".join(policy.rule.columns), [" & ".join(names) for names in strangers])
     return probability, policy.rule.decide(cases)
+
+
+def blank_features(policy: Policy, size: int) -> dict[str, Feature]:
+    """Every feature that the policy reads, missing on each of so many rows."""
+    blank = Feature(np.zeros(size, dtype=np.intp), ("",), np.full(1, np.nan))
+    return dict.fromkeys(policy.calibrator.features, blank)
 
 
 def _with_known_groups(policy: Policy, rows: Predictions) -> Predictions:

@@ -26,6 +26,8 @@ _Piece = tuple[float, float, bool]
 
 def to_sql(policy: Policy, output: str) -> str:
     """NULL stands for a missing or impossible input, an unseen group, or an abstention."""
+    if policy.calibrator.features:
+        raise DemurError("--sql cannot express subgroups found with --feature. Use demur apply.")
     if policy.columns.classes is not None:
         raise DemurError(
             "--sql needs a policy that reads one score. Fit one with --score or --logit, or "

@@ -7,7 +7,7 @@ from demur.core import words
 from demur.core.predictions import Kind
 from demur.metrics.grouping import intersection_title
 from demur.metrics.results import Breakdown, Fairness, Ideal, Results, Slice
-from demur.report import identities, tables, wording
+from demur.report import additions, identities, tables, wording
 from demur.report.page import Page
 
 _EVERYONE = "All rows"
@@ -27,9 +27,11 @@ def audit_page(results: Results, opening: Page | None = None) -> Page:
     page.say(wording.rows_sentence(results.rows))
     page.say(wording.columns_sentence(results.columns, settings.kind, settings.marks))
 
+    additions.requirements(page, results)
     page.heading("Verdicts")
     _verdicts(page, results)
     _what_was_not_judged(page, results)
+    additions.additions(page, results)
     if results.tradeoffs:
         page.heading("Which demands cannot be met together")
         identities.tradeoff_account(page, results)

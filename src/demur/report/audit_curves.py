@@ -45,7 +45,7 @@ def by_rating(key: str, title: str, part: Json, overall: Json) -> Figure:
         series,
         ("Rating", "Outcome rate"),
         x=(min(ratings), max(ratings)),
-        formats=("~g", "%"),
+        formats=(",~f", "%"),
         band=[
             (band["score"]["value"], band["outcome_rate"]["low"], band["outcome_rate"]["high"])
             for band in bands
@@ -120,7 +120,7 @@ def net_benefit(curve: Json) -> Figure:
         },
         ("Threshold", "Net benefit"),
         y=(-top / 4, 1.05 * top),
-        formats=("%", "~g"),
+        formats=("%", ",~f"),
     )
     better = [at for at, model, everyone in points if model > max(everyone, 0) + 1e-12]
     sentence = "Net benefit is true selections less false ones, weighed by the threshold's odds. "

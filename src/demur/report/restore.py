@@ -9,7 +9,20 @@ from demur.core.estimate import Estimate
 from demur.core.options import exact_number
 from demur.core.predictions import Kind
 from demur.core.tally import Marks, Rows
-from demur.metrics.results import Fairness, Ideal, Intersection, Results, ScoreBand, Slice
+from demur.metrics.results import (
+    Comparison,
+    Fairness,
+    Hiring,
+    HiringCategory,
+    HiringTable,
+    Ideal,
+    Intersection,
+    Requirement,
+    Results,
+    ScoreBand,
+    Slice,
+    Subgroup,
+)
 from demur.metrics.settings import Settings
 from demur.metrics.tradeoff import Budget, Tradeoff
 from demur.metrics.verdicts import Finding
@@ -29,6 +42,16 @@ def restore_results(document: _Json) -> Results:
         "classes": _each(_slice),
         "ideal": lambda ideal: Ideal(**_parsed(ideal, _BREAKDOWN | {"gain": restore_estimate})),
         "curves": _each(_each(_all(_finite))),
+        "group_curves": _each(_each(_each(_all(_finite)))),
+        "sha256": str,
+        "subgroups": _all(_record(Subgroup, gap=restore_estimate, count=int, p_value=_finite)),
+        "requirements": _all(_record(Requirement)),
+        "baseline": _record(
+            Comparison,
+            overall=_each(restore_estimate),
+            groups=_each(_each(_each(restore_estimate))),
+        ),
+        "hiring": _hiring,
     }
     fields = {key: value for key, value in document.items() if key not in ("format", "mode")}
     return Results(**_parsed(fields, parsers))
@@ -39,6 +62,23 @@ def _parsed(entry: _Json, parsers: Mapping[str, _Parser], other: _Parser | None 
         key: None if value is None else (parsers.get(key, other) or parsers[key])(value)
         for key, value in entry.items()
     }
+
+
+def _record(kind: Callable[..., Any], **parsers: _Parser) -> _Parser:
+    return lambda entry: kind(**_parsed(entry, parsers, str))
+
+
+def _hiring(entry: _Json) -> Any:
+    rates = ("selection_rate", "impact_ratio", "scoring_rate", "scoring_impact_ratio")
+    plain: dict[str, _Parser] = {
+        "groups": _each(str),
+        "applicants": int,
+        "selected": _finite,
+        "excluded": bool,
+    }
+    category = _record(HiringCategory, **plain, **dict.fromkeys(rates, restore_estimate))
+    table = _record(HiringTable, columns=_all(str), unknown=int, categories=_all(category))
+    return _record(Hiring, median=_finite, tables=_all(table))(entry)
 
 
 def _each(parse: _Parser) -> _Parser:

@@ -9,11 +9,19 @@ import numpy as np
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING
-from demur.core.predictions import Categories
+from demur.core.predictions import Categories, Feature
 from demur.core.words import quoted
 from demur.tables import cells, labels, outputs
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import CLASS_ROLES, Columns, Condition, find_class_columns, find_column
+from demur.tables.columns import (
+    CLASS_ROLES,
+    Columns,
+    Condition,
+    expand_patterns,
+    find_class_columns,
+    find_column,
+)
+from demur.tables.header import match_pattern, name_key
 from demur.tables.table import Batch, Table
 
 _NAME_ROLES = ("label", "prediction", "id", "text", "validation")
@@ -36,12 +44,16 @@ class Binding:
             if role not in patterns
         }
         self.by = {name: find_column(table, name, "by") for name in columns.by}
+        own = {name_key(name) for name in columns.roles.values()}
+        own |= {name_key(n) for n in table.names for p in patterns.values() if match_pattern(p, n)}
+        searched = expand_patterns(table, "feature", columns.features, own)
+        self.features = {name: find_column(table, name, "feature") for name in searched}
         self._where: dict[int, list[Condition]] = {}
         for condition in columns.where:
             position = find_column(table, condition.column, "where")
             self._where.setdefault(position, []).append(condition)
         self.conditions_met: set[Condition] = set()
-        taken = {*self.roles.values(), *self.by.values(), *self._where}
+        taken = {*self.roles.values(), *self.by.values(), *self._where, *self.features.values()}
         self.class_columns: dict[str, int] = {}
         for role, pattern in patterns.items():
             self.class_columns = find_class_columns(table, pattern, role, taken)
@@ -82,6 +94,10 @@ class Binding:
     def names(self, batch: Batch, position: int) -> Categories:
         with self.blamed(batch, position):
             return cells.names(batch.columns[position])
+
+    def feature(self, batch: Batch, position: int) -> Feature:
+        found = self.names(batch, position)
+        return cells.as_feature(found, self._numbers.style)
 
     def meanings(
         self, batch: Batch, role: str, meaning: Callable[[str], object], dtype: type

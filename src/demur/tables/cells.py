@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from demur.core.arithmetic import Array
 from demur.core.cells import compact
-from demur.core.predictions import Categories
+from demur.core.predictions import Categories, Feature
 from demur.core.words import quoted
 from demur.tables.table import without_views
 
@@ -109,6 +109,22 @@ def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Num
         return _from_floats(_to_numpy(column.cast(pa.float64(), safe=False)))
     cast = None if is_typed else _cast(_encodable(column), style)
     return _parsed(column, style, exact=False) if cast is None else _from_floats(_to_numpy(cast))
+
+
+def as_feature(column: Categories, style: NumberStyle) -> Feature:
+    """Each name with the number that it spells. The words for a missing value become ''."""
+
+    def spelled(text: str) -> float:
+        try:
+            number = parse_number(text, style)
+        except ValueError:
+            return math.nan
+        return math.nan if number is None else float(number)
+
+    texts = tuple("" if name.lower() in MISSING_WORDS else name for name in column.names)
+    cast = _cast(pa.array(texts, pa.string()), style)
+    values = np.array([spelled(text) for text in texts]) if cast is None else _to_numpy(cast)
+    return Feature(column.codes, texts, values)
 
 
 def parse_number(text: str, style: NumberStyle) -> Fraction | float | None:

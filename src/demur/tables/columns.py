@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from demur.core import limits
 from demur.core.errors import DemurError
 from demur.core.words import listed, natural_order, quoted
@@ -36,6 +38,7 @@ class Columns:
     classes: tuple[str, ...] | None = None
     arrays: Mapping[str, Any] = field(default_factory=dict)
     wants_label: bool = True
+    features: tuple[str, ...] = ()
 
     @property
     def output(self) -> str | None:
@@ -60,6 +63,7 @@ def gather_columns(
     *,
     has_data: bool,
     by: Any = None,
+    feature: Any = None,
     where: Any = None,
     positive: object = None,
     classes: Iterable[object] | None = None,
@@ -72,7 +76,9 @@ def gather_columns(
     conditions = _conditions(where)
     asked = {name_key(name) for name in (*names.values(), *(c.column for c in conditions))}
     group_names, group_arrays = _groups(by, has_data, asked)
-    by_name = [name for name in group_names if name not in group_arrays]
+    feature_names, feature_arrays = _groups(feature, has_data, asked, "feature")
+    group_arrays |= feature_arrays
+    by_name = [name for name in (*group_names, *feature_names) if name not in group_arrays]
     named = [name for role, name in names.items() if role not in arrays]
     in_frame = {name_key(name) for name in (*named, *by_name, *(c.column for c in conditions))}
     if clash := next(
@@ -95,6 +101,7 @@ def gather_columns(
         positive=None if positive is None else str(positive).strip(),
         classes=None if classes is None else tuple(str(name).strip() for name in classes),
         arrays=arrays | group_arrays,
+        features=tuple(feature_names),
     )
 
 
@@ -157,6 +164,20 @@ def find_class_columns(table: Table, pattern: str, flag: str, taken: set[int]) -
     return dict(sorted(matches, key=lambda match: natural_order(match[0])))
 
 
+def expand_patterns(table: Table, role: str, patterns: Sequence[str], taken: set[str]) -> list[str]:
+    """A pattern passes over the label's column, and any other with a role of its own."""
+    found = []
+    for pattern in patterns:
+        if "*" not in pattern or pattern in table.names:
+            found.append(table.names[find_column(table, pattern, role)])
+            continue
+        fitting = [n for n in table.names if name_key(n) not in taken and match_pattern(pattern, n)]
+        if not fitting:
+            raise DemurError(f"--{role} {quoted(pattern)} fits no column of {table.title}.")
+        found += fitting
+    return list(dict.fromkeys(found))
+
+
 def check_classes(classes: Sequence[str], flag: str) -> None:
     if len(classes) > limits.CLASSES:
         raise DemurError(f"--{flag} has {len(classes):,} classes; the limit is {limits.CLASSES:,}.")
@@ -175,12 +196,16 @@ def _check_roles(given: Mapping[str, Any]) -> None:
         )
 
 
-def _groups(by: Any, has_data: bool, taken: set[str]) -> tuple[list[str], dict[str, Any]]:
+def _groups(
+    by: Any, has_data: bool, taken: set[str], noun: str = "group"
+) -> tuple[list[str], dict[str, Any]]:
     """The names of the group columns, and those of them that came as arrays."""
     if by is None or isinstance(by, str):
         return [] if by is None else [by], {}
     if (names := column_names(by)) is not None:
         by = {name: by[original] for name, original in zip(names, _keys(by), strict=True)}
+    if isinstance(by, np.ndarray) and by.ndim == 2:
+        by = list(by.T)
     if isinstance(by, Mapping):
         return [str(name) for name in by], {str(name): values for name, values in by.items()}
     is_list = isinstance(by, list | tuple)
@@ -191,7 +216,9 @@ def _groups(by: Any, has_data: bool, taken: set[str]) -> tuple[list[str], dict[s
     )
     items = list(by) if is_several else [by]
     names = [
-        item if isinstance(item, str) else _own_name(item, taken) or _plain_name(place, len(items))
+        item
+        if isinstance(item, str)
+        else _own_name(item, taken) or _plain_name(noun, place, len(items))
         for place, item in enumerate(items)
     ]
     return names, {
@@ -214,8 +241,8 @@ def _own_name(values: Any, taken: set[str]) -> str | None:
     return name if isinstance(name, str) and name_key(name) not in taken else None
 
 
-def _plain_name(place: int, count: int) -> str:
-    return "group" if count == 1 else f"group_{place + 1}"
+def _plain_name(noun: str, place: int, count: int) -> str:
+    return noun if count == 1 else f"{noun}_{place + 1}"
 
 
 def _conditions(where: Any) -> list[Condition]:

@@ -12,9 +12,9 @@ from demur.core.tally import Rows
 from demur.core.words import quoted
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError
-from demur.tables.columns import USUAL_LABELS, Columns, find_column, gather_columns
+from demur.tables.columns import USUAL_LABELS, Columns, expand_patterns, find_column, gather_columns
 from demur.tables.files import File
-from demur.tables.header import match_pattern, name_key
+from demur.tables.header import name_key
 from demur.tables.read import FILTERED, OnProgress
 from demur.tables.sources import file_tables, memory_table, read_options
 from demur.tables.table import Batch, Table
@@ -74,7 +74,8 @@ class FeatureReader:
             named.setdefault("text", usual_text[0])
         taken = {name_key(name) for name in (*named.values(), *(c.column for c in columns.where))}
         self.columns = {
-            role: _expanded(self.tables[0], role, names, taken) for role, names in patterns.items()
+            role: expand_patterns(self.tables[0], role, names, taken)
+            for role, names in patterns.items()
         }
         self.roles, self.rows, self._on_progress = named, Rows(), on_progress
         self._positions = [
@@ -124,20 +125,6 @@ def _as_names(value: Any) -> list[str] | None:
     names = [value] if isinstance(value, str) else value
     is_names = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
     return list(names) if is_names else None
-
-
-def _expanded(table: Table, role: str, patterns: Sequence[str], taken: set[str]) -> list[str]:
-    """A pattern passes over the label's column, and any other with a role of its own."""
-    found = []
-    for pattern in patterns:
-        if "*" not in pattern or pattern in table.names:
-            found.append(table.names[find_column(table, pattern, role)])
-            continue
-        fitting = [n for n in table.names if name_key(n) not in taken and match_pattern(pattern, n)]
-        if not fitting:
-            raise DemurError(f"--{role} {quoted(pattern)} fits no column of {table.title}.")
-        found += fitting
-    return list(dict.fromkeys(found))
 
 
 def _positions(table: Table, role: str, names: Sequence[str]) -> list[int]:

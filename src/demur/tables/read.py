@@ -112,6 +112,8 @@ class Reader:
     def _convert(self, batch: Batch, binding: Binding) -> Converted | None:
         parts = self._read_output_and_label(batch, binding)
         parts |= {r: binding.numbers(batch, r) for r in ("weight", "count") if r in binding.roles}
+        if "baseline" in binding.roles:
+            parts["baseline"] = binding.numbers(batch, self._output, binding.roles["baseline"])
         ids = binding.names(batch, binding.roles["id"]) if "id" in binding.roles else None
         if ids is not None and "" in ids.names:
             parts["id"] = Numbers(ids.codes, ids.codes == ids.names.index(""))
@@ -131,6 +133,8 @@ class Reader:
             classes=tuple(self._index.classes) if self._index else (),
             precision="float64" if self._output in ("logit", "logits") else output.precision,
             ids=ids,
+            features={name: binding.feature(batch, at) for name, at in binding.features.items()},
+            baseline=values.get("baseline"),
         )
         predictions = predictions if used is None else predictions.take(used)
         if predictions.kind is not self.kind:
@@ -268,7 +272,11 @@ class Reader:
         for role in sorted(parts, key=lambda name: name != "label"):
             if (missing := parts[role].missing) is None:
                 continue
-            noun = role if role in ("label", "prediction", "weight", "count", "id") else "score"
+            noun = (
+                role
+                if role in ("label", "prediction", "weight", "count", "id", "baseline")
+                else "score"
+            )
             reasons.append((f"missing {noun}", missing))
             if self._strict:
                 with binding.blamed(batch, binding.roles.get(role)):

@@ -15,7 +15,7 @@ from demur.tables.read import OnProgress, Reader
 from demur.tables.sources import file_tables, memory_table, read_options
 from demur.tables.table import ReadOptions
 
-ROLES = ("label", *OUTPUT_ROLES, "confidence", "weight", "count", "id")
+ROLES = ("label", *OUTPUT_ROLES, "confidence", "weight", "count", "id", "baseline")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class Request:
         columns = gather_columns(
             {role: keywords.get(role) for role in ROLES},
             has_data=keywords.get("data") is not None,
-            **{name: keywords.get(name) for name in ("by", "where", "positive", "classes")},
+            **{
+                name: keywords.get(name)
+                for name in ("by", "feature", "where", "positive", "classes")
+            },
         )
         options = read_options(*map(keywords.get, ("separator", "decimal", "encoding", "sheet")))
         return cls(columns, options, bool(keywords.get("population")), bool(keywords.get("strict")))

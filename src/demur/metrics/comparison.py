@@ -1,0 +1,128 @@
+"""A candidate against the model in use, row by row. Pairing cancels the noise that they share."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from demur.core import losses, words
+from demur.core.arithmetic import Array, count_below, floats, ranks, running_total, totals_by
+from demur.core.estimate import Estimate, estimate, undefined
+from demur.core.groups import group_order, rows_of_each, with_usual_spellings
+from demur.core.predictions import Kind, Predictions
+from demur.metrics.intervals import Mean, normal_quantile
+from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
+from demur.metrics.results import Comparison
+from demur.metrics.settings import Settings
+
+_HEADLINES = {
+    "brier": ("Brier score", -1),
+    "auc": ("AUC", 1),
+    "selection_rate": ("selection rate", 0),
+}
+
+
+def compare(rows: Predictions, column: str, settings: Settings, *, keep_case: bool) -> Comparison:
+    """Each figure is the candidate's less the baseline's."""
+    numbers = {
+        name: floats(values)
+        for name in ("values", "label", "weight", "count", "baseline")
+        if (values := getattr(rows, name)) is not None
+    }
+    rows = with_usual_spellings(replace(rows, **numbers, features={}), keep_case=keep_case)  # type: ignore[arg-type]
+    groups = {}
+    for name, found in rows.groups.items():
+        parts = dict(zip(found.names, rows_of_each(found.codes, len(found.names)), strict=True))
+        groups[name] = {
+            g: _differences(rows.take(parts[g]), settings) for g in sorted(parts, key=group_order)
+        }
+    overall = _differences(rows, settings)
+    return Comparison(column, _summary(column, overall), overall, groups)
+
+
+def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
+    assert new.baseline is not None
+    old, alpha = replace(new, values=new.baseline), settings.alpha
+
+    def mean(change: Array, among: Array | float = 1.0, reason: str = "") -> Estimate:
+        if not (new.mass * among).any():
+            return undefined(reason)
+        found = Mean.of(change, new.mass * among, new.squares * among)
+        return estimate(found.value, None if alpha is None else found.interval(alpha, least=-1.0))
+
+    selected = _selected(new, settings) - _selected(old, settings)
+    figures = {"selection_rate": mean(selected)}
+    if new.label is None:
+        return figures
+    label = new.label
+    figures |= {
+        "accuracy": mean(selected * (2 * label - 1)),
+        "tpr": mean(selected, label, NO_POSITIVES),
+        "fpr": mean(selected, 1 - label, NO_NEGATIVES),
+        "auc": _auc_difference(new, old, alpha),
+    }
+    if new.kind is not Kind.PROBABILITY:
+        return figures
+    brier = mean(losses.brier(new.score, label) - losses.brier(old.score, label))
+    ours, theirs = (
+        losses.log_loss(
+            r.values, label.astype(object) if alpha is None else label, is_logit=r.is_logit
+        )
+        for r in (new, old)
+    )
+    log_loss = undefined("a certain, wrong prediction makes one log loss infinite")
+    if np.isfinite(ours).all() and np.isfinite(theirs).all():
+        log_loss = _normal([Mean.of(ours - theirs, new.mass, new.squares)], alpha)
+    return {"brier": brier, "log_loss": log_loss} | figures
+
+
+def _selected(rows: Predictions, settings: Settings) -> Array:
+    scores, place = ranks(rows.score)
+    return floats(place >= count_below(scores, settings.marks.threshold, settings.precision))
+
+
+def _auc_difference(new: Predictions, old: Predictions, alpha: float | None) -> Estimate:
+    """DeLong's paired test: how each row's share of rightly ranked pairs changes."""
+    sides = np.stack([1 - new.outcome, new.outcome])
+    if not sides.any(axis=1).all():
+        return undefined(NO_NEGATIVES if sides[1].any() else NO_POSITIVES)
+
+    def shares_below(rows: Predictions) -> Array:
+        scores, place = ranks(rows.values)
+        mass = totals_by(place, sides * rows.mass, len(scores))
+        return floats(
+            ((running_total(mass)[:, :-1] + mass / 2) / mass.sum(axis=1, keepdims=True))[:, place]
+        )
+
+    negatives_below, positives_below = shares_below(new) - shares_below(old)
+    changes = zip((-positives_below, negatives_below), sides, strict=True)
+    return _normal(
+        [Mean.of(change, side * new.mass, side * new.squares) for change, side in changes], alpha
+    )
+
+
+def _normal(means: list[Mean], alpha: float | None) -> Estimate:
+    value = float(means[0].value)
+    if alpha is None:
+        return estimate(value)
+    if min(mean.size for mean in means) < 10:
+        return undefined("too few rows for an interval")
+    margin = normal_quantile(alpha / 2) * sum(m.variance / (m.size - 1) for m in means) ** 0.5
+    return estimate(value, (value - margin, value + margin))
+
+
+def _summary(column: str, overall: Mapping[str, Estimate]) -> str:
+    name = next(name for name in _HEADLINES if name in overall and overall[name].value is not None)
+    (noun, better), figure = _HEADLINES[name], overall[name]
+    value = figure.value or 0.0
+    low, high = (value, value) if figure.low is None else (figure.low, figure.high or 0.0)
+    outcome = "is not shown to differ from"
+    if low > 0 or high < 0:
+        outcome = (
+            "differs from"
+            if not better
+            else "is better than"
+            if better * value > 0
+            else "is worse than"
+        )
+    return f"The candidate {outcome} {words.quoted(column)}: its {noun} changes by {figure}."

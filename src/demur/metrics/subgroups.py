@@ -1,0 +1,176 @@
+"""Finding where a model is miscalibrated, among rules of one or two conditions.
+
+Rules are chosen on one half of the rows and tested on the other, so the search, however wide,
+costs the test nothing but a correction for the few rules that are tried.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from demur.core import words
+from demur.core.arithmetic import Array, floats, ranks, running_total, totals_by
+from demur.core.conditions import Condition, members, rule_text
+from demur.core.estimate import estimate
+from demur.core.predictions import Feature, Kind, Predictions
+from demur.core.sampling import canonical, chunks, recounted, split
+from demur.metrics.intervals import Mean
+from demur.metrics.results import Subgroup
+
+Rule = tuple[Condition, ...]
+
+SMALLEST_GAP = 0.02
+_MOST_RULES, _MOST_CONDITIONS, _MOST_SEARCHED_ROWS = 5, 600, 100_000
+_CUTS, _NAMES = 20, 20
+_LEAST_SHARE, _MOST_SHARE, _LEAST_ROWS = 0.005, 0.6, 15
+_LEAST_EVIDENCE = 2.5
+# A second condition must add this much evidence, or it only describes noise.
+_WORTH_A_CONDITION = 1.1
+
+
+def find_subgroups(rows: Predictions, alpha: float | None) -> list[Subgroup]:
+    """The confirmed subgroups, surest first. A population needs no confirming."""
+    return sorted(_found(rows, alpha).values(), key=lambda subgroup: subgroup.p_value or 0)
+
+
+def confirmed_rules(rows: Predictions) -> tuple[Rule, ...]:
+    return tuple(_found(rows, 0.05))
+
+
+def _found(rows: Predictions, alpha: float | None) -> dict[Rule, Subgroup]:
+    rows, _ = canonical(_as_binary(rows))
+    searched = tested = rows
+    if alpha is not None:
+        share = min(0.5, _MOST_SEARCHED_ROWS / len(rows))
+        parts = split(rows, [share, 1 - share], np.random.default_rng(0))
+        searched, tested = (recounted(rows, part) for part in parts)
+    if not len(searched) or not len(tested):
+        return {}
+    rules = search(searched, searched.values, exact=alpha is None)
+    return {r: found for r in rules if (found := _confirmed(r, rows, tested, alpha, len(rules)))}
+
+
+def search(rows: Predictions, score: Array, *, exact: bool = False) -> list[Rule]:
+    """The rules with the most evidence. Each is sought among the rows that no earlier one took."""
+    conditions = _conditions(rows.features, rows.mass)
+    met = np.array([each.met(rows.features[each.column]) for each in conditions], dtype=bool)
+    if not len(conditions):
+        return []
+    unit = 1e-12 if exact else float(rows.squares.sum() / rows.mass.sum())
+    spread = rows.mass if exact else rows.squares * score * (1 - score)
+    terms = (
+        np.stack([rows.mass, rows.mass * (rows.outcome - score), spread / unit]) / rows.mass.sum()
+    )
+    row_share = unit / rows.mass.sum()
+    sums, is_free = _pair_sums(met, terms), np.ones(len(rows), dtype=bool)
+    rules: list[Rule] = []
+    while len(rules) < _MOST_RULES:
+        evidence = _evidence(sums, row_share) * np.where(np.eye(len(met)), _WORTH_A_CONDITION, 1)
+        first, second = np.unravel_index(evidence.argmax(), evidence.shape)
+        if not evidence[first, second] > (0 if exact else _LEAST_EVIDENCE):
+            break
+        rule = tuple(conditions[place] for place in sorted({int(first), int(second)}))
+        rules.append(_sharpened(rule, rows.features, terms * is_free, row_share))
+        taken = (members(rules[-1], rows.features) | met[first] & met[second]) & is_free
+        sums, is_free = sums - _pair_sums(met[:, taken], terms[:, taken]), is_free & ~taken
+    return rules
+
+
+def _evidence(sums: Array, row_share: float) -> Array:
+    """The residual in standard errors, or 0 where the rows are too few, too many or too close."""
+    mass, excess, variance = sums
+    is_candidate = (mass >= max(_LEAST_SHARE, _LEAST_ROWS * row_share)) & (mass <= _MOST_SHARE)
+    is_candidate &= abs(excess) >= SMALLEST_GAP * mass
+    return floats(
+        is_candidate * abs(excess) / np.sqrt((np.maximum(variance, 0) + row_share) * row_share)
+    )
+
+
+def _sharpened(rule: Rule, features: Mapping[str, Feature], terms: Array, row_share: float) -> Rule:
+    """With each cut moved from its quantile to the value that shows the most."""
+    for place, condition in enumerate(rule):
+        if isinstance(condition.value, str):
+            continue
+        others, feature = rule[:place] + rule[place + 1 :], features[condition.column]
+        values = feature.numbers[feature.codes]
+        among = np.isfinite(values) & (members(others, features) if others else True)
+        cuts, index = ranks(values[among])
+        below = running_total(totals_by(index, terms[:, among], len(cuts)))
+        sums = below[:, :-1] if condition.test == "<" else below[:, -1:] - below[:, :-1]
+        if (evidence := _evidence(sums, row_share)).any():
+            moved = replace(condition, value=float(f"{cuts[evidence.argmax()]:.4g}"))
+            rule = (*rule[:place], moved, *rule[place + 1 :])
+    return rule
+
+
+def _as_binary(rows: Predictions) -> Predictions:
+    """Floats, and with several classes the top label's confidence and whether it is right."""
+    score, label = floats(rows.score), floats(rows.outcome)
+    if score.ndim == 2:
+        score, label = score.max(axis=1), floats(score.argmax(axis=1) == label)
+    weight = None if rows.weight is None else floats(rows.weight)
+    plain = replace(
+        rows, kind=Kind.PROBABILITY, values=score, is_logit=False, label=label, baseline=None
+    )
+    return replace(plain, weight=weight, count=floats(rows.counts), groups={})
+
+
+def _conditions(features: Mapping[str, Feature], mass: Array) -> list[Condition]:
+    most = max(min(_CUTS, _MOST_CONDITIONS // (2 * max(len(features), 1))), 2)
+    conditions: list[Condition] = []
+    for column, feature in features.items():
+        by_name = np.bincount(feature.codes, mass, len(feature.names))
+        names = [
+            feature.names[code] for code in np.argsort(-by_name, kind="stable")[: min(most, _NAMES)]
+        ]
+        is_known = ~np.isnan(feature.numbers) & (by_name > 0)
+        if feature.is_numeric and is_known.any():
+            levels = np.arange(1, most) / most
+            cuts = np.quantile(
+                feature.numbers[is_known], levels, weights=by_name[is_known], method="inverted_cdf"
+            )
+            for cut in sorted({float(f"{cut:.4g}") for cut in cuts} - {np.inf, -np.inf}):
+                conditions += [Condition(column, "<", cut), Condition(column, ">=", cut)]
+            names = [""] * ("" in feature.names)
+        conditions += [Condition(column, "=", name) for name in names]
+        conditions += [Condition(column, "!=", name) for name in names if len(names) > 2]
+    return conditions
+
+
+def _pair_sums(met: Array, terms: Array) -> Array:
+    """Each term's sum over the rows that meet both conditions, for every pair."""
+    sums = np.zeros((len(terms), len(met), len(met)))
+    for part in chunks(met.shape[1], 16):
+        block = met[:, part].astype(np.float32)
+        for total, term in zip(sums, terms[:, part].astype(np.float32), strict=True):
+            total += (block * term) @ block.T
+    return sums
+
+
+def _confirmed(
+    rule: Rule, rows: Predictions, tested: Predictions, alpha: float | None, family: int
+) -> Subgroup | None:
+    """A two-sided binomial test at the mean score, which unequal scores only make cautious."""
+    own = tested.take(members(rule, tested.features))
+    if not len(own):
+        return None
+    residual = Mean.of(own.outcome - own.values, own.mass, own.squares)
+    happened = Mean.of(own.outcome, own.mass, own.squares)
+    rate, said, p_value = float(happened.value), float(own.mass @ own.values / own.mass.sum()), None
+    if alpha is not None:
+        share, chance = np.clip((rate, said) if rate > said else (1 - rate, 1 - said), 0, 1)
+        tail = special.betainc(share * happened.size, (1 - share) * happened.size + 1, chance)
+        p_value = min(2 * family * float(np.nan_to_num(tail, nan=1)), 1.0)
+        if p_value >= alpha:
+            return None
+    if abs(residual.value) < SMALLEST_GAP:
+        return None
+    count = round(rows.counts[members(rule, rows.features)].sum())
+    gap = estimate(residual.value, None if alpha is None else residual.interval(alpha, least=-1.0))
+    summary = (
+        f"Where {rule_text(rule)} ({words.counted(count, 'row')}), the model says "
+        f"{words.percent(said)} but the true rate is {words.percent(rate)}."
+    )
+    return Subgroup(rule_text(rule), count, gap, p_value, summary)
