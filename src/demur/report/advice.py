@@ -26,7 +26,6 @@ _LEADING = (
     "positive_balance",
     "negative_balance",
 )
-_MOST_FINDINGS = 6
 _ROLES = ("label", "score", "logit", "probs", "logits", "rating", "prediction", "confidence")
 
 
@@ -86,12 +85,20 @@ def findings(audit: Json) -> list[Item]:
         ]
     # One example of each question is enough here; the verdicts list them all.
     firsts = {item.title: item for item in reversed(failing)}
-    items += [item for item in failing if firsts[item.title] is item][:3]
+    distinct = {item.text: item for item in failing if firsts[item.title] is item}
+    items += list(distinct.values())[:3]
+    if not failing and (scopes := comparisons(audit)):
+        verdicts = [found["verdict"] for _, claims in scopes for found in claims.values()]
+        text = (
+            f"No claim fails, and {verdicts.count('holds')} of {len(verdicts)} were shown to hold."
+        )
+        verdict = "undecided" if "undecided" in verdicts else "holds"
+        items.append(Item("Are the groups treated alike?", text, verdict))
     if subgroups := audit.get("subgroups"):
         items.append(Item("The scores are off in a hidden subgroup", subgroups[0]["summary"]))
     if baseline := audit.get("baseline"):
         items.append(Item("Against the model in use", baseline["summary"]))
-    return items[:_MOST_FINDINGS]
+    return items
 
 
 def next_steps(audit: Json) -> list[Item]:

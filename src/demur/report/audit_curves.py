@@ -23,6 +23,8 @@ def reliability(key: str, title: str, curve: Json, part: Json, is_top_label: boo
     rows = [[share(score), share(rate)] for score, rate in points]
     for row, (_, low, high) in zip(rows, band, strict=False):
         row.append(f"{share(low)} to {share(high)}")
+    # Scores that crowd against 0 or 1 would all read the same.
+    rows = list({row[0]: row for row in rows}.values())
     header = [*titles, "Noise band"][: 3 if band else 2]
     sentence = part.get("calibration", {}).get("summary", "")
     return Figure(key, title, chart, sentence, Table(header, sampled(rows, 4)))

@@ -202,7 +202,9 @@ def _rates(key: str, name: str, slices: Mapping[str, Json], overall: Json) -> Fi
         return None
     ranked = sorted(known, key=lambda group: known[group]["value"])
     low, high = (f"{value(known[g])} for {words.quoted(g)}" for g in (ranked[0], ranked[-1]))
-    sentence = f"From {low} to {high}." if len(known) > 1 else f"It is {low}."
+    sentence = f"Among those shown, it runs from {low} to {high}."
+    if known[ranked[0]]["value"] == known[ranked[-1]]["value"]:
+        sentence = f"It is {value(known[ranked[0]])} for {words.listed(known, 3)}."
     if len(known) < len(slices):
         sentence += f" It is undefined for {len(slices) - len(known)} of those shown."
     chart = drawing.intervals(

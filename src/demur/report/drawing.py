@@ -132,7 +132,7 @@ def intervals(
 def steps(rows: Sequence[tuple[str, float, float]], title: str) -> Chart:
     """A waterfall: each bar runs from where the last one ended."""
     values = [{"row": row, "x": start, "end": end} for row, (_, start, end) in enumerate(rows)]
-    across = alt.X("x:Q", title=title, axis=_axis("~g", 3))
+    across = alt.X("x:Q", title=title, axis=_axis(",~f", 3))
     bars = _of(values).mark_rule(color=_INK, strokeWidth=16)
     layers = [
         _names([row[0] for row in rows]),

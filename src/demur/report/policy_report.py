@@ -48,7 +48,7 @@ def policy_report(document: Json) -> Report:
             if part["after"].get("calibration", {}).get("verdict") == "fails"
         ]
         if failing:
-            text = f"The probabilities are still off for {words.listed(failing)}."
+            text = f"The probabilities are off for {words.listed(failing)}."
             calibration.append(Item(f"Calibration after, by {name_text(column)}", text, "fails"))
     use = Item(
         "Apply it to new rows",
@@ -128,6 +128,8 @@ def _figures(key: str, parts: Mapping[str, Json]) -> list[Figure]:
             continue
         known.sort(key=lambda row: row[1][-1]["value"])
         is_staged = len(known[0][1]) == 2
+        if len(parts) == 1 and not is_staged:
+            continue
         if len(known) == 1:
             moved = f"{value(known[0][1][0])} before, and " * is_staged
             sentence = f"It is {moved}{value(known[0][1][-1])} with the policy."
@@ -138,7 +140,7 @@ def _figures(key: str, parts: Mapping[str, Json]) -> list[Figure]:
             rows,
             _NAMES[name],
             stages=("Before", "After") if is_staged else (),
-            style="~g" if name in ("calibration", "mean_set_size") else "%",
+            style=",~f" if name in ("calibration", "mean_set_size") else "%",
         )
         figures.append(Figure(f"{key}/{name}", _NAMES[name], chart, sentence))
     return figures

@@ -99,7 +99,7 @@ def _figures(replay: Json) -> list[Figure]:
             ("Round", "Classes in a set" if is_size else "Coverage"),
             x=(0, rounds[-1]),
             y=(0, 1.1 * max(1, *found)) if is_size else (floor, 1),
-            formats=("~s", "~g" if is_size else "%"),
+            formats=(",d", ",~f" if is_size else "%"),
             band=shaded,
             alarms=alarms,
         )
