@@ -135,9 +135,10 @@ def next_steps(audit: Json) -> list[Item]:
             flags = ("--fair", claim.replace("_", "-"), "--by", columns[0])
             fit("Decide which gap to close", text, *flags)
             break
-    if audit.get("subgroups"):
-        text = "Check how its data is gathered, and have a person review its cases meanwhile."
-        items.append(Item("Look into the hidden subgroup", text))
+    if audit.get("subgroups") and kind == "probability":
+        text = "Check how its data is gathered. To correct it, give each COLUMN in its rule."
+        flags = ("--calibrator", "multicalibration", "--feature", "COLUMN")
+        fit("Look into the hidden subgroup", text, *flags, *by)
     if needed := [
         found["rows_needed"] for found in all_findings(audit) if found.get("rows_needed")
     ]:

@@ -242,7 +242,7 @@ def _hiring(audit: Json) -> Iterator[Block]:
                     f"{entry['selected']:,.0f} selected of {entry['applicants']:,}"
                     + "; excluded from the comparison" * entry["excluded"],
                 ),
-                *(cell(entry.get(name)) for name in figures),
+                *(_decimal(name, entry.get(name)) for name in figures),
             ]
             for entry in shown.values()
         ]
@@ -251,6 +251,16 @@ def _hiring(audit: Json) -> Iterator[Block]:
         yield Text(f"Applicants whose category is unknown: {table['unknown']:,}.", "quiet")
         yield from capped(len(shown), len(categories), "categories, the largest")
     yield from capped(4, len(hiring["tables"]), "tables")
+
+
+def _decimal(name: str, entry: Json | None) -> Cell:
+    """Not as a fraction, since 146/549 is hard to compare with the row above."""
+    if entry is None or (number := entry["value"]) is None:
+        return cell(entry)
+    if not name.endswith("ratio"):
+        return Cell(words.percent(number), cell(entry).detail)
+    # Rounding must not lift a ratio to four fifths.
+    return Cell(f"{min(number, 0.799) if number < 0.8 else number:.3f}", cell(entry).detail)
 
 
 def _tradeoffs(audit: Json) -> Iterator[Block]:
