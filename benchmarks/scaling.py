@@ -41,7 +41,8 @@ def refusal(content: bytes) -> list[str]:
             "import resource as r, subprocess as s, sys; c = s.call(sys.argv[1:], "
             "stderr=s.DEVNULL); "
         )
-        launcher += "u = r.getrusage(r.RUSAGE_CHILDREN); print(c, round(u.ru_utime + u.ru_stime, 1), u.ru_maxrss >> 10)"
+        launcher += "u = r.getrusage(r.RUSAGE_CHILDREN); "
+        launcher += "print(c, round(u.ru_utime + u.ru_stime, 1), u.ru_maxrss >> 10)"
         command = [sys.executable, "-m", "demur", "audit", os.fspath(folder), "--by", "g"]
         return subprocess.check_output(
             [sys.executable, "-c", launcher, *command], text=True
