@@ -1,5 +1,6 @@
 """A monitor run over a labelled history, and judged with the labels that it never saw."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
@@ -57,6 +58,7 @@ class Replay(Run):
     rounds: int
     classes: int
     rows: Rows
+    sha256: str
     runs: list[Run]
     history: dict[str, list[Any]]
     regret_bound: float | None = None
@@ -113,6 +115,9 @@ def replay_stream(
         rounds=rounds,
         classes=probabilities.shape[1],
         rows=rows,
+        sha256=hashlib.sha256(
+            scores.astype("<f8").tobytes() + label.astype("<i8").tobytes()
+        ).hexdigest(),
         runs=runs,
         history=history,
     )

@@ -10,14 +10,14 @@ from demur.report.page import Cell, Page, shortened
 from demur.report.restore import restore_estimate
 from demur.report.trace import trace_account
 
-_NAMES = wording.FIGURES | {
+FIGURE_NAMES = wording.FIGURES | {
     "calibration": "Calibration gap",
     "changed": "Decisions changed",
     "coverage": "Coverage",
     "mean_set_size": "Mean set size",
     "empty_sets": "Empty sets",
 }
-_RULE_FIGURES = (
+RULE_FIGURES = (
     ("answer_rate", "selective_risk"),
     ("coverage", "mean_set_size", "empty_sets"),
     ("selection_rate", "tpr", "fpr"),
@@ -33,24 +33,24 @@ _MOST_GROUPS = 25
 def policy_page(policy: Policy) -> Page:
     page, report = Page(), policy.report
     page.heading(f"Policy, fitted on {words.counted(policy.data.rows, 'row')}")
-    page.table(("", ""), _description(policy))
+    page.table(("", ""), description_lines(policy))
     if policy.notes:
         page.gap()
     for note in policy.notes:
         page.say(f"Note: {note}")
 
     page.heading("Before and after")
-    page.say(_basis(policy))
+    page.say(basis_sentence(policy))
     overall = report["overall"]
     stages = [stage for stage in ("before", "after") if stage in overall]
     page.table(
         ("", *map(str.capitalize, stages)),
         [
-            [_NAMES[name], *(_cell(overall[s].get(name)) for s in stages)]
+            [FIGURE_NAMES[name], *(_cell(overall[s].get(name)) for s in stages)]
             for name in overall["after"]
         ],
     )
-    for remark in _remarks(policy):
+    for remark in remark_sentences(policy):
         page.gap()
         page.say(remark)
     for column, groups in report["groups"].items():
@@ -58,7 +58,8 @@ def policy_page(policy: Policy) -> Page:
         _group_tables(page, column, groups, stages)
         if gaps := report.get("gaps", {}).get(column):
             rows = [
-                [_NAMES[name], *(_cell(gaps[s][name]) for s in stages)] for name in gaps["after"]
+                [FIGURE_NAMES[name], *(_cell(gaps[s][name]) for s in stages)]
+                for name in gaps["after"]
             ]
             page.table(("Largest gap in", *map(str.capitalize, stages)), rows)
     if policy.trace is not None:
@@ -66,7 +67,7 @@ def policy_page(policy: Policy) -> Page:
     return page
 
 
-def _description(policy: Policy) -> list[tuple[str, str]]:
+def description_lines(policy: Policy) -> list[tuple[str, str]]:
     inputs, guarantee = policy.columns, policy.guarantee
     reads = f"{inputs.role} {words.quoted(inputs.column)}"
     if policy.groups:
@@ -97,7 +98,7 @@ def _description(policy: Policy) -> list[tuple[str, str]]:
     return lines
 
 
-def _basis(policy: Policy) -> str:
+def basis_sentence(policy: Policy) -> str:
     report, data = policy.report, policy.data
     if report["confidence_level"] is None:
         return "The rows were declared to be the whole population, so these figures have no noise."
@@ -119,7 +120,7 @@ def _basis(policy: Policy) -> str:
     return " ".join(sentences)
 
 
-def _remarks(policy: Policy) -> list[str]:
+def remark_sentences(policy: Policy) -> list[str]:
     report, remarks = policy.report, []
     after = report["overall"]["after"]
     if report["confidence_level"] and (changed := after.get("changed")):
@@ -157,11 +158,11 @@ def _group_tables(
     largest = set(sorted(groups, key=lambda name: -groups[name]["count"])[:_MOST_GROUPS])
     shown = {name: entry for name, entry in groups.items() if name in largest}
     after = next(iter(groups.values()))["after"]
-    layouts = [[("after", name) for name in names] for names in _RULE_FIGURES if names[0] in after]
+    layouts = [[("after", name) for name in names] for names in RULE_FIGURES if names[0] in after]
     layouts += [[(stage, name) for stage in stages] for name in ("calibration", "accuracy")]
     for layout in layouts:
         is_staged = len({name for _, name in layout}) == 1
-        header = [f"{_NAMES[name]}{f' {stage}' * is_staged}" for stage, name in layout]
+        header = [f"{FIGURE_NAMES[name]}{f' {stage}' * is_staged}" for stage, name in layout]
         rows = [
             [f"{shortened(group)} ({entry['count']:,})", *(_cell(entry[s][n]) for s, n in layout)]
             for group, entry in shown.items()

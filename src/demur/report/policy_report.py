@@ -29,12 +29,18 @@ from demur.report.blocks import (
     value,
 )
 from demur.report.drawing import Json
-from demur.report.policy import _NAMES, _RULE_FIGURES, _basis, _description, _remarks
+from demur.report.policy import (
+    FIGURE_NAMES,
+    RULE_FIGURES,
+    basis_sentence,
+    description_lines,
+    remark_sentences,
+)
 
 
 def policy_report(document: Json) -> Report:
     policy, report = from_document(dict(document), "the policy"), document["report"]
-    overall, described = report["overall"], _description(policy)
+    overall, described = report["overall"], description_lines(policy)
     promise = dict(described)["Guarantee"]
     calibration = [
         Item(f"Calibration {stage}", found["summary"], found["verdict"])
@@ -66,9 +72,9 @@ def policy_report(document: Json) -> Report:
     sections = [
         Section("What it promises", [Text(promise, "lead"), rest, Items(calibration)]),
         Section("What to do next", [Items([use])]),
-        Section("Before and after", [*changes, *map(Text, _remarks(policy))]),
+        Section("Before and after", [*changes, *map(Text, remark_sentences(policy))]),
         Section("By group", list(_groups(report))),
-        Section("Method and data", [Text(_basis(policy)), Table((), facts)]),
+        Section("Method and data", [Text(basis_sentence(policy)), Table((), facts)]),
     ]
     subtitle = f"Fitted on {words.counted(policy.data.rows, 'row')}"
     return Report("Decision policy", subtitle, [section for section in sections if section.blocks])
@@ -81,13 +87,14 @@ def _stages(part: Json) -> list[str]:
 def _stage_table(corner: str, part: Json) -> Table:
     stages = _stages(part)
     rows: list[list[Cell | str]] = [
-        [_NAMES[name], *(cell(part[stage].get(name)) for stage in stages)] for name in part["after"]
+        [FIGURE_NAMES[name], *(cell(part[stage].get(name)) for stage in stages)]
+        for name in part["after"]
     ]
     return Table([corner, *map(str.capitalize, stages)], rows)
 
 
 def _rule_figures(part: Json) -> list[str]:
-    return [name for names in _RULE_FIGURES for name in names if name in part["after"]]
+    return [name for names in RULE_FIGURES for name in names if name in part["after"]]
 
 
 def _groups(report: Json) -> Iterator[Block]:
@@ -102,12 +109,12 @@ def _groups(report: Json) -> Iterator[Block]:
             for group, part in shown.items()
         }
         staged = {
-            f"{name} {stage}": f"{_NAMES[name]} {stage}"
+            f"{name} {stage}": f"{FIGURE_NAMES[name]} {stage}"
             for name in ("calibration", "accuracy")
             for stage in ("before", "after")
         }
         yield from slice_tables(column, flat, list(staged), staged)
-        yield from slice_tables(column, flat, _rule_figures(report["overall"]), _NAMES)
+        yield from slice_tables(column, flat, _rule_figures(report["overall"]), FIGURE_NAMES)
         if gaps := report.get("gaps", {}).get(column):
             yield _stage_table("Largest gap in", gaps)
     yield from capped(MOST_COLUMNS, len(report["groups"]), "group columns")
@@ -138,9 +145,9 @@ def _figures(key: str, parts: Mapping[str, Json]) -> list[Figure]:
             sentence = f"With the policy, it runs from {low} to {high}."
         chart = drawing.intervals(
             rows,
-            _NAMES[name],
+            FIGURE_NAMES[name],
             stages=("Before", "After") if is_staged else (),
             style=",~f" if name in ("calibration", "mean_set_size") else "%",
         )
-        figures.append(Figure(f"{key}/{name}", _NAMES[name], chart, sentence))
+        figures.append(Figure(f"{key}/{name}", FIGURE_NAMES[name], chart, sentence))
     return figures

@@ -7,13 +7,15 @@ from typing import Any
 from demur.core import words
 from demur.report.page import Page
 
-_METHODS = {"tracker": "the tracker", "ocpq": "OCPQ", "aci": "ACI, which sees every label"}
+METHOD_NAMES = {"tracker": "the tracker", "ocpq": "OCPQ", "aci": "ACI, which sees every label"}
 _HISTORY_LINES = 10
 
 
 def replay_page(replay: Mapping[str, Any]) -> Page:
     page, runs, rounds = Page(), replay["runs"], replay["rounds"]
-    page.heading(f"Replay of {words.counted(rounds, 'round')} with {_METHODS[replay['method']]}")
+    page.heading(
+        f"Replay of {words.counted(rounds, 'round')} with {METHOD_NAMES[replay['method']]}"
+    )
     if len(runs) > 1:
         page.say(f"Figures are means over {len(runs):,} seeds.")
     lines = [
@@ -21,16 +23,16 @@ def replay_page(replay: Mapping[str, Any]) -> Page:
         ("Coverage", f"{_share(replay['coverage'])} of the sets given out held the true class."),
         (
             "Set size",
-            f"{_size(replay['mean_set_size'])} of {replay['classes']:,} classes, on average.",
+            f"{size_text(replay['mean_set_size'])} of {replay['classes']:,} classes, on average.",
         ),
         ("Queries", f"{replay['queries']:,.0f} ({_share(replay['queries'] / rounds)} of rounds)."),
     ]
     if replay["method"] != "aci":
-        lines.append(("Provable", f"From the queried labels alone, {_bounds(replay)}"))
+        lines.append(("Provable", f"From the queried labels alone, {bounds_sentence(replay)}"))
     if len(runs) > 1:
-        lines += _spread(runs, replay["target"])
+        lines += spread_lines(runs, replay["target"])
     else:
-        lines.append(("Alarm", _alarms(replay["alarms"])))
+        lines.append(("Alarm", alarms_sentence(replay["alarms"])))
     if "regret" in replay:
         promised = max(replay["target"] - replay["regret_bound"] / rounds, 0)
         bound = (
@@ -48,7 +50,7 @@ def status_page(status: Mapping[str, Any]) -> Page:
     page = Page()
     page.heading(
         f"Monitor after {words.counted(status['rounds'], 'round')}, with "
-        f"{_METHODS[status['method']]}"
+        f"{METHOD_NAMES[status['method']]}"
     )
     sounding = "SOUNDING. " if status["alarm"] else "Cleared. " if status["alarms"] else ""
     lines = [
@@ -57,11 +59,11 @@ def status_page(status: Mapping[str, Any]) -> Page:
             "Target",
             f"{_share(status['target'])}, querying {_share(status['query_rate'])} of rounds.",
         ),
-        ("Provable", f"So far, {_bounds(status)}"),
+        ("Provable", f"So far, {bounds_sentence(status)}"),
         (
             "Set size",
-            f"{_size(status['mean_set_size'])} on average, "
-            f"{_size(status['recent_set_size'])} lately.",
+            f"{size_text(status['mean_set_size'])} on average, "
+            f"{size_text(status['recent_set_size'])} lately.",
         ),
         (
             "Queries",
@@ -71,13 +73,13 @@ def status_page(status: Mapping[str, Any]) -> Page:
             else f"{status['queries']:,}, all labelled.",
         ),
         ("Queue", f"{words.counted(status['queued'], 'item')} to review."),
-        ("Alarm", sounding + _alarms(status["alarms"])),
+        ("Alarm", sounding + alarms_sentence(status["alarms"])),
     ]
     page.table(("", ""), lines)
     return page
 
 
-def _spread(runs: list[Mapping[str, Any]], target: float) -> list[tuple[str, str]]:
+def spread_lines(runs: list[Mapping[str, Any]], target: float) -> list[tuple[str, str]]:
     found = [run["coverage"] for run in runs if run["coverage"] is not None] or [target]
     error = fmean(abs(value - target) for value in found)
     spread = f"Coverage ran from {_share(min(found))} to {_share(max(found))}"
@@ -102,19 +104,19 @@ def _history(page: Page, history: Mapping[str, list[Any]]) -> None:
         bounds = " to ".join(
             _share(history[end][last]) for end in ("coverage_low", "coverage_high")
         )
-        recent = (_share(fmean(coverage)), _size(fmean(set_size))) if coverage else ("", "")
+        recent = (_share(fmean(coverage)), size_text(fmean(set_size))) if coverage else ("", "")
         rows.append(
             [f"{history['round'][last]:,}", *recent, _share(history["coverage"][last]), bounds]
         )
     page.table(("Up to round", "Coverage", "Set size", "Coverage so far", "Its bounds"), rows)
 
 
-def _bounds(figures: Mapping[str, Any]) -> str:
+def bounds_sentence(figures: Mapping[str, Any]) -> str:
     ends = f"{_share(figures['coverage_low'])} to {_share(figures['coverage_high'])}"
     return f"coverage is {ends}, with {100 * figures['confidence_level']:g}% confidence."
 
 
-def _alarms(rounds: list[int]) -> str:
+def alarms_sentence(rounds: list[int]) -> str:
     if not rounds:
         return "No rise in the model's error rate was seen."
     shown = ", ".join(f"{number:,}" for number in rounds[:8]) + " and more" * (len(rounds) > 8)
@@ -125,5 +127,5 @@ def _share(value: float | None) -> str:
     return "none" if value is None else f"{100 * value:.1f}%"
 
 
-def _size(value: float | None) -> str:
+def size_text(value: float | None) -> str:
     return "none" if value is None else f"{value:.2f}"

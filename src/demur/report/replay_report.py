@@ -16,7 +16,13 @@ from demur.report.blocks import (
     share,
 )
 from demur.report.drawing import Json
-from demur.report.replay import _METHODS, _alarms, _bounds, _size, _spread
+from demur.report.replay import (
+    METHOD_NAMES,
+    alarms_sentence,
+    bounds_sentence,
+    size_text,
+    spread_lines,
+)
 
 _MOST_ALARMS = 50
 
@@ -25,15 +31,18 @@ def replay_report(replay: Json) -> Report:
     runs, rounds = replay["runs"], replay["rounds"]
     lead = (
         f"The sets held the true class {share(replay['coverage'])} of the time, against a target "
-        f"of {share(replay['target'])}. On average a set had {_size(replay['mean_set_size'])} of "
+        f"of {share(replay['target'])}. On average a set had "
+        f"{size_text(replay['mean_set_size'])} of "
         f"the {replay['classes']:,} classes."
     )
     asked = f"{replay['queries']:,.0f}, or {share(replay['queries'] / rounds)} of the rounds."
     facts = [("Labels asked for", asked)]
     if replay["method"] != "aci":
-        facts.append(("Provable", f"From those labels alone, {_bounds(replay)}"))
+        facts.append(("Provable", f"From those labels alone, {bounds_sentence(replay)}"))
     facts += (
-        _spread(runs, replay["target"]) if len(runs) > 1 else [("Alarm", _alarms(replay["alarms"]))]
+        spread_lines(runs, replay["target"])
+        if len(runs) > 1
+        else [("Alarm", alarms_sentence(replay["alarms"]))]
     )
     if "regret" in replay:
         bound = f"{replay['regret_bound']:,.0f} in expectation"
@@ -49,7 +58,7 @@ def replay_report(replay: Json) -> Report:
         )
     settings = [
         ("Rows", rows_text(replay["rows"])),
-        ("Method", f"Replayed with {_METHODS[replay['method']]}."),
+        ("Method", f"Replayed with {METHOD_NAMES[replay['method']]}."),
         ("Target", share(replay["target"])),
         ("Query rate", share(replay["query_rate"])),
         ("Seed", str(replay["seed"])),
@@ -89,7 +98,7 @@ def _figures(replay: Json) -> list[Figure]:
         if not points:
             continue
         found, is_size = [y for _, y in points], key == "recent_set_size"
-        text, shaded = _size if is_size else share, band if key == "coverage" else []
+        text, shaded = size_text if is_size else share, band if key == "coverage" else []
         series = {title: points}
         if not is_size:
             series["Target"] = [(0, target), (rounds[-1], target)]
