@@ -123,7 +123,13 @@ def _request(keywords: Mapping[str, Any], front: Front | None) -> Request:
     if front is None:
         return Request.from_keywords(keywords)
     columns = (request := request_for(front.policy, keywords)).columns
-    event = front.classes[1] if front.is_binary and class_key(front.classes[1]) != "1" else None
+    event = front.classes[1] if front.is_binary else None
+    if keywords["positive"] is not None and class_key(str(keywords["positive"])) != class_key(
+        event or ""
+    ):
+        raise DemurError(
+            "--positive differs from the event that the --policy was fitted on. Drop it."
+        )
     return replace(
         request, columns=replace(columns, wants_label=True, positive=columns.positive or event)
     )

@@ -147,3 +147,23 @@ def test_the_scoring_rate_is_strictly_above_the_median(ratings):
     assert hiring.tables[0].categories[0].scoring_rate.value == np.mean(
         ratings > np.median(ratings)
     )
+
+
+def test_applicants_with_no_outcome_are_still_applicants(write):
+    rows = write("p,sex,y\n0.9,F,1\n" + "0.1,F,\n" * 3 + "0.9,M,1\n" * 4)
+    women, _ = demur.audit(rows, by="sex", hiring=True).hiring.tables[0].categories
+    assert (women.applicants, women.impact_ratio.value) == (4, 0.25)
+    with pytest.raises(demur.DemurError, match="Drop --label"):
+        demur.audit(rows, by="sex", hiring=True, label="y")
+
+
+def test_one_group_has_no_impact_ratio_to_pass_a_gate_with():
+    given = {"score": [0.9, 0.1], "by": ["M", None], "count": [200, 200]}
+    audit = demur.audit(**given, require="group.impact_ratio>=0.8", hiring=True)
+    assert audit.requirements[0].verdict == "undecided"
+    assert audit.hiring.summary.startswith("No impact ratio is defined")
+
+
+def test_the_label_is_no_feature():
+    with pytest.raises(demur.DemurError, match="give the answer away"):
+        demur.audit(calibrated(50), label="y", feature="y")

@@ -148,3 +148,8 @@ def test_a_group_with_no_positives_cannot_be_matched():
         demur.fit(
             score=[0.2, 0.8, 0.5], label=[0, 1, 0], by=list("aab"), fair="equal-opportunity", **RAW
         )
+
+
+def test_one_heavy_weight_is_named_as_the_cause_of_full_sets():
+    with pytest.warns(demur.DemurWarning, match="Uneven weights"):
+        demur.fit(calibrated(300), weight=[400, *[1] * 299], coverage=0.9, **RAW)

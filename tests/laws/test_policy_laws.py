@@ -140,3 +140,17 @@ def test_sql_of_a_populations_clipped_steps():
     expected = policy.apply(new).probability
     for found in in_databases(policy.to_sql(), new):
         assert np.array(found, dtype=float) == pytest.approx(expected, abs=1e-9, nan_ok=True)
+
+
+@pytest.mark.parametrize("dtype", [float, bool])
+def test_numbers_and_booleans_as_groups_mean_the_same_everywhere(dtype, tmp_path):
+    fitting, new = (rows.assign(g=(rows.g == "c").astype(dtype)) for rows in (FITTING, NEW))
+    policy = fit({"score": "p", "calibrator": "multicalibration"}, fitting, count="n")
+    assert any(step.group for step in policy.calibrator.steps)
+    expected = policy.apply(new).probability
+    new.to_csv(tmp_path / "new.csv")
+    for found in (
+        *in_databases(policy.to_sql(), new),
+        policy.apply(tmp_path / "new.csv").probability,
+    ):
+        assert found == pytest.approx(expected, abs=1e-9)

@@ -3,6 +3,7 @@ import sqlite3
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import demur
@@ -204,3 +205,29 @@ def test_the_replay_command(cli, write, tmp_path, method):
     assert ("regret_bound" in document, len(document["runs"])) == (method == "ocpq", 3)
     assert cli("show", tmp_path / "r.json").out == ran.out
     assert cli("replay", write("y,p\n1,0.5\n"), "--method", method).status == 0
+
+
+def test_pandas_objects_are_matched_by_class_name(monitor):
+    first = monitor.decide([0.01, 0.99], id="a")
+    assert monitor.decide(pd.Series({"unsafe": 0.99, "safe": 0.01}), id="a") == first
+    assert monitor.decide(pd.Series([0.01, 0.99]), id="a") == first
+    assert monitor.decide_many(pd.DataFrame({"unsafe": [0.99], "safe": [0.01]}), ids=["a"]) == [
+        first
+    ]
+
+
+def test_a_policy_that_picks_one_class_cannot_invert_an_items_numbers(path):
+    rows = {"y": ["bad", "good"], "p_bad": [0.9, 0.2], "p_good": [0.1, 0.8]}
+    policy = demur.fit(rows, probs="p_*", positive="BAD")
+    assert policy.classes == ("good", "bad")
+    with pytest.raises(demur.DemurError, match="without --positive"):
+        demur.Monitor.open(path, policy=policy)
+
+
+def test_a_replay_takes_its_event_from_the_policy():
+    rows = calibrated(500)
+    coded = rows | {"y": 2 - rows["y"]}
+    policy = demur.fit(coded, positive=1, calibrator="none")
+    assert demur.replay(coded, policy=policy).coverage == demur.replay(rows).coverage
+    with pytest.raises(demur.DemurError, match="--positive differs"):
+        demur.replay(coded, policy=policy, positive=2)

@@ -17,6 +17,7 @@ from demur.decide.rule import (
     Rule,
     assumptions,
     conformal_quantile,
+    uneven_weights_note,
 )
 
 # Errors are compared to this many decimals, so that 1 − 0.85 ties with 0.15.
@@ -82,6 +83,7 @@ def by_budget(rows: Predictions, budget: Fraction, *, population: bool) -> Fitte
             f"With {words.counted(rows.total_count, 'row')}, any abstaining could overspend this "
             f"budget, so the rule never abstains. It needs {-(-(1 - budget) // budget):,} rows.",
         )
+        notes += uneven_weights_note(rows, population)
     guarantee = Guarantee(
         f"At most {words.setting(100 * budget)}% of rows are passed on, in expectation.",
         assumptions(weighted=rows.weight is not None, population=population),

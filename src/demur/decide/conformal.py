@@ -21,6 +21,7 @@ from demur.decide.rule import (
     Rule,
     assumptions,
     conformal_quantile,
+    uneven_weights_note,
 )
 
 Method: TypeAlias = Literal["lac", "aps", "raps"]
@@ -148,6 +149,7 @@ def by_coverage(
             f"{-(-coverage // (1 - coverage)):,} rows{' of each' * (per is not None)}: add rows, "
             "or lower --coverage.",
         )
+        notes += uneven_weights_note(rows, population)
     claim = (
         f"The set holds the true class for at least {words.setting(100 * coverage)}% of rows{scope}"
     )

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from demur.core.arithmetic import Array, rounded_to
-from demur.core.predictions import Categories
+from demur.core.predictions import Categories, Predictions
 from demur.core.words import printable
 
 SAME_SOURCE = "New rows come from the same distribution as the fitting rows, independently."
@@ -114,6 +114,17 @@ class Answer(Rule):
         if self.threshold == 0.5:
             return "Every row is answered, with its most probable class."
         return f"Every row is answered, as the event from a probability of {self.threshold:g}."
+
+
+def uneven_weights_note(rows: Predictions, population: bool) -> tuple[str, ...]:
+    """Goes with a note of too few rows, which under weights are counted in the largest weight."""
+    if rows.weight is None or population:
+        return ()
+    return (
+        f"Uneven weights are part of the cause: the rows weigh as much as "
+        f"{rows.mass.sum() / rows.weight.max():,.1f} of the heaviest, and only that counts. Cap "
+        "the largest weights.",
+    )
 
 
 def assumptions(*, weighted: bool, population: bool) -> str:

@@ -21,6 +21,7 @@ from demur.metrics.measure import Measure
 from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
 
 FOUR_FIFTHS = Fraction(4, 5)
+NOTHING_TO_COMPARE = "there is no other group to compare with"
 PARITY_CLAIMS = {
     "demographic_parity": ("selection_rate",),
     "equal_opportunity": ("tpr",),
@@ -134,7 +135,9 @@ def impact_ratios(rates: Mapping[str, Measure], alpha: float | None) -> dict[str
         name: Fraction(measure.numerator) / Fraction(measure.denominator)
         for name, measure in rates.items()
     }
-    highest = max(shares.values(), default=0)
+    if len(shares) < 2:
+        return dict.fromkeys(rates, undefined(NOTHING_TO_COMPARE))
+    highest = max(shares.values())
     if highest == 0:
         return dict.fromkeys(rates, undefined("nobody in any group is selected"))
     if alpha is None:

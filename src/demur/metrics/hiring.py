@@ -16,7 +16,7 @@ from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, histograms
 from demur.core.predictions import Kind
 from demur.core.tally import Tally
-from demur.metrics.fairness import FOUR_FIFTHS
+from demur.metrics.fairness import FOUR_FIFTHS, NOTHING_TO_COMPARE
 from demur.metrics.grouping import Grouping, groupings, intersection_title
 from demur.metrics.rates import first_selected
 from demur.metrics.results import Hiring, HiringCategory, HiringTable
@@ -30,6 +30,11 @@ def hiring_tables(tally: Tally, settings: Settings, *, omit_small: bool, keep_ca
         raise DemurError(
             "--hiring needs groups (such as --by sex --by race), one score, rating or decision "
             "(with several classes, give --positive), and a tally made with --exact."
+        )
+    if count := tally.rows.left_out.get("missing label"):
+        raise DemurError(
+            f"--hiring must count every applicant, but {words.counted(count, 'row')} with no "
+            "outcome would be left out. Drop --label: the table uses no outcomes."
         )
     whole = next(histograms(tally.cells, np.zeros(len(tally.groups), dtype=np.intp), 1))
     median = middle = None
@@ -92,6 +97,8 @@ def _table(
 def _ratios(
     rates: Mapping[tuple[str, ...], Fraction], excluded: set[tuple[str, ...]]
 ) -> dict[tuple[str, ...], Estimate]:
+    if len(rates) - len(excluded) < 2:
+        return dict.fromkeys(rates, undefined(NOTHING_TO_COMPARE))
     highest = max((rate for names, rate in rates.items() if names not in excluded), default=0)
     return {
         names: undefined("under 2% of applicants, and left out on request")
@@ -115,4 +122,6 @@ def _summary(tables: Sequence[HiringTable]) -> str:
         if below
         else "No impact ratio is below 4/5."
     )
+    if not any(each.impact_ratio.value is not None for t in tables for each in t.categories):
+        found = "No impact ratio is defined: it needs two categories, and someone selected."
     return f"{found} This describes these applicants; it is evidence, not a legal finding."

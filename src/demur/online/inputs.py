@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from demur.core.predictions import Categories, Kind, Predictions, softmax
 from demur.core.words import counted, listed, quoted
 from demur.online.front import Front
 from demur.tables.cells import CellError, Numbers
+from demur.tables.frames import column_names
 from demur.tables.labels import ClassIndex
 from demur.tables.outputs import normalised
 
@@ -75,7 +76,10 @@ class Intake:
 
     def _matrix(self, rows: Any, is_logit: bool) -> Array:
         """One row for each item, in the monitor's order. One number is the second class's."""
+        if (names := column_names(rows)) and names != [str(n) for n in range(len(names))]:
+            rows = [dict(zip(names, row, strict=True)) for row in np.asarray(rows).tolist()]
         if isinstance(rows, list | tuple):
+            rows = [_by_name(row) for row in rows]
             rows = [self._in_order(row) if isinstance(row, Mapping) else row for row in rows]
         name, width = "logits" if is_logit else "probs", len(self._order)
         try:
@@ -136,6 +140,12 @@ def checked_id(value: object) -> str:
     return _text("An id", str(value), limits.ID_CHARACTERS)
 
 
+def _by_name(row: Any) -> Any:
+    """A pandas series names its classes in its index, unless that only counts them."""
+    is_named = hasattr(row, "to_dict") and list(getattr(row, "index", ())) != list(range(len(row)))
+    return row.to_dict() if is_named else row
+
+
 def _checked(given: Array, is_logit: bool) -> Array:
     is_sound = (
         np.isfinite(given.max(axis=1)) if is_logit else ((given >= 0) & (given <= 1)).all(axis=1)
@@ -157,7 +167,11 @@ def _checked(given: Array, is_logit: bool) -> Array:
 def _one_each(name: str, values: Any, size: int) -> list[Any]:
     if values is None:
         return [None] * size
-    if isinstance(values, str | Mapping) or len(listed_values := list(values)) != size:
+    if (
+        isinstance(values, str | Mapping)
+        or not isinstance(values, Iterable)
+        or len(listed_values := list(values)) != size
+    ):
         raise DemurError(f"{name} must be a list with one entry for each of the {size:,} items.")
     return listed_values
 

@@ -1,6 +1,6 @@
 """The monitor: a pure learner, and a file that makes its answers last."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from itertools import compress
@@ -141,8 +141,9 @@ class Monitor:
         """Records an item's true class. Only a random query's label teaches the monitor."""
         self.label_many([id], [label])
 
-    def label_many(self, ids: Sequence[Any], labels: Sequence[Any]) -> None:
+    def label_many(self, ids: Iterable[Any], labels: Iterable[Any]) -> None:
         """`label` for several items: all are recorded, or none."""
+        ids, labels = list(ids), list(labels)
         if len(ids) != len(labels):
             raise DemurError(
                 f"There are {len(ids):,} ids but {len(labels):,} labels. Give one of each."

@@ -54,6 +54,11 @@ class Setup(Strict):
                 policy=None,
             )
 
+        if policy.columns.positive is not None:
+            raise DemurError(
+                "This policy picks one class from several columns, which leaves the order of an "
+                "item's numbers in doubt. Fit it without --positive, or on that class's --score."
+            )
         order = policy.classes if policy.is_binary else policy.columns.classes or policy.classes
         if named is not None:
             places = [ClassIndex(policy.classes).find(str(name)) for name in named]

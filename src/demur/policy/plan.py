@@ -59,7 +59,9 @@ class Plan:
             fair=choice("--fair", given.get("fair", "equalized-odds"), get_args(Criterion)),
             sets=choice("--sets", given.get("sets", "lac"), get_args(Method)),
             per=None if per is None else str(per),
-            threshold=proportion("--threshold", given.get("threshold", 0.5)),
+            threshold=proportion(
+                "--threshold, as a calibrated probability,", given.get("threshold", 0.5)
+            ),
             limits=Limits(
                 proportion("--max-residual", given.get("max_residual", 0.01), ends=False),
                 proportion("--min-mass", given.get("min_mass", 0.01), ends=False),
@@ -84,6 +86,11 @@ class Plan:
             needing = "--threshold"
         if needing and kind is Kind.CLASSES:
             raise DemurError(f"{needing} is for one event. Name its class with --positive.")
+        if kind is Kind.RATING and self.threshold != Fraction(1, 2):
+            raise DemurError(
+                "In a policy, --threshold cuts the calibrated probability, not the rating. Drop "
+                "it, or turn the rating into a probability first."
+            )
         if kind is Kind.RATING and self.calibrator not in ("auto", *RATING_METHODS):
             raise DemurError(
                 f"A rating is no probability, so --calibrator {self.calibrator} cannot start from "

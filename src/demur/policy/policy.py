@@ -1,6 +1,7 @@
 """The value that gets deployed."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -78,6 +79,15 @@ def decide(policy: Policy, rows: Predictions, draws: Array | None) -> tuple[Arra
     return probability, policy.rule.decide(cases)
 
 
+def other_spellings(name: str, seen: Collection[str]) -> list[str]:
+    """How other sources write a group that is a whole number or a boolean, unless the fit saw
+    that spelling as a group of its own."""
+    forms = {"true": ["1", "true", "True"], "false": ["0", "false", "False"]}.get(name.lower(), [])
+    if whole := re.fullmatch(r"(0|-?[1-9][0-9]*)(\.0)?", name):
+        forms = [whole[1], f"{whole[1]}.0"]
+    return [form for form in forms if form not in seen]
+
+
 def blank_features(policy: Policy, size: int) -> dict[str, Feature]:
     """Every feature that the policy reads, missing on each of so many rows."""
     blank = Feature(np.zeros(size, dtype=np.intp), ("",), np.full(1, np.nan))
@@ -90,6 +100,7 @@ def _with_known_groups(policy: Policy, rows: Predictions) -> Predictions:
     groups = {}
     for column, seen in policy.groups.items():
         known, found = {spell(name): name for name in seen}, rows.groups[column]
+        known |= {other: name for name in seen for other in other_spellings(name, seen)}
         spelled = {name: known.get(spell(name or MISSING)) for name in found.names}
         if policy.unseen == "refuse" and None in spelled.values():
             present = (found.names[code] for code in sorted(set(found.codes.tolist())))

@@ -16,7 +16,7 @@ from demur.core.words import printable, quoted
 from demur.decide.abstain import ERROR_DECIMALS, Abstain
 from demur.decide.fair import FairThresholds
 from demur.decide.rule import Answer
-from demur.policy.policy import Policy
+from demur.policy.policy import Policy, other_spellings
 
 OUTPUTS = ("probability", "decision")
 
@@ -43,9 +43,7 @@ def to_sql(policy: Policy, output: str) -> str:
         f"{column} BETWEEN 0 AND 1" if policy.columns.role == "score" else f"ABS({column}) <= 1e308"
     ]
     if policy.unseen == "refuse":
-        for name, seen in policy.groups.items():
-            known = ", ".join(_name(each, policy.keep_case) for each in seen)
-            conditions.append(f"{_group(name, policy.keep_case)} IN ({known})")
+        conditions += [_is_among(policy, name, seen) for name, seen in policy.groups.items()]
     return f"CASE WHEN {' AND '.join(conditions)} THEN {value} END"
 
 
@@ -117,7 +115,7 @@ def _multicalibrated(policy: Policy, calibrator: Multicalibration, column: str) 
                 [(f"{base} < {end}", value) for end, value in zip(ends, values, strict=False)],
                 values[-1],
             )
-            branches.append((_members(named, policy.keep_case), within))
+            branches.append((_members(named, policy), within))
         return _case(branches[:-1], branches[-1][1])
 
     if calibrator.scale == "logit":
@@ -178,7 +176,7 @@ def _decision(policy: Policy, probability: str) -> str:
     if isinstance(rule, FairThresholds) and not rule.is_randomised:
         branches = [
             (
-                _members(dict(zip(rule.by, each.group, strict=True)), policy.keep_case),
+                _members(dict(zip(rule.by, each.group, strict=True)), policy),
                 cut_at(min(each.thresholds, default=2)),
             )
             for each in rule.mixtures
@@ -190,10 +188,15 @@ def _decision(policy: Policy, probability: str) -> str:
     )
 
 
-def _members(names: dict[str, str], keep_case: bool) -> str:
-    return " AND ".join(
-        f"{_group(c, keep_case)} = {_name(name, keep_case)}" for c, name in names.items()
-    )
+def _members(names: dict[str, str], policy: Policy) -> str:
+    return " AND ".join(_is_among(policy, column, [name]) for column, name in names.items())
+
+
+def _is_among(policy: Policy, column: str, names: Sequence[str]) -> str:
+    seen = policy.groups[column]
+    forms = [form for name in names for form in (name, *other_spellings(name, seen))]
+    listed = ", ".join(_name(form, policy.keep_case) for form in forms)
+    return f"{_group(column, policy.keep_case)} IN ({listed})"
 
 
 def _group(column: str, keep_case: bool) -> str:

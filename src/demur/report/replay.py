@@ -27,6 +27,8 @@ def replay_page(replay: Mapping[str, Any]) -> Page:
         ),
         ("Queries", f"{replay['queries']:,.0f} ({_share(replay['queries'] / rounds)} of rounds)."),
     ]
+    if replay["coverage"] is None:
+        lines[1:3] = [("Coverage", "Every round was queried, so no set was given out.")]
     if replay["method"] != "aci":
         lines.append(("Provable", f"From the queried labels alone, {bounds_sentence(replay)}"))
     if len(runs) > 1:

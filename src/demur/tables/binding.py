@@ -48,6 +48,8 @@ class Binding:
         own |= {name_key(n) for n in table.names for p in patterns.values() if match_pattern(p, n)}
         searched = expand_patterns(table, "feature", columns.features, own)
         self.features = {name: find_column(table, name, "feature") for name in searched}
+        if self.roles.get("label", -1) in (*self.features.values(), *features):
+            raise DemurError("The --label cannot be a --feature: it would give the answer away.")
         self._where: dict[int, list[Condition]] = {}
         for condition in columns.where:
             position = find_column(table, condition.column, "where")

@@ -75,7 +75,11 @@ class Reader:
     @property
     def outcome_names(self) -> tuple[str, str]:
         """The negative and the positive class of a binary label."""
-        return self._outcomes["label"].names
+        event = self._index.find(self.columns.positive or "") if self._index else None
+        if self._index is None or event is None:
+            return self._outcomes["label"].names
+        classes = self._index.classes
+        return classes[1 - event] if len(classes) == 2 else f"not {classes[event]}", classes[event]
 
     @property
     def class_columns(self) -> tuple[str, ...]:

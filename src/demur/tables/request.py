@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from demur.core.errors import DemurWarning
@@ -35,6 +35,8 @@ class Request:
                 for name in ("by", "feature", "where", "positive", "classes")
             },
         )
+        # Applicants who were turned down have no outcome, and must not be left out for it.
+        columns = replace(columns, wants_label=not keywords.get("hiring"))
         options = read_options(*map(keywords.get, ("separator", "decimal", "encoding", "sheet")))
         return cls(columns, options, bool(keywords.get("population")), bool(keywords.get("strict")))
 
