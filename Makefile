@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/core-installed
 	$(BIN)/demur demo
 
+# Each worker has a core to itself, so numerical libraries get one thread each.
 test: lint
-	$(BIN)/pytest -n auto
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

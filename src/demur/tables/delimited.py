@@ -91,7 +91,7 @@ class DelimitedTable(Table):
         wanted = [names[position] for position in positions] + names[width:]
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(block),
+                _owned_by_arrow(block),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=2**21),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
                 pyarrow.csv.ConvertOptions(
@@ -180,6 +180,14 @@ def _line_numbers(lines: list[str], first: int) -> list[int]:
     """The number of each line as `count_lines` has it: a lone CR counts only where no LF does."""
     ending = "\n" if any(line.endswith("\n") for line in lines) else "\r"
     return [first, *(first + np.cumsum([line.endswith(ending) for line in lines])).tolist()]
+
+
+def _owned_by_arrow(block: bytes) -> pa.Buffer:
+    """A copy. Arrow's threads may be the last to let go of their input, and letting go of a
+    Python object while the interpreter shuts down aborts the process."""
+    copy = pa.allocate_buffer(len(block))
+    memoryview(copy).cast("B")[:] = block
+    return copy
 
 
 def _longest(column: pa.ChunkedArray) -> int:
