@@ -127,3 +127,9 @@ def test_the_rows_asked_for_mostly_settle_a_true_claim_over_many_groups():
 def test_one_surprising_row_is_no_gross_fault_in_a_population():
     audit = demur.audit(calibrated(8000, spread=3), population=True, tolerance=0.05)
     assert audit.overall.calibration.verdict == "holds"
+
+
+@pytest.mark.parametrize("weight", [None, [0.3]])
+def test_a_vanishing_score_that_is_right_is_not_called_certain_and_wrong(weight):
+    gap = demur.audit(score=[5e-324], label=[0], weight=weight).overall.calibration.gap
+    assert (gap.value, gap.infinite) == (None, False)

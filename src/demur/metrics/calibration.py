@@ -132,9 +132,10 @@ def _sample_gap(histogram: Histogram, excess: float, alpha: float, family: int) 
     """The true gap is reached on one fixed range, so its upper bound needs no allowance for the
     search; the lower bound does. Both use the observed residuals, not the null's variance."""
     share, scale = _scale(histogram)
-    if not scale > 1e-300:
-        return _unscalable(excess)
     weight = float(histogram.total_weight)
+    if not scale > 1e-300:
+        # Scores this close to 0 are lost in rounding, and so is an excess of their size.
+        return _unscalable(excess if excess > 1e-200 * weight else 0.0)
     variance = residual_squares(histogram)
     above = sum_margin(variance, histogram.unit, alpha / 2)
     below = sum_margin(variance, histogram.unit, alpha / 2 / family / _RANGE_TAIL_FACTOR)
