@@ -38,7 +38,7 @@ class Mean:
         value = weighted[1] / weighted[0]
         variance = np.maximum(weighted[2] / weighted[0] - value**2, 0)
         leverage = (squared[2] - 2 * value * squared[1]) / squared[0] + value**2
-        rounding = 1e-7 * value**2 + 1e-300
+        rounding = 1e-7 * value**2 + 1e-100
         shrink = (variance + rounding) / (np.maximum(leverage, variance) + rounding)
         return cls(value, variance, weighted[0] / squared[0] * weighted[0] * shrink)
 

@@ -66,7 +66,9 @@ def _typical_surprise(histogram: Histogram) -> float:
     """The median loss that the less likely outcome would have brought."""
     bands = histogram.pooled(histogram.band_starts(32))
     unlikely = np.maximum(np.minimum(bands.mean_score, 1 - bands.mean_score), 1e-16)
-    return float(-np.log(np.quantile(unlikely, 0.5, weights=bands.weight, method="inverted_cdf")))
+    # Just short of a half, so that rounding cannot decide an even split.
+    median = np.quantile(unlikely, 0.5 - 1e-9, weights=bands.weight, method="inverted_cdf")
+    return float(-np.log(median))
 
 
 def _uncertainty_interval(histogram: Histogram, alpha: float) -> tuple[float, float]:
