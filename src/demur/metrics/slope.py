@@ -14,6 +14,7 @@ from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
 _OVERDISPERSED = 1.25
 # With fewer expected surprises, Σ p(1 − p), the intercept's likelihood is too skewed for Wald.
 _FEW_SURPRISES = 10
+_FLAT = 1e-11
 _FURTHEST_SHIFT = 64.0
 _UNSETTLED = "the logistic fit does not settle"
 
@@ -53,11 +54,14 @@ def _last_coefficient(
     if coefficients is None:
         return undefined(_UNSETTLED)
     value = float(coefficients[-1])
+    fitted = sigmoid(coefficients @ design + offset)
+    variance = fitted * (1 - fitted)
+    # Where every fitted row is all but certain, the likelihood is flat and rounding picks the fit.
+    if variance.max() < _FLAT:
+        return undefined(_UNSETTLED)
     if alpha is None:
         return estimate(value)
 
-    fitted = sigmoid(coefficients @ design + offset)
-    variance = fitted * (1 - fitted)
     try:
         influence = np.linalg.inv(information(design, weight * variance))[-1] @ design
     except np.linalg.LinAlgError:
