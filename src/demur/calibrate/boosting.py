@@ -154,7 +154,7 @@ def fit_sample(rows: Predictions, limits: Limits, random: np.random.Generator) -
     for train, test in folds(rows, random):
         validation += _losses_by_stop(cells, logits, replace(rows, count=train), test, limits)
     # A stop must earn its steps by more than one row's worth of log likelihood.
-    unit = float(rows.squares.sum() / rows.mass.sum())
+    unit = rows.unit
     stop = _STOPS[int(np.argmax(validation <= validation.min() + unit))]
 
     path = itertools.takewhile(lambda found: found[1] > stop, _path(cells, logits, rows, limits))
@@ -175,7 +175,7 @@ def residual_bound(
     bucket = cells.bucket_of(logit(probability))
     excess = np.abs(cells.sums(bucket, rows.mass * residual)).ravel()
     variance = cells.sums(bucket, rows.squares * residual**2).ravel()
-    unit = float(rows.squares.sum() / rows.mass.sum())
+    unit = rows.unit
     bounds = (e + sum_margin(v, unit, alpha) for e, v in set(zip(excess, variance, strict=True)))
     return float(max(bounds) / rows.mass.sum())
 
@@ -204,7 +204,7 @@ def _path(
     probability, bucket = sigmoid(logits), cells.bucket_of(logits)
     edges = np.unique(np.linspace(0, cells.buckets, _MOST_RANGE_EDGES + 1).round().astype(int))
     first, stop = (edges[side] for side in np.triu_indices(len(edges), k=1))
-    unit = squares.sum() / mass.sum()
+    unit = rows.unit
 
     def by_range(values: Array) -> Array:
         sums = running_total(cells.sums(bucket, values))

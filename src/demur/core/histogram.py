@@ -124,6 +124,10 @@ def histograms(cells: Cells, slice_of_group: Array, size: int) -> Iterator[Histo
         yield _histogram(cells, None if order is None else order[start:stop], index)
 
 
+def whole_histogram(cells: Cells) -> Histogram:
+    return next(histograms(cells, np.zeros(cells.group_count, dtype=np.intp), 1))
+
+
 def _histogram(cells: Cells, chosen: Array | None, index: int) -> Histogram:
     def take(values: Array) -> Array:
         return values if chosen is None else values.take(chosen, axis=-1)

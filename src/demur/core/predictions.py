@@ -118,6 +118,11 @@ class Predictions:
         return self.mass if self.weight is None else self.mass * self.weight
 
     @property
+    def unit(self) -> float:
+        """The weight of one effective row."""
+        return float(self.squares.sum() / self.mass.sum())
+
+    @property
     def total_count(self) -> int:
         return round(float(self.counts.sum()))
 
@@ -126,6 +131,10 @@ class Predictions:
         """The label, for work that the reader has already refused to do without one."""
         assert self.label is not None
         return self.label
+
+    def with_probabilities(self, probability: Array) -> "Predictions":
+        kind = Kind.CLASSES if probability.ndim == 2 else Kind.PROBABILITY
+        return replace(self, kind=kind, values=probability, is_logit=False, precision="float64")
 
     def take(self, rows: Array | slice) -> "Predictions":
         return replace(

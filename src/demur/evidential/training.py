@@ -10,6 +10,7 @@ from torch import Tensor
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
+from demur.core.groups import rows_of_each
 from demur.evidential.network import Network
 from demur.tables.saved import Strict
 
@@ -37,7 +38,7 @@ class Course(Strict):
 def held_out(labels: Array, share: float, seed: int) -> Array:
     """Marks that share of each class, but at least one row, and never its last."""
     random, is_held = np.random.default_rng(seed), np.zeros(len(labels), dtype=bool)
-    for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):
+    for rows in rows_of_each(labels, int(labels.max()) + 1):
         is_held[
             random.choice(rows, min(max(round(share * len(rows)), 1), len(rows) - 1), replace=False)
         ] = True

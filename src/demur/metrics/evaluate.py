@@ -12,7 +12,7 @@ from demur.core.cells import Cells
 from demur.core.draws import mixed
 from demur.core.estimate import best_value, estimate, undefined
 from demur.core.groups import MISSING
-from demur.core.histogram import Histogram, histograms
+from demur.core.histogram import Histogram, histograms, whole_histogram
 from demur.core.predictions import Kind
 from demur.core.tally import Tally
 from demur.metrics.calibration import judge_within_groups
@@ -37,7 +37,7 @@ class _Comparison:
 
 def evaluate(tally: Tally, settings: Settings, *, keep_case: bool = False) -> Results:
     ways = groupings(tally, keep_case=keep_case)
-    whole = _whole(tally.cells)
+    whole = whole_histogram(tally.cells)
     breakdown = _breakdown(tally.cells, whole, ways, settings)
     has_curves = settings.labelled and settings.kind not in (Kind.DECISION, Kind.CLASS_DECISION)
     return Results(
@@ -87,10 +87,6 @@ def _group_curves(
             if n in largest
         }
     return found
-
-
-def _whole(cells: Cells) -> Histogram:
-    return next(histograms(cells, np.zeros(cells.group_count, dtype=np.intp), 1))
 
 
 def _breakdown(
@@ -179,6 +175,6 @@ def _ideal(
     cells = tally.ideal_cells
     if cells is None or set(cells.score) <= {0, 1}:
         return None
-    breakdown = _breakdown(cells, _whole(cells), ways, settings)
+    breakdown = _breakdown(cells, whole_histogram(cells), ways, settings)
     gain = best_value(overall.brier or undefined("")) - best_value(breakdown["overall"].brier)
     return Ideal(**breakdown, gain=estimate(gain))

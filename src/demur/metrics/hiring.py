@@ -13,7 +13,7 @@ from demur.core.arithmetic import Number, running_total, total
 from demur.core.errors import DemurError
 from demur.core.estimate import Estimate, best_value, estimate, plain_number, undefined
 from demur.core.groups import MISSING
-from demur.core.histogram import Histogram, histograms
+from demur.core.histogram import Histogram, histograms, whole_histogram
 from demur.core.predictions import Kind
 from demur.core.tally import Tally
 from demur.metrics.fairness import FOUR_FIFTHS, NOTHING_TO_COMPARE
@@ -36,7 +36,7 @@ def hiring_tables(tally: Tally, settings: Settings, *, omit_small: bool, keep_ca
             f"--hiring must count every applicant, but {words.counted(count, 'row')} with no "
             "outcome would be left out. Drop --label: the table uses no outcomes."
         )
-    whole = next(histograms(tally.cells, np.zeros(len(tally.groups), dtype=np.intp), 1))
+    whole = whole_histogram(tally.cells)
     median = middle = None
     if settings.kind is not Kind.DECISION:
         reached = running_total(whole.weight)[1:]

@@ -58,7 +58,7 @@ def search(rows: Predictions, score: Array, *, exact: bool = False) -> list[Rule
     met = np.array([each.met(rows.features[each.column]) for each in conditions], dtype=bool)
     if not len(conditions):
         return []
-    unit = 1e-12 if exact else float(rows.squares.sum() / rows.mass.sum())
+    unit = 1e-12 if exact else rows.unit
     spread = rows.mass if exact else rows.squares * score * (1 - score)
     terms = (
         np.stack([rows.mass, rows.mass * (rows.outcome - score), spread / unit]) / rows.mass.sum()

@@ -14,7 +14,7 @@ from demur.core import words
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import combinations, group_order, with_usual_spellings
-from demur.core.predictions import Kind, Predictions
+from demur.core.predictions import Predictions
 from demur.core.sampling import canonical, concatenated, folds, recounted, split, with_hard_labels
 from demur.core.tally import check_group_limits
 from demur.decide.abstain import by_budget, by_cost
@@ -54,7 +54,7 @@ def fit_policy(
 
     backing = calibration.judged if plan.needs_own_rows else rows
     fit_rule = partial(_fit_rule, plan=plan, random=random, rows_given=rows.total_count)
-    ruled = fit_rule(_calibrated(backing, calibrator.apply(backing)))
+    ruled = fit_rule(backing.with_probabilities(calibrator.apply(backing)))
     judged, rule_basis = _judge_rule(calibration, ruled, plan, fit_rule, random)
     report = {"basis": calibration.basis, "rule_basis": rule_basis}
     report |= review(judged, plan, random) | _calibrator_report(calibration, plan)
@@ -134,11 +134,6 @@ def _fit_calibrator(rows: Predictions, plan: Plan, random: np.random.Generator) 
     return boosting.fit_sample(rows, plan.limits, random)
 
 
-def _calibrated(rows: Predictions, probability: Array) -> Predictions:
-    kind = Kind.CLASSES if probability.ndim == 2 else Kind.PROBABILITY
-    return replace(rows, kind=kind, values=probability, is_logit=False)
-
-
 def _fit_rule(
     rows: Predictions, plan: Plan, random: np.random.Generator, rows_given: int
 ) -> FittedRule:
@@ -176,7 +171,7 @@ def _judge_rule(
     is_small = rows.total_count < _FEWEST_TO_VALIDATE_A_RULE
     if plan.goal == "max_error" or plan.alpha is None or is_small:
         return whole, FITTING
-    calibrated, parts = _calibrated(rows, probability), []
+    calibrated, parts = rows.with_probabilities(probability), []
     for train, test in folds(rows, random):
         try:
             rule = fit_rule(recounted(calibrated, train)).rule

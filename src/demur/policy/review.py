@@ -42,10 +42,7 @@ class Judged:
 def review(parts: Sequence[Judged], plan: Plan, random: np.random.Generator) -> dict[str, Any]:
     rows = concatenated([part.rows for part in parts])
     probability = np.concatenate([part.probability for part in parts])
-    kind = Kind.CLASSES if probability.ndim == 2 else Kind.PROBABILITY
-    stages = {
-        "after": replace(rows, kind=kind, values=probability, is_logit=False, precision="float64")
-    }
+    stages = {"after": rows.with_probabilities(probability)}
     if rows.kind is not Kind.RATING:
         stages = {"before": rows} | stages
     hard = [_hardened(part) for part in parts]

@@ -14,7 +14,15 @@ class Shown(ABC):
 
     def to_html(self) -> str:
         """The report, as one offline page that needs no JavaScript."""
-        return page_html(self.to_dict())
+        from demur.report import pages
+
+        document = self.to_dict()
+        by_format = {
+            "audit": pages.audit_html,
+            "policy": pages.policy_html,
+            "replay": pages.replay_html,
+        }
+        return by_format[document["format"].partition("/")[0].removeprefix("demur.")](document)
 
     def charts(self) -> dict[str, Any]:
         """The report's Altair charts, by name."""
@@ -27,15 +35,6 @@ class Shown(ABC):
         page = html.escape(self.to_html())
         style = "width:100%;height:48rem;border:0"
         return f'<iframe sandbox title="demur report" style="{style}" srcdoc="{page}"></iframe>'
-
-
-def page_html(document: dict[str, Any]) -> str:
-    from demur.report import pages
-
-    kind = document["format"].partition("/")[0].removeprefix("demur.")
-    return {"audit": pages.audit_html, "policy": pages.policy_html, "replay": pages.replay_html}[
-        kind
-    ](document)
 
 
 def write_page(result: Shown, path: PathLike | None) -> None:
