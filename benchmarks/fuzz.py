@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import demur
-from demur.auditing.gate import parse_demands
-from demur.loading import view_of
+from demur.api.gate import parse_demands
+from demur.api.show import view_of
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 TABLES = (

@@ -25,10 +25,10 @@ class Mutation(NamedTuple):
     tests: str
 
 
-_PEERS, _AUDITS = "tests/oracles/test_peers.py", "tests/auditing/test_six_rows.py"
+_PEERS, _AUDITS = "tests/oracles/test_peers.py", "tests/api/test_six_rows.py"
 _FITS, _RULES = "tests/calibrate/test_calibrators.py", "tests/decide/test_rules.py"
-_LEARNERS, _OPINION = "tests/online/test_learners.py", "tests/evidential/test_distribution.py"
-_PUBLISHED, _SMALL = "tests/oracles/test_published.py", "tests/auditing/test_small_cases.py"
+_LEARNERS, _OPINION = "tests/monitor/test_learners.py", "tests/evidential/test_distribution.py"
+_PUBLISHED, _SMALL = "tests/oracles/test_published.py", "tests/api/test_small_cases.py"
 MUTATIONS = [
     Mutation("core/losses", "squared + label * (1 - label)", "squared + label * label", _AUDITS),
     Mutation(
@@ -106,10 +106,10 @@ MUTATIONS = [
         "decide/conformal", "(1 - draws[:, None]) * falling", "draws[:, None] * falling / 2", _RULES
     ),
     Mutation("decide/risk", "betaincc(wrong + 1,", "betaincc(wrong + 0.5,", _RULES),
-    Mutation("online/tracker", "-(-(size + 1) * covered", "-(-size * covered", _LEARNERS),
-    Mutation("online/ocpq", "score) / self.epsilon(epoch)", "score)", _LEARNERS),
-    Mutation("online/bounds", "feared, risk / 2)", "feared, risk)", _LEARNERS),
-    Mutation("online/alarm", "stake * _STAKE_SHARES", "2 * stake * _STAKE_SHARES", _LEARNERS),
+    Mutation("monitor/learners/tracker", "-(-(size + 1) * covered", "-(-size * covered", _LEARNERS),
+    Mutation("monitor/learners/ocpq", "score) / self.epsilon(epoch)", "score)", _LEARNERS),
+    Mutation("monitor/bounds", "feared, risk / 2)", "feared, risk)", _LEARNERS),
+    Mutation("monitor/alarm", "stake * _STAKE_SHARES", "2 * stake * _STAKE_SHARES", _LEARNERS),
     Mutation("evidential/moments", "- 2 * a * deviation", "- a * deviation", _OPINION),
     Mutation("evidential/entropy", "y**2 / 12", "y**2 / 6", _OPINION),
     Mutation(

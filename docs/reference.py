@@ -14,12 +14,12 @@ from sphinx.application import Sphinx
 from sphinx.util.typing import stringify_annotation
 
 import demur
+from demur.api.explain import Head
 from demur.cli.main import app as command_line
 from demur.core.arithmetic import Array
 from demur.evidential.explain import Explanations
-from demur.explaining.head import Head
 from demur.metrics.results import Fairness, Slice
-from demur.online.answers import Answer, Queued, Status
+from demur.monitor.answers import Answer, Queued, Status
 from demur.report.showing import Shown
 from demur.service.api import create_app
 

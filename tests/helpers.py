@@ -49,7 +49,7 @@ def assert_close(ours, theirs, tolerance):
 def batches_of(rows):
     with (
         mock.patch("demur.tables.table.BATCH_ROWS", rows),
-        mock.patch("demur.tables.streams.BLOCK_BYTES", 8 * rows),
+        mock.patch("demur.tables.formats.streams.BLOCK_BYTES", 8 * rows),
     ):
         yield
 

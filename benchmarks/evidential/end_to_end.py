@@ -15,7 +15,7 @@ from benchmarks.evidential.contenders import EVERY, EXTENDED, PUBLISHED, TRIALS
 from benchmarks.evidential.fitting import Fitted, Run
 from benchmarks.evidential.joint import Schedule, fit_jointly
 from benchmarks.evidential.verdict import report
-from demur.explaining.head import chosen_device
+from demur.api.explain import chosen_device
 
 SMALL = Schedule(backbones.small_network, 64, 8, 2e-3, validation_share=0.15, augmented=False)
 RESNET = Schedule(backbones.resnet18, 512, 200, 5e-4, validation_share=0.05, augmented=True)

@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.checkpoints import print_table, resumed
 from benchmarks.online import streams
-from demur.online.ocpq import Ocpq, even_grid
-from demur.online.run import alarms_in
-from demur.online.tracker import Tracker
+from demur.monitor.learners.ocpq import Ocpq, even_grid
+from demur.monitor.learners.tracker import Tracker
+from demur.monitor.run import alarms_in
 
 TARGET = Fraction(9, 10)
 HEALTHY_ERROR, RISEN_ERROR, QUERY_RATE = 0.14, 0.28, 0.02

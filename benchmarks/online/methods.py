@@ -9,10 +9,10 @@ import numpy as np
 from benchmarks.images import Array
 from benchmarks.online.shifts import AFTER, CALIBRATION, Shift
 from benchmarks.online.tuning import aci_settings
-from demur.online.learner import Learner, sets_at
-from demur.online.ocpq import Ocpq, dense_grid, even_grid
-from demur.online.run import play
-from demur.online.tracker import Tracker
+from demur.monitor.learners.base import Learner, sets_at
+from demur.monitor.learners.ocpq import Ocpq, dense_grid, even_grid
+from demur.monitor.learners.tracker import Tracker
+from demur.monitor.run import play
 
 GRIDS = {"OCPQ, even grid": even_grid(21), "OCPQ, dense grid": dense_grid()}
 _TUNING_SEED = 1000

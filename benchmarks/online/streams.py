@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.online.coins import coins
-from demur.online.learner import Learner
-from demur.online.run import Played, play
+from demur.monitor.coins import coins
+from demur.monitor.learners.base import Learner
+from demur.monitor.run import Played, play
 
 Array = NDArray[Any]
 KINDS = ("independent", "drifting", "bursty", "adversarial")

@@ -18,9 +18,9 @@ from scipy.special import softmax
 
 from benchmarks.checkpoints import print_table
 from demur.core.predictions import by_class
-from demur.online.learner import sets_at
-from demur.online.run import play
-from demur.online.tracker import Tracker
+from demur.monitor.learners.base import sets_at
+from demur.monitor.learners.tracker import Tracker
+from demur.monitor.run import play
 
 Array = NDArray[Any]
 STEPS = (Fraction(1, 400), Fraction(1, 200), Fraction(1, 100), Fraction(1, 50))

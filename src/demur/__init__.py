@@ -1,22 +1,27 @@
 """When can this classifier be trusted, for whom, and when should it hand over to a person?"""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from demur.released import MovedModules
+
 if TYPE_CHECKING:
-    from demur.auditing.run import Audit, audit
-    from demur.auditing.tallying import Tally, tally
+    from demur.api.audit import Audit, audit
+    from demur.api.fit import fit
+    from demur.api.load import load
+    from demur.api.policy import Policy
+    from demur.api.replay import Replay, replay
+    from demur.api.tally import Tally, tally
+    from demur.api.train import train as train
     from demur.core.errors import DemurError, DemurWarning
     from demur.core.estimate import Estimate
     from demur.decide.rule import Guarantee
-    from demur.explaining.train import train as train
-    from demur.fitting.policy import Policy
-    from demur.fitting.run import fit
-    from demur.loading import load
     from demur.metrics.verdicts import Finding
-    from demur.online.monitor import Monitor
+    from demur.monitor.monitor import Monitor
     from demur.policy.decisions import Decisions
-    from demur.replaying import Replay, replay
+
+sys.meta_path.append(MovedModules())
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,24 +45,24 @@ __all__ = [
 
 # Loaded on first use, so that `import demur` and `demur --help` do not wait for NumPy.
 _HOMES = {
-    "Audit": "auditing.run",
+    "Audit": "api.audit",
     "Decisions": "policy.decisions",
     "DemurError": "core.errors",
     "DemurWarning": "core.errors",
     "Estimate": "core.estimate",
     "Finding": "metrics.verdicts",
     "Guarantee": "decide.rule",
-    "Monitor": "online.monitor",
-    "Policy": "fitting.policy",
-    "Replay": "replaying",
-    "Tally": "auditing.tallying",
-    "audit": "auditing.run",
-    "fit": "fitting.run",
-    "load": "loading",
-    "replay": "replaying",
-    "tally": "auditing.tallying",
+    "Monitor": "monitor.monitor",
+    "Policy": "api.policy",
+    "Replay": "api.replay",
+    "Tally": "api.tally",
+    "audit": "api.audit",
+    "fit": "api.fit",
+    "load": "api.load",
+    "replay": "api.replay",
+    "tally": "api.tally",
     # Not in `__all__`, so that `from demur import *` works without the torch extra.
-    "train": "explaining.train",
+    "train": "api.train",
 }
 
 

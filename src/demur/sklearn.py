@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from demur.api.fit import fit
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError, missing_extra
 from demur.core.predictions import by_class
 from demur.decide.rule import AnswerAll
-from demur.fitting.run import fit
 from demur.policy.decisions import Decisions
 from demur.tables.labels import class_key, is_missing
 

@@ -64,10 +64,10 @@ def members(kind):
 
 def python_names():
     from demur import evidential, sklearn
+    from demur.api.explain import Head
     from demur.evidential.explain import Explanations
-    from demur.explaining.head import Head
     from demur.metrics.results import Fairness, Slice
-    from demur.online.answers import Answer, Queued, Status
+    from demur.monitor.answers import Answer, Queued, Status
 
     for module, more in ((demur, ["train"]), (evidential, []), (sklearn, [])):
         for name in (*module.__all__, *more):

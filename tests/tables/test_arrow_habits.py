@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import demur
-from demur.tables.delimited import ARROW_BLOCK_BYTES
 from demur.tables.files import File, open_table
-from demur.tables.header import Hints
+from demur.tables.formats.delimited import ARROW_BLOCK_BYTES
+from demur.tables.formats.header import Hints
 from demur.tables.table import ReadOptions
 
 ROWS = {"y": [1, 0], "p": [0.9, 0.2]}

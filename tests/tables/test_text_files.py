@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import demur
-from demur.tables.delimited import DelimitedTable
 from demur.tables.files import File, open_table
-from demur.tables.header import Hints
+from demur.tables.formats.delimited import DelimitedTable
+from demur.tables.formats.header import Hints
 from demur.tables.table import ReadOptions
 from tests.helpers import batches_of
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from demur import words
 from demur.calibrate.base import Calibrator, Fitted, Identity, NoOptimumError
 from demur.calibrate.isotonic import Isotonic
 from demur.calibrate.logistic import Beta, Platt
-from demur.core import words
 from demur.core.arithmetic import Array, floats, like
 from demur.core.predictions import Kind, Predictions
 

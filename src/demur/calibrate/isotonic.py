@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from demur import words
 from demur.calibrate.base import Calibrator, Fitted
-from demur.core import words
 from demur.core.arithmetic import Array, Number, floats, fractions, is_exact, ranks, totals_by
 from demur.core.estimate import estimate
 from demur.core.pav import isotonic_fit

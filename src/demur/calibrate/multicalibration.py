@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from demur import words
 from demur.calibrate.base import Calibrator, Identity, uncertain_sigmoid
 from demur.calibrate.isotonic import Isotonic
 from demur.calibrate.logistic import Beta, Platt
 from demur.calibrate.temperature import Temperature
-from demur.core import words
 from demur.core.arithmetic import Array
 from demur.core.conditions import Condition, members, rule_text
 from demur.core.groups import combinations

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from demur import words
 from demur.calibrate.base import (
     Calibrator,
     Fitted,
@@ -15,7 +16,6 @@ from demur.calibrate.base import (
     logits_of,
     uncertain_sigmoid,
 )
-from demur.core import words
 from demur.core.arithmetic import Array, dot, floats
 from demur.core.matrix import Matrix
 from demur.core.predictions import Kind, Predictions

@@ -37,14 +37,12 @@ def apply(
     \b
     demur apply policy.json new.csv --out decisions.csv
     """
-    from demur.fitting.policy import Policy
-    from demur.report.policy import written_page
-    from demur.report.showing import View
+    from demur.api.policy import Policy
+    from demur.api.show import written_view
 
     json = options.pop("json")
     # On Spark, --out is a folder or an address, which the policy checks.
     on_spark = str(options["engine"]).strip().lower() == "spark"
     protect_inputs([policy, *files], None if on_spark else out, json)
     written = Policy.load(policy).apply(files, out=out, progress=shows_progress(), **given(options))
-    page = written_page(written, out)
-    present(View(written.to_dict(), page), json, is_quiet=out == "-")
+    present(written_view(written, out), json, is_quiet=out == "-")

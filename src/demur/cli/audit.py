@@ -2,14 +2,14 @@ from typing import Any
 
 import typer
 
-from demur.cli.options import COLUMNS, ENGINE, MARKS, READING, Files, given, takes
+from demur.cli.options import COLUMNS, CUTPOINTS, ENGINE, READING, Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 _STATUSES = {"fails": 1, "undecided": 3}
 
 
 @takes(
-    *(*COLUMNS, "feature", "baseline", *MARKS, "tolerance", "confidence_level", "require"),
+    *(*COLUMNS, "feature", "baseline", *CUTPOINTS, "tolerance", "confidence_level", "require"),
     *("hiring", "omit_small", "keep_case", *READING, *ENGINE, "json", "html"),
 )
 def audit(files: Files, **options: Any) -> None:

@@ -8,7 +8,7 @@ from demur.cli.output import present
 def demo(**options: Any) -> None:
     """Audit a generated example."""
     import demur
-    from demur.auditing.example import STORY, example_loans
+    from demur.api.example import STORY, example_loans
     from demur.report.audit import audit_page
     from demur.report.page import Page
     from demur.report.showing import View

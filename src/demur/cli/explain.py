@@ -26,15 +26,12 @@ def explain(
     demur explain head.safetensors new.parquet --out why.parquet --html why.html
     demur explain head.safetensors pool.parquet --top 200 --out to_label.csv
     """
-    from demur.evidential.explain import ACTIONS
-    from demur.explaining.head import run_explain
-    from demur.loading import load_head
-    from demur.report.head import reasons_page
-    from demur.report.showing import View
+    from demur.api.explain import run_explain
+    from demur.api.load import load_head
+    from demur.api.show import reasons_view
 
     json = options.pop("json")
     protect_inputs([head, *files], out, json, options["html"])
     keywords = given(options) | {"data": files, "out": out, "progress": shows_progress()}
     summary, _ = run_explain(load_head(head), keywords, keep=False)
-    page = reasons_page(summary.reasons, ACTIONS)
-    present(View(summary.to_dict(), page), json, is_quiet=out == "-")
+    present(reasons_view(summary), json, is_quiet=out == "-")

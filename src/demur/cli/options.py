@@ -155,7 +155,7 @@ MONITORING = (
     "baseline_accuracy",
     "baseline_rows",
 )
-MARKS = ("population", "threshold", "reject_cost", "bins", "exact")
+CUTPOINTS = ("population", "threshold", "reject_cost", "bins", "exact")
 READING = ("strict", "separator", "decimal", "encoding", "sheet")
 ENGINE = ("engine", "master")
 

@@ -16,7 +16,7 @@ _NARROWEST, _WIDEST = 60, 100
 def present(result: "Printed", json: str | None, *, is_quiet: bool = False) -> None:
     """Prints the result, or with `--json -` its JSON. `is_quiet` when rows took the output."""
     from demur.report.showing import page_of
-    from demur.tables.write import strict_json, write_text
+    from demur.saved.atomic import strict_json, write_text
 
     if json == "-":
         sys.stdout.write(strict_json(result.to_dict()))
@@ -35,7 +35,7 @@ def present(result: "Printed", json: str | None, *, is_quiet: bool = False) -> N
 
 def protect_inputs(inputs: list[str], *outputs: str | None) -> None:
     """Refuses, before any work, an output that would overwrite an input or another output."""
-    from demur.tables.write import check_outputs
+    from demur.tables.files import check_outputs
 
     if outputs.count("-") > 1:
         raise DemurError("Two outputs cannot both be '-'. Give one of them a file.")
@@ -47,6 +47,6 @@ def shows_progress() -> bool:
 
 
 def tell(prefix: str, message: object) -> None:
-    from demur.core.words import printable
+    from demur.words import printable
 
     print(f"{prefix}: {printable(str(message))}", file=sys.stderr)

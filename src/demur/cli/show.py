@@ -15,8 +15,8 @@ def show(
     **options: Any,
 ) -> None:
     """Describe any file that demur wrote."""
-    from demur.fitting.policy import Policy
-    from demur.loading import view_of
+    from demur.api.policy import Policy
+    from demur.api.show import view_of
 
     if options["sql"]:
         if options["json"] is not None:

@@ -2,11 +2,11 @@ from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import COLUMNS, ENGINE, MARKS, READING, Files, given, takes
+from demur.cli.options import COLUMNS, CUTPOINTS, ENGINE, READING, Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
-@takes(*COLUMNS, *MARKS, *READING, *ENGINE, "json")
+@takes(*COLUMNS, *CUTPOINTS, *READING, *ENGINE, "json")
 def tally(
     files: Files,
     out: Annotated[str, typer.Option("--out", metavar="PATH", help="Where to save the tally.")],

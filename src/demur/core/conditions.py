@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.core.arithmetic import Array
 from demur.core.predictions import Feature
-from demur.core.words import folded, quoted
+from demur.words import folded, quoted
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Number
 
 # Python refuses to print integers of more than 4,300 digits.

@@ -26,7 +26,7 @@ _FAR_TAIL_BITS = 4
 class Grid:
     """2**bits cells for each halving of the score (and of 1 − score, for probabilities)."""
 
-    marks: tuple[Fraction, ...]
+    cutpoints: tuple[Fraction, ...]
     bits: int
     of_probabilities: bool = True
 
@@ -45,7 +45,7 @@ class Grid:
     @cached_property
     def _cuts(self) -> Array:
         """Each mark gets a cell to itself, in every type that it may have been stored in."""
-        stored = np.array(sorted(_stored_forms(self.marks)))
+        stored = np.array(sorted(_stored_forms(self.cutpoints)))
         return np.union1d(stored, np.nextafter(stored, np.inf))
 
     def _rating_cell(self, score: Array) -> Array:
@@ -85,8 +85,8 @@ class Grid:
         return names, np.cumsum(names_in_step, dtype=np.int32) - 1, is_split
 
 
-def _stored_forms(marks: Iterable[Fraction]) -> set[float]:
-    return {rounded_to(mark, precision) for mark in marks for precision in PRECISIONS}
+def _stored_forms(cutpoints: Iterable[Fraction]) -> set[float]:
+    return {rounded_to(mark, precision) for mark in cutpoints for precision in PRECISIONS}
 
 
 def _edges(low: float, high: float, bits: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from demur.core.arithmetic import Array, floats
 from demur.core.cells import compact
 from demur.core.predictions import Categories, Predictions
-from demur.core.words import folded, natural_order
+from demur.words import folded, natural_order
 
 MISSING = "(missing)"
 

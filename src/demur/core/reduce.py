@@ -10,7 +10,7 @@ from demur.core.arithmetic import Array, floats, fractions, full, like, totals_b
 from demur.core.cells import Cells
 from demur.core.groups import combinations
 from demur.core.predictions import Kind, Predictions
-from demur.core.tally import Layout, Tally, check_group_limits, settle
+from demur.core.tally import Layout, Sums, check_group_limits, settle
 from demur.core.top_label import TopLabels
 
 _PATIENCE = 7
@@ -18,12 +18,12 @@ _PATIENCE = 7
 
 def tally_batches(
     batches: Iterable[Predictions], layout_of: Callable[[Predictions], Layout]
-) -> Tally | None:
+) -> Sums | None:
     """The tally of all the batches, or None if they hold no rows."""
-    merged: Tally | None = None
-    waiting: list[Tally] = []
+    merged: Sums | None = None
+    waiting: list[Sums] = []
 
-    def reduced(job: tuple[Predictions, Tally | None]) -> Tally:
+    def reduced(job: tuple[Predictions, Sums | None]) -> Sums:
         return tally_batch(job[0], layout_of(job[0]), so_far=job[1])
 
     for part in threads.mapped(
@@ -41,7 +41,7 @@ def tally_batches(
     return merged.merged(waiting) if merged and waiting else merged
 
 
-def tally_batch(batch: Predictions, layout: Layout, *, so_far: Tally | None = None) -> Tally:
+def tally_batch(batch: Predictions, layout: Layout, *, so_far: Sums | None = None) -> Sums:
     """The tally of one batch. It goes straight to the grid if the tally `so_far` is there."""
     if batch.kind is not Kind.CLASSES:
         score = fractions(batch.score) if layout.population else batch.score
@@ -63,8 +63,8 @@ def tally_batch(batch: Predictions, layout: Layout, *, so_far: Tally | None = No
 
 
 def tally_top_labels(
-    batch: Predictions, top: TopLabels, layout: Layout, so_far: Tally | None = None
-) -> Tally:
+    batch: Predictions, top: TopLabels, layout: Layout, so_far: Sums | None = None
+) -> Sums:
     """The tally of several classes, without the cells of each class."""
     if top.brier is None or top.log_loss is None:
         return _tally(batch, top.confidence, None, {}, layout, so_far)
@@ -79,8 +79,8 @@ def _tally(
     label: Array | None,
     row_losses: dict[str, Array],
     layout: Layout,
-    so_far: Tally | None,
-) -> Tally:
+    so_far: Sums | None,
+) -> Sums:
     groups, group = combinations(batch.groups.values(), len(batch))
     check_group_limits(list(batch.groups), groups)
     ideal_cells = None
@@ -89,7 +89,7 @@ def _tally(
         ideal_cells = _entries(batch, group, label, label, ideal_losses, layout).pooled()
     entries = _entries(batch, group, score, label, row_losses, layout)
     cells = settle(entries, layout, on_grid=bool(so_far and so_far.cells.on_grid))
-    return Tally(layout, tuple(groups), cells, None, ideal_cells, batch.precision)
+    return Sums(layout, tuple(groups), cells, None, ideal_cells, batch.precision)
 
 
 def _checked(batch: Predictions) -> Predictions:
@@ -100,11 +100,11 @@ def _checked(batch: Predictions) -> Predictions:
     return batch
 
 
-def _is_all_distinct(tally: Tally) -> bool:
+def _is_all_distinct(tally: Sums) -> bool:
     return bool(len(tally.cells) > 0.99 * tally.cells.totals["rows"].sum())
 
 
-def _size(tally: Tally) -> int:
+def _size(tally: Sums) -> int:
     return len(tally.cells) + len(tally.class_cells or ())
 
 

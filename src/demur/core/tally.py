@@ -14,7 +14,7 @@ from demur.core.cells import Cells, joined
 from demur.core.errors import DemurError
 from demur.core.grid import PRECISIONS, Grid
 from demur.core.predictions import Kind
-from demur.core.words import folded, listed, quoted, setting
+from demur.words import folded, listed, quoted, setting
 
 # Merging never lowers the number of distinct pairs of group and score, so whether this budget
 # is passed depends on the data alone, not on row order or batch size.
@@ -44,7 +44,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Marks:
+class Cutpoints:
     """The scores at which a figure changes sides, and so where the grid must split."""
 
     threshold: Fraction = Fraction(1, 2)
@@ -61,8 +61,19 @@ class Marks:
         return tuple(sorted({self.threshold, *costs, *self.bin_edges}))
 
 
+# The name that older pickles use.
+Marks = Cutpoints
+
+
+class HasCutpoints:
+    """Opens older pickles, which keep the cutpoints as `marks`."""
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({"cutpoints" if k == "marks" else k: v for k, v in state.items()})
+
+
 @dataclass(frozen=True)
-class Layout:
+class Layout(HasCutpoints):
     """What a tally's sums mean. Tallies merge only where this agrees."""
 
     kind: Kind
@@ -72,12 +83,12 @@ class Layout:
     by: tuple[str, ...]
     classes: tuple[str, ...]
     positive: str | None
-    marks: Marks
+    cutpoints: Cutpoints
     exact: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tally:
+class Sums:
     """Sums per group and score.
 
     `groups` lists the combinations of names, one name per `by` column, that `cells` numbers.
@@ -99,15 +110,15 @@ class Tally:
     def on_grid(self) -> bool:
         return any(cells.on_grid for cells in (self.cells, self.class_cells) if cells)
 
-    def __add__(self, other: "Tally") -> Self:
-        return self.merged([other]) if isinstance(other, Tally) else NotImplemented
+    def __add__(self, other: "Sums") -> Self:
+        return self.merged([other]) if isinstance(other, Sums) else NotImplemented
 
     def __radd__(self, other: int) -> Self:
         """Lets `sum(tallies)` start from 0."""
         return self if other == 0 else NotImplemented
 
-    def merged(self, others: Sequence["Tally"]) -> Self:
-        parts: list[Tally] = [self, *others]
+    def merged(self, others: Sequence["Sums"]) -> Self:
+        parts: list[Sums] = [self, *others]
         for other in others:
             _check_mergeable(self.layout, other.layout)
         _check_precisions({part.precision for part in parts})
@@ -115,7 +126,7 @@ class Tally:
         check_group_limits(self.layout.by, groups)
         number = {group: index for index, group in enumerate(groups)}
 
-        def aligned(cells: Cells, part: Tally) -> Cells:
+        def aligned(cells: Cells, part: Sums) -> Cells:
             return cells.regrouped(
                 np.array([number[g] for g in part.groups], np.int32), len(groups)
             )
@@ -150,7 +161,7 @@ def settle(
         if layout.exact or layout.population or len(cells) <= EXACT_CELLS:
             return cells
     bits = _CLASS_GRID_BITS if per_class else _GRID_BITS
-    return cells.pooled(_grid(layout.marks.scores, bits, layout.kind is not Kind.RATING))
+    return cells.pooled(_grid(layout.cutpoints.scores, bits, layout.kind is not Kind.RATING))
 
 
 def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> None:
@@ -171,7 +182,7 @@ def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> 
 _grid = lru_cache(maxsize=4)(Grid)
 
 
-def _mixed_columns(parts: Sequence[Tally]) -> list[str]:
+def _mixed_columns(parts: Sequence[Sums]) -> list[str]:
     """A column may have been renamed between days, but it may also be another model's."""
     roles = dict.fromkeys(role for part in parts for role in part.columns if role != "positive")
     names = {role: sorted({p.columns[role] for p in parts if role in p.columns}) for role in roles}
@@ -211,9 +222,9 @@ def _described(layout: Layout) -> dict[str, object]:
         "--by": layout.by,
         "their classes": layout.classes,
         "--positive": layout.positive,
-        "--threshold": layout.marks.threshold,
-        "--reject-cost": layout.marks.reject_cost,
-        "--bins": layout.marks.bins,
+        "--threshold": layout.cutpoints.threshold,
+        "--reject-cost": layout.cutpoints.reject_cost,
+        "--bins": layout.cutpoints.bins,
         "--exact": layout.exact,
     }
 

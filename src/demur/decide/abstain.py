@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Array, as_fraction, rounded_to
 from demur.core.predictions import Kind, Predictions
 from demur.decide.rule import (

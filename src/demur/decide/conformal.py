@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Array, floats
 from demur.core.groups import rows_of_each
 from demur.core.predictions import Predictions, by_class

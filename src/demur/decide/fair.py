@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Array, floats, ranks, running_total, totals_by
 from demur.core.errors import DemurError
 from demur.core.groups import combinations, rows_of_each
@@ -68,7 +68,7 @@ class FairThresholds(Rule):
     def is_randomised(self) -> bool:
         return any(chance < 1 for mixture in self.mixtures for chance in mixture.chances)
 
-    def strangers(self, groups: Mapping[str, Categories]) -> list[tuple[str, ...]]:
+    def unseen_groups(self, groups: Mapping[str, Categories]) -> list[tuple[str, ...]]:
         columns = [groups[column] for column in self.by]
         found, _ = combinations(columns, len(columns[0].codes))
         return sorted(set(found) - {mixture.group for mixture in self.mixtures})

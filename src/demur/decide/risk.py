@@ -13,7 +13,7 @@ from fractions import Fraction
 import numpy as np
 from scipy import special
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Array, floats, ranks, totals_by
 from demur.core.errors import DemurError
 from demur.core.predictions import Predictions

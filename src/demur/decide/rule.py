@@ -11,7 +11,7 @@ import numpy as np
 
 from demur.core.arithmetic import Array, rounded_to
 from demur.core.predictions import Categories, Kind, Predictions
-from demur.core.words import printable
+from demur.words import printable
 
 SAME_SOURCE = "New rows come from the same distribution as the fitting rows, independently."
 WEIGHTED = "The weights are right. Under uneven weights the guarantee is approximate."
@@ -85,7 +85,7 @@ class Rule(ABC):
         """The group columns that it reads."""
         return ()
 
-    def strangers(self, groups: Mapping[str, Categories]) -> list[tuple[str, ...]]:
+    def unseen_groups(self, groups: Mapping[str, Categories]) -> list[tuple[str, ...]]:
         """The combinations of its columns' names that it has no thresholds for."""
         return []
 

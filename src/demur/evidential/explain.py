@@ -9,10 +9,10 @@ import torch
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.core.words import counted, percent, quoted
 from demur.evidential.distribution import FlexibleDirichlet
 from demur.evidential.trained import CLEAR_PROBABILITY, Trained, read, scaled_opinion
 from demur.tables.labels import typed_classes
+from demur.words import counted, percent, quoted
 
 ACTIONS = {
     "clear": "Use the answer.",

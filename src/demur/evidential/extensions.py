@@ -4,7 +4,7 @@ a temperature, a class prior, a blend with the neighbours, and a scale for novel
 import torch
 from torch import Tensor
 
-from demur.tables.saved import Strict
+from demur.saved.versions import Strict
 
 # A rare class's neighbours are far only because they are few, so the blend needs balance.
 _MOST_IMBALANCE = 3

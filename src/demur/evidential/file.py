@@ -11,9 +11,9 @@ from torch import Tensor
 
 from demur.evidential.network import Network
 from demur.evidential.trained import Settings, Trained
-from demur.tables.files import File, PathLike
-from demur.tables.saved import check_format, damaged, validated
-from demur.tables.write import replacing
+from demur.saved.atomic import PathLike, replacing
+from demur.saved.versions import check_format, damaged, validated
+from demur.tables.files import File
 
 FORMAT = "demur.head/1"  # of `Head.to_dict`, which has only gained a key
 # Version 2 may have a linear judge and a hidden layer's bank. Version 1 is read as having neither.

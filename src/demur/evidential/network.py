@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from demur.evidential.methods import make_head
-from demur.tables.saved import Strict
+from demur.saved.versions import Strict
 
 # This many features of like spread are an embedding or an image, not a table of measurements.
 _EMBEDDING_WIDTH, _LIKE_SPREAD = 32, 20

@@ -16,7 +16,7 @@ from demur.evidential.distribution import FlexibleDirichlet
 from demur.evidential.extensions import Blend, Scale, fit_blend, whitening
 from demur.evidential.network import Network, Shape
 from demur.evidential.training import EVALUATION_ROWS, Course, Recipe, fit_network
-from demur.tables.saved import Strict
+from demur.saved.versions import Strict
 
 CLEAR_PROBABILITY = 0.8
 # The loss leaves the scale of the evidence free. An ordinary row is given this much, and each

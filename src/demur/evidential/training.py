@@ -12,7 +12,7 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import rows_of_each
 from demur.evidential.network import Network
-from demur.tables.saved import Strict
+from demur.saved.versions import Strict
 
 EVALUATION_ROWS = 2048
 _FEWEST_STEPS_PER_CHECK, _PATIENCE, _PUBLISHED_PATIENCE = 40, 3, 20

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Number, as_fraction, running_total, total
 from demur.core.estimate import Estimate, best_value, estimate, infinite, undefined
 from demur.core.histogram import Histogram

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from demur.core import losses, words
+from demur import words
+from demur.core import losses
 from demur.core.arithmetic import Array, count_below, floats, ranks, running_total, totals_by
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.groups import group_order, rows_of_each, with_usual_spellings
@@ -78,7 +79,7 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
 
 def _selected(rows: Predictions, settings: Settings) -> Array:
     scores, place = ranks(rows.score)
-    return floats(place >= count_below(scores, settings.marks.threshold, settings.precision))
+    return floats(place >= count_below(scores, settings.cutpoints.threshold, settings.precision))
 
 
 def _auc_difference(new: Predictions, old: Predictions, alpha: float | None) -> Estimate:

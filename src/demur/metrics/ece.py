@@ -14,7 +14,7 @@ _MEAN_ABSOLUTE_NORMAL = (2 / np.pi) ** 0.5
 
 def ece(histogram: Histogram, settings: Settings) -> dict[str, Estimate]:
     """Σ |outcomes − scores| over equal-width bins (low, high], the first closed at 0."""
-    inner_edges = settings.marks.bin_edges[1:-1]
+    inner_edges = settings.cutpoints.bin_edges[1:-1]
     starts = [0, *(count_up_to(histogram.score, edge, settings.precision) for edge in inner_edges)]
     bins = histogram.pooled(np.setdiff1d(starts, [len(histogram)]))
     weight = histogram.total_weight

@@ -18,7 +18,7 @@ from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, histograms, whole_histogram
 from demur.core.matrix import chunks
 from demur.core.predictions import Kind
-from demur.core.tally import Tally
+from demur.core.tally import Sums
 from demur.metrics.calibration import judge_within_groups
 from demur.metrics.curves import Curve, curves, reliability_curve
 from demur.metrics.fairness import PARITY_CLAIMS, impact_ratios, judge_parity
@@ -41,10 +41,10 @@ class _Comparison:
     curves: dict[str, Curve]
 
 
-def evaluate(tally: Tally, settings: Settings, *, keep_case: bool = False) -> Results:
-    ways = groupings(tally, keep_case=keep_case)
+def evaluate(tally: Sums, settings: Settings, *, keep_case: bool = False) -> Results:
+    all_groupings = groupings(tally, keep_case=keep_case)
     whole = whole_histogram(tally.cells)
-    breakdown, group_curves = _breakdown(tally.cells, whole, ways, settings)
+    breakdown, group_curves = _breakdown(tally.cells, whole, all_groupings, settings)
     has_curves = settings.labelled and settings.kind not in (Kind.DECISION, Kind.CLASS_DECISION)
     drawn, digest = _side_by_side(
         tally.cells,
@@ -58,12 +58,12 @@ def evaluate(tally: Tally, settings: Settings, *, keep_case: bool = False) -> Re
         columns=tally.columns,
         notes=(
             *tally.notes,
-            *(n for way in ways for n in way.notes),
+            *(n for grouping in all_groupings for n in grouping.notes),
             *_backwards(breakdown["overall"]),
         ),
         on_grid=tally.on_grid,
         classes=_classes(tally, settings),
-        ideal=_ideal(tally, breakdown["overall"], ways, settings),
+        ideal=_ideal(tally, breakdown["overall"], all_groupings, settings),
         sha256=digest,
         curves=drawn,
         group_curves=group_curves or None,
@@ -82,7 +82,7 @@ def _side_by_side(cells: Cells, *jobs: Callable[[], Any]) -> list[Any]:
     return list(threads.mapped(call, jobs, workers=threads.WORKERS * is_large))
 
 
-def _digest(tally: Tally) -> str:
+def _digest(tally: Sums) -> str:
     """Of the scores and outcomes by group, so it is the same in any format and row order."""
     cells, digest = tally.cells, hashlib.sha256(repr(sorted(tally.groups)).encode())
     rank = np.argsort(sorted(range(len(tally.groups)), key=tally.groups.__getitem__))
@@ -98,7 +98,7 @@ def _digest(tally: Tally) -> str:
 
 
 def _breakdown(
-    cells: Cells, whole: Histogram, ways: Sequence[Grouping], settings: Settings
+    cells: Cells, whole: Histogram, all_groupings: Sequence[Grouping], settings: Settings
 ) -> tuple[dict[str, Any], dict[str, dict[str, Curve]]]:
     """The fields of a `Breakdown`, and the reliability curves of each column's groups."""
     floors = listed_scores(whole, settings)
@@ -107,19 +107,19 @@ def _breakdown(
     overall, *comparisons = _side_by_side(
         cells,
         partial(describe_slice, whole, measures, settings, tolerance=tolerance, band_floors=floors),
-        *(partial(_compare, cells, way, settings, floors) for way in ways),
+        *(partial(_compare, cells, grouping, settings, floors) for grouping in all_groupings),
     )
     found: dict[str, Any] = {"overall": overall, "groups": {}, "fairness": {}}
     group_curves = {}
-    for way, comparison in zip(ways, comparisons, strict=True):
-        if len(way.columns) > 1:
+    for grouping, comparison in zip(all_groupings, comparisons, strict=True):
+        if len(grouping.columns) > 1:
             found["intersection_fairness"] = comparison.fairness
             found["intersections"] = [
-                Intersection(**vars(part), groups=dict(zip(way.columns, names, strict=True)))
+                Intersection(**vars(part), groups=dict(zip(grouping.columns, names, strict=True)))
                 for names, part in comparison.slices.items()
             ]
             continue
-        (column,) = way.columns
+        (column,) = grouping.columns
         found["groups"][column] = {name: part for (name,), part in comparison.slices.items()}
         found["fairness"][column] = comparison.fairness
         if comparison.curves:
@@ -130,19 +130,23 @@ def _breakdown(
     return found, group_curves
 
 
-def _charted(cells: Cells, way: Grouping, settings: Settings) -> set[tuple[str, ...]]:
+def _charted(cells: Cells, grouping: Grouping, settings: Settings) -> set[tuple[str, ...]]:
     """The groups that get a reliability curve: a single column's largest."""
-    if len(way.columns) > 1 or not (settings.labelled and settings.kind.has_probabilities):
+    if len(grouping.columns) > 1 or not (settings.labelled and settings.kind.has_probabilities):
         return set()
-    sizes = np.bincount(way.slice_of_group, cells.totals["rows"])
-    return {way.names[place] for place in np.argsort(-sizes, kind="stable")[:_MOST_CURVES]}
+    sizes = np.bincount(grouping.slice_of_group, cells.totals["rows"])
+    return {grouping.names[place] for place in np.argsort(-sizes, kind="stable")[:_MOST_CURVES]}
 
 
-def _compare(cells: Cells, way: Grouping, settings: Settings, floors: Array | None) -> _Comparison:
+def _compare(
+    cells: Cells, grouping: Grouping, settings: Settings, floors: Array | None
+) -> _Comparison:
     tolerance = settings.tolerance["calibration_within_groups"]
-    size = len(way.names)
-    slices, measures, drawn, charted = {}, {}, {}, _charted(cells, way, settings)
-    for names, part in zip(way.names, histograms(cells, way.slice_of_group, size), strict=True):
+    size = len(grouping.names)
+    slices, measures, drawn, charted = {}, {}, {}, _charted(cells, grouping, settings)
+    for names, part in zip(
+        grouping.names, histograms(cells, grouping.slice_of_group, size), strict=True
+    ):
         measures[names] = measure_slice(part, settings)
         slices[names] = describe_slice(
             part, measures[names], settings, tolerance=tolerance, family=size, band_floors=floors
@@ -150,7 +154,7 @@ def _compare(cells: Cells, way: Grouping, settings: Settings, floors: Array | No
         if names in charted:
             drawn[names[0]] = reliability_curve(part, settings.alpha)
 
-    titles = {names: intersection_title(names) for names in way.names if MISSING not in names}
+    titles = {names: intersection_title(names) for names in grouping.names if MISSING not in names}
     compared = {title: measures[names] for names, title in titles.items()}
     rows = {title: slices[names].count for names, title in titles.items()}
     applicable = next(iter(measures.values()))
@@ -175,13 +179,13 @@ def _compare(cells: Cells, way: Grouping, settings: Settings, floors: Array | No
     return _Comparison(slices, compared, Fairness(**claims), drawn)
 
 
-def _classes(tally: Tally, settings: Settings) -> dict[str, Slice] | None:
+def _classes(tally: Sums, settings: Settings) -> dict[str, Slice] | None:
     """Each class against the rest."""
     if tally.class_cells is None:
         return None
     names = tally.layout.classes
     binary = replace(
-        settings, kind=Kind.PROBABILITY, marks=replace(settings.marks, reject_cost=None)
+        settings, kind=Kind.PROBABILITY, cutpoints=replace(settings.cutpoints, reject_cost=None)
     )
     tolerance = settings.tolerance["calibration"]
     parts = histograms(tally.class_cells, np.arange(len(names)), len(names))
@@ -194,11 +198,11 @@ def _classes(tally: Tally, settings: Settings) -> dict[str, Slice] | None:
 
 
 def _ideal(
-    tally: Tally, overall: Slice, ways: Sequence[Grouping], settings: Settings
+    tally: Sums, overall: Slice, all_groupings: Sequence[Grouping], settings: Settings
 ) -> Ideal | None:
     cells = tally.ideal_cells
     if cells is None or set(cells.score) <= {0, 1}:
         return None
-    breakdown, _ = _breakdown(cells, whole_histogram(cells), ways, settings)
+    breakdown, _ = _breakdown(cells, whole_histogram(cells), all_groupings, settings)
     gain = best_value(overall.brier or undefined("")) - best_value(breakdown["overall"].brier)
     return Ideal(**breakdown, gain=estimate(gain))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.metrics.differences import (

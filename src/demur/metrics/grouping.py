@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import group_order, usual_spellings
-from demur.core.tally import Tally
+from demur.core.tally import Sums
 
 # A sample with more groups than this, nearly all of one row, was grouped by an id.
 _FEW_GROUPS = 100
@@ -26,7 +26,7 @@ class Grouping:
     notes: tuple[str, ...] = ()
 
 
-def groupings(tally: Tally, *, keep_case: bool) -> list[Grouping]:
+def groupings(tally: Sums, *, keep_case: bool) -> list[Grouping]:
     """One for each `by` column, then their intersection if there are several."""
     found = [_by_column(tally, place, keep_case) for place in range(len(tally.layout.by))]
     if len(found) < 2:
@@ -47,7 +47,7 @@ def intersection_title(names: tuple[str, ...]) -> str:
     return " & ".join(repr(name) if {"&", "'", '"'} & set(name) else name for name in names)
 
 
-def _by_column(tally: Tally, place: int, keep_case: bool) -> Grouping:
+def _by_column(tally: Sums, place: int, keep_case: bool) -> Grouping:
     column = tally.layout.by[place]
     typed = [group[place] for group in tally.groups]
     rows = tally.cells.totals["rows"]
@@ -71,7 +71,7 @@ def _by_column(tally: Tally, place: int, keep_case: bool) -> Grouping:
     return Grouping((column,), [(name,) for name in names], slice_of_group, notes)
 
 
-def _refuse_ids(column: str, sizes: list[int], tally: Tally) -> None:
+def _refuse_ids(column: str, sizes: list[int], tally: Sums) -> None:
     alone = sizes.count(1)
     if not tally.layout.population and len(sizes) > _FEW_GROUPS and alone > 0.9 * sum(sizes):
         raise DemurError(

@@ -8,14 +8,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Number, running_total, total
 from demur.core.errors import DemurError
 from demur.core.estimate import Estimate, best_value, estimate, plain_number, undefined
 from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, histograms, whole_histogram
 from demur.core.predictions import Kind
-from demur.core.tally import Tally
+from demur.core.tally import Sums
 from demur.metrics.fairness import FOUR_FIFTHS, NOTHING_TO_COMPARE
 from demur.metrics.grouping import Grouping, groupings, intersection_title
 from demur.metrics.rates import first_selected
@@ -25,7 +25,7 @@ from demur.metrics.settings import Settings
 SMALL_SHARE = Fraction(1, 50)
 
 
-def hiring_tables(tally: Tally, settings: Settings, *, omit_small: bool, keep_case: bool) -> Hiring:
+def hiring_tables(tally: Sums, settings: Settings, *, omit_small: bool, keep_case: bool) -> Hiring:
     if not tally.layout.by or not settings.kind.is_binary or tally.on_grid:
         raise DemurError(
             "--hiring needs groups (such as --by sex --by race), one score, rating or decision "
@@ -45,19 +45,24 @@ def hiring_tables(tally: Tally, settings: Settings, *, omit_small: bool, keep_ca
             for test in (2 * reached < reached[-1], 2 * reached <= reached[-1])
         )
         middle, median = whole.score[lower], float(whole.score[lower] + whole.score[upper]) / 2
-    ways = groupings(tally, keep_case=keep_case)
+    all_groupings = groupings(tally, keep_case=keep_case)
     tables = [
-        _table(tally, way, settings, middle, whole.rows * SMALL_SHARE * omit_small) for way in ways
+        _table(tally, grouping, settings, middle, whole.rows * SMALL_SHARE * omit_small)
+        for grouping in all_groupings
     ]
     return Hiring(_summary(tables), median, tables)
 
 
 def _table(
-    tally: Tally, way: Grouping, settings: Settings, middle: Number | None, fewest: Fraction
+    tally: Sums, grouping: Grouping, settings: Settings, middle: Number | None, fewest: Fraction
 ) -> HiringTable:
     """A score is strictly above the median exactly when it is above the lower `middle` score."""
     parts = dict(
-        zip(way.names, histograms(tally.cells, way.slice_of_group, len(way.names)), strict=True)
+        zip(
+            grouping.names,
+            histograms(tally.cells, grouping.slice_of_group, len(grouping.names)),
+            strict=True,
+        )
     )
     known = {names: part for names, part in parts.items() if MISSING not in names}
     excluded = {names for names, part in known.items() if part.rows < fewest}
@@ -76,7 +81,7 @@ def _table(
     ratios, scoring_ratios = _ratios(selection, excluded), _ratios(scoring, excluded)
     categories = [
         HiringCategory(
-            groups=dict(zip(way.columns, names, strict=True)),
+            groups=dict(zip(grouping.columns, names, strict=True)),
             applicants=part.rows,
             selected=plain_number(selection[names] * part.rows),
             selection_rate=estimate(selection[names]),
@@ -88,7 +93,7 @@ def _table(
         for names, part in known.items()
     ]
     return HiringTable(
-        list(way.columns),
+        list(grouping.columns),
         sum(part.rows for names, part in parts.items() if names not in known),
         categories,
     )

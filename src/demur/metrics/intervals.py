@@ -27,7 +27,7 @@ class Mean:
     value: Any
     variance: Any
     size: Any
-    heft: Any = 1.0
+    extra_weight: Any = 1.0
 
     @classmethod
     def from_sums(cls, weighted: Sequence[Any], squared: Sequence[Any]) -> "Mean":
@@ -59,7 +59,7 @@ class Mean:
 
     @classmethod
     def stacked(cls, means: Sequence["Mean"]) -> "Mean":
-        return cls(*np.array([(m.value, m.variance, m.size, m.heft) for m in means]).T)
+        return cls(*np.array([(m.value, m.variance, m.size, m.extra_weight) for m in means]).T)
 
     def low(self, tail: float) -> Array:
         """A bound that a true mean of values in [0, 1] is below with chance at most `tail`."""
@@ -85,7 +85,7 @@ class Mean:
 
     def _with_row(self, extra: float) -> tuple[Any, Any]:
         """The mean and variance of the Dirichlet-weighted mean, with one more row."""
-        share = self.heft / (self.size + self.heft)
+        share = self.extra_weight / (self.size + self.extra_weight)
         mean = self.value + share * (extra - self.value)
         spread = (self.variance / self.size + (share * (extra - self.value)) ** 2) * (
             1 - share
@@ -96,7 +96,7 @@ class Mean:
     def _beta_with(self, extra: float) -> tuple[Any, Any]:
         mean, variance = self._with_row(extra)
         size = np.maximum(
-            mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size / self.heft
+            mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size / self.extra_weight
         )
         return mean * size, (1 - mean) * size
 

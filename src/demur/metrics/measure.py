@@ -65,7 +65,7 @@ def rate(hits: Mass, misses: Mass, reason: str = "") -> Measure:
     if given.weight > 0 and not is_exact(given.weight):
         mean = Mean.of_rate(hits.weight, given.weight, hits.squares, given.squares)
         # The rows not seen yet may be heavier than those that were.
-        mean = replace(mean, heft=max(given.unit * mean.size / given.weight, 1.0))
+        mean = replace(mean, extra_weight=max(given.unit * mean.size / given.weight, 1.0))
     return Measure(hits.weight, given.weight, mean, reason, is_rate=True)
 
 

@@ -13,7 +13,7 @@ EVERYBODY_SELECTED = "everybody in this group is selected"
 
 def first_selected(histogram: Histogram, settings: Settings) -> int:
     """The position of the lowest score that reaches the threshold. A tie is selected."""
-    return count_below(histogram.score, settings.marks.threshold, settings.precision)
+    return count_below(histogram.score, settings.cutpoints.threshold, settings.precision)
 
 
 def decision_rates(histogram: Histogram, settings: Settings) -> dict[str, Measure]:

@@ -8,10 +8,10 @@ from demur.core.arithmetic import Array, Number, dot, floats
 from demur.core.estimate import Estimate, estimate, infinite
 from demur.core.histogram import Histogram
 from demur.core.pav import block_starts
-from demur.core.words import counted
 from demur.metrics.intervals import Mean
 from demur.metrics.measure import average_loss
 from demur.metrics.rates import outcome_rate
+from demur.words import counted
 
 
 def decomposition(histogram: Histogram, alpha: float | None) -> dict[str, Estimate]:

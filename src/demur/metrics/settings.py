@@ -6,10 +6,10 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from demur.core.errors import DemurError
-from demur.core.options import Numeric, proportion
 from demur.core.predictions import Kind
-from demur.core.tally import Marks
-from demur.core.words import quoted
+from demur.core.tally import Cutpoints, HasCutpoints
+from demur.options import Numeric, proportion
+from demur.words import quoted
 
 CLAIMS = (
     "calibration",
@@ -27,12 +27,12 @@ Tolerance: TypeAlias = Numeric | Mapping[str, Numeric] | Iterable[Numeric]
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(HasCutpoints):
     """`confidence_level` is None for a population, which has no noise to allow for."""
 
     kind: Kind
     labelled: bool
-    marks: Marks
+    cutpoints: Cutpoints
     tolerance: Mapping[str, Fraction]
     confidence_level: Fraction | None
     precision: str = "float64"
@@ -42,14 +42,14 @@ class Settings:
         return None if self.confidence_level is None else float(1 - self.confidence_level)
 
     def to_dict(self) -> dict[str, Any]:
-        cost, level = self.marks.reject_cost, self.confidence_level
+        cost, level = self.cutpoints.reject_cost, self.confidence_level
         has_threshold = self.kind in (Kind.PROBABILITY, Kind.RATING)
         return {
             "kind": self.kind.value,
             "labelled": self.labelled,
-            "threshold": float(self.marks.threshold) if has_threshold else None,
+            "threshold": float(self.cutpoints.threshold) if has_threshold else None,
             "reject_cost": None if cost is None else float(cost),
-            "bins": self.marks.bins,
+            "bins": self.cutpoints.bins,
             "confidence_level": None if level is None else float(level),
             "tolerance": {claim: float(value) for claim, value in self.tolerance.items()},
         }

@@ -31,8 +31,8 @@ def measure_slice(histogram: Histogram, settings: Settings) -> dict[str, Measure
         measures["accuracy"] = rates.outcome_rate(histogram)
     if kind.has_probabilities:
         measures["mean_score"] = rates.mean_score(histogram)
-        if settings.marks.reject_cost is not None:
-            measures |= abstention(histogram, settings, settings.marks.reject_cost)
+        if settings.cutpoints.reject_cost is not None:
+            measures |= abstention(histogram, settings, settings.cutpoints.reject_cost)
     if labelled and kind is Kind.PROBABILITY:
         measures["mean_score_positive"] = rates.mean_score_given(histogram, 1)
         measures["mean_score_negative"] = rates.mean_score_given(histogram, 0)

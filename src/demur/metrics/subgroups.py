@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Array, floats, ranks, running_total, totals_by
 from demur.core.conditions import Condition, members, rule_text
 from demur.core.estimate import estimate

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, estimate
 from demur.metrics.fairness import Contrast

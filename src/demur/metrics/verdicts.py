@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, TypeAlias
 
-from demur.core import words
+from demur import words
 from demur.core.estimate import Estimate
 
 Verdict: TypeAlias = Literal["holds", "fails", "undecided"]

@@ -12,16 +12,16 @@ from demur.core.arithmetic import Array
 from demur.core.draws import text_keys, uniform
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Kind, Predictions
-from demur.core.words import listed
 from demur.decide.rule import Decided, set_sizes
-from demur.policy.policy import Policy, blank_features, decide
+from demur.policy.policy import FittedPolicy, blank_features, decide
 from demur.tables.binding import Binding
 from demur.tables.columns import CLASS_ROLES, OUTPUT_ROLES
 from demur.tables.extend import empty_batch
-from demur.tables.frames import column_names
+from demur.tables.formats.frames import column_names
 from demur.tables.read import Reader
 from demur.tables.request import Request
 from demur.tables.table import Batch
+from demur.words import listed
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Applied:
     decided: Decided
 
 
-def request_for(policy: Policy, keywords: Mapping[str, Any]) -> Request:
+def request_for(policy: FittedPolicy, keywords: Mapping[str, Any]) -> Request:
     """The policy's own columns, wherever the keywords name no other."""
     inputs, given = policy.columns, dict(keywords)
     role = next((name for name in OUTPUT_ROLES if given.get(name) is not None), inputs.role)
@@ -74,7 +74,7 @@ class Application:
     """
 
     def __init__(
-        self, policy: Policy, reader: Reader, seed: int | None, *, from_files: bool
+        self, policy: FittedPolicy, reader: Reader, seed: int | None, *, from_files: bool
     ) -> None:
         self.policy, self.reader = policy, reader
         self.counts: Counter[str] = Counter()
@@ -129,7 +129,7 @@ class Application:
         self.counts["kept_input"] += self.policy.calibrator.fallbacks(rows)
 
 
-def matched_rows(policy: Policy, rows: Predictions) -> Predictions:
+def matched_rows(policy: FittedPolicy, rows: Predictions) -> Predictions:
     """The rows with their groups under the policy's names, once their classes are checked."""
     if rows.kind is Kind.CLASSES and rows.classes != policy.classes:
         odd = sorted(set(rows.classes) ^ set(policy.classes))
@@ -145,7 +145,7 @@ def matched_rows(policy: Policy, rows: Predictions) -> Predictions:
     return replace(rows, groups={own: rows.groups[theirs] for own, theirs in columns.items()})
 
 
-def _matched_columns(policy: Policy, given: tuple[str, ...]) -> dict[str, str]:
+def _matched_columns(policy: FittedPolicy, given: tuple[str, ...]) -> dict[str, str]:
     """The caller's column for each of the policy's: by name, or else in order."""
     if set(policy.groups) <= set(given):
         return {name: name for name in policy.groups}

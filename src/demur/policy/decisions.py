@@ -13,9 +13,9 @@ from demur.core.matrix import Matrix
 from demur.core.tally import Rows
 from demur.decide.rule import set_sizes
 from demur.policy.apply import Application, Applied
-from demur.policy.policy import Policy
+from demur.policy.policy import FittedPolicy
+from demur.saved.atomic import PathLike
 from demur.tables.extend import Extender, spread
-from demur.tables.files import PathLike
 from demur.tables.labels import typed_classes
 from demur.tables.writers import row_writer
 
@@ -104,7 +104,7 @@ def summarised(application: Application) -> Written:
     )
 
 
-def added_columns(policy: Policy, step: Applied) -> dict[str, pa.Array]:
+def added_columns(policy: FittedPolicy, step: Applied) -> dict[str, pa.Array]:
     decided, names = step.decided, pa.array(policy.classes, pa.string())
     columns = (
         {"demur_probability": pa.array(step.calibrated.score)}

@@ -18,9 +18,10 @@ from demur.decide.abstain import Abstain
 from demur.decide.conformal import Conformal
 from demur.decide.fair import FairThresholds
 from demur.decide.rule import AnswerAll, Guarantee
-from demur.policy.policy import Inputs, Policy, Provenance, Unseen, blank_features, decide
-from demur.tables.files import PathLike
-from demur.tables.saved import Strict, check_format, damaged, one_file, read_document, validated
+from demur.policy.policy import FittedPolicy, Inputs, Provenance, Unseen, blank_features, decide
+from demur.saved.atomic import PathLike
+from demur.saved.versions import Strict, check_format, damaged, validated
+from demur.tables.documents import one_file, read_document
 
 FORMAT = "demur.policy/1"
 _REMEDY = "Copy it again, or make it again with demur fit."
@@ -71,7 +72,7 @@ class _Document(Strict):
     report: dict[str, Any]
 
 
-def to_document(policy: Policy) -> dict[str, Any]:
+def to_document(policy: FittedPolicy) -> dict[str, Any]:
     fields = {name: value for name, value in vars(policy).items() if name != "trace"}
     document = _Document(format=FORMAT, checks=_checks(policy, *_examples(policy)), **fields)
     written: dict[str, Any] = document.model_dump(mode="json")
@@ -80,10 +81,12 @@ def to_document(policy: Policy) -> dict[str, Any]:
     return written
 
 
-def from_document(content: Any, title: str) -> Policy:
+def from_document(content: Any, title: str) -> FittedPolicy:
     check_format(content, FORMAT, title)
     document = validated(_Document, content, title, _REMEDY)
-    policy = Policy(**{name: value for name, value in document if name not in ("format", "checks")})
+    policy = FittedPolicy(
+        **{name: value for name, value in document if name not in ("format", "checks")}
+    )
     saved = document.checks
     try:
         inputs = np.array([check.input for check in saved])
@@ -101,12 +104,12 @@ def from_document(content: Any, title: str) -> Policy:
     return policy
 
 
-def read_policy(path: PathLike) -> Policy:
+def read_policy(path: PathLike) -> FittedPolicy:
     with one_file(path) as file:
         return from_document(read_document(file), file.title)
 
 
-def _examples(policy: Policy) -> tuple[Array, list[dict[str, str]], list[float]]:
+def _examples(policy: FittedPolicy) -> tuple[Array, list[dict[str, str]], list[float]]:
     """Made-up inputs, so that the file holds none of its user's rows."""
     logits = np.array(_CHECKED_LOGITS)
     if not policy.is_binary:
@@ -126,7 +129,7 @@ def _examples(policy: Policy) -> tuple[Array, list[dict[str, str]], list[float]]
 
 
 def _checks(
-    policy: Policy, inputs: Array, groups: list[dict[str, str]], draws: list[float]
+    policy: FittedPolicy, inputs: Array, groups: list[dict[str, str]], draws: list[float]
 ) -> list[_Check]:
     role, size = policy.columns.role, len(inputs)
     kind = (

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from demur import words
 from demur.calibrate import boosting
 from demur.calibrate.base import Fitted, NoOptimumError
 from demur.calibrate.select import FEWEST_TO_VALIDATE, cross_validated, fit_auto, fit_method
-from demur.core import words
 from demur.core.arithmetic import Array, floats, ranks, run_starts
 from demur.core.errors import DemurError
 from demur.core.groups import combinations, group_order, with_usual_spellings
@@ -23,7 +23,7 @@ from demur.decide.fair import by_fairness
 from demur.decide.risk import by_max_error
 from demur.decide.rule import AnswerAll, FittedRule, Guarantee
 from demur.policy.plan import Plan
-from demur.policy.policy import Inputs, Policy, Provenance
+from demur.policy.policy import FittedPolicy, Inputs, Provenance
 from demur.policy.review import Judged, review
 
 HELD_OUT, CROSS_VALIDATED, FITTING = "held out", "cross-validated", "fitting rows"
@@ -48,7 +48,7 @@ class _Calibration:
 
 def fit_policy(
     rows: Predictions, plan: Plan, columns: Inputs, classes: tuple[str, ...], *, keep_case: bool
-) -> Policy:
+) -> FittedPolicy:
     rows, digest = canonical(
         with_usual_spellings(replace(rows, classes=classes), keep_case=keep_case)
     )
@@ -75,7 +75,7 @@ def fit_policy(
     if plan.trace and "trace" not in details:
         notes.append("Only isotonic regression and multicalibration have a --trace.")
     read = dict.fromkeys((*calibrator.columns, *ruled.rule.columns))
-    return Policy(
+    return FittedPolicy(
         classes=classes,
         columns=columns,
         calibrator=calibrator,

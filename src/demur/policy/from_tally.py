@@ -8,10 +8,10 @@ from demur.core.arithmetic import Array, floats, ranks, totals_by
 from demur.core.cells import Cells
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Kind, Predictions, logit
-from demur.core.tally import Tally
+from demur.core.tally import Sums
 from demur.policy.fit import fit_policy
 from demur.policy.plan import Plan
-from demur.policy.policy import Inputs, Policy
+from demur.policy.policy import FittedPolicy, Inputs
 
 _WAY_ROUND = "Fit on the rows, or on a random sample of them that fits one machine."
 _ON_GRID = "The tally is on the grid, so the fit and its report take each score as its cell's mean."
@@ -56,8 +56,8 @@ def check_sums(plan: Plan, kind: Kind, *, population: bool, weighted: bool) -> N
 
 
 def fit_tally(
-    sums: Tally, plan: Plan, columns: Inputs, classes: tuple[str, ...], *, keep_case: bool
-) -> Policy:
+    sums: Sums, plan: Plan, columns: Inputs, classes: tuple[str, ...], *, keep_case: bool
+) -> FittedPolicy:
     rows = _as_rows(sums)
     if columns.role in ("logit", "logits") and plan.calibrator not in ("isotonic", "none"):
         rows = _as_logits(rows)
@@ -70,7 +70,7 @@ def fit_tally(
     return replace(policy, data=data, notes=(*notes, *policy.notes))
 
 
-def _as_rows(sums: Tally) -> Predictions:
+def _as_rows(sums: Sums) -> Predictions:
     """One row for each cell and outcome. With no weights and no grid, nothing has been lost."""
     cells = sums.cells
     label, cell = np.nonzero(cells.mass)

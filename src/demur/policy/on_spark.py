@@ -12,13 +12,12 @@ from typing import Any
 import pyarrow as pa
 
 from demur.core.errors import DemurError
-from demur.core.words import printable
 from demur.policy.apply import Application
 from demur.policy.decisions import Written, added_columns, summarised, write
-from demur.policy.policy import Policy
+from demur.policy.policy import FittedPolicy
+from demur.saved.atomic import PathLike
 from demur.tables.extend import Extender
-from demur.tables.files import PathLike
-from demur.tables.frames import is_spark_frame
+from demur.tables.formats.frames import is_spark_frame
 from demur.tables.read import FILTERED, Reader
 from demur.tables.spark.engine import is_address
 from demur.tables.spark.parts import Part
@@ -26,6 +25,7 @@ from demur.tables.spark.reading import SparkReader
 from demur.tables.spark.session import explained_failures
 from demur.tables.spark.sources import FrameSource
 from demur.tables.table import Batch
+from demur.words import printable
 
 # Each part has this many positions to itself, so no two rows share a draw.
 _POSITIONS_PER_PART = 2**40
@@ -35,7 +35,7 @@ _POSITIONS_PER_PART = 2**40
 class _Applier:
     """The seed is settled once, so a partition that is run again draws the same."""
 
-    policy: Policy
+    policy: FittedPolicy
     seed: int
 
     def application(self, reader: Reader, number: int) -> Application:

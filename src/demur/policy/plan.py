@@ -8,10 +8,10 @@ from typing import Any, get_args
 from demur.calibrate.boosting import Limits
 from demur.calibrate.select import METHODS, RATING_METHODS
 from demur.core.errors import DemurError
-from demur.core.options import LARGEST_SEED, choice, confidence, proportion, whole_number
 from demur.core.predictions import Kind
 from demur.decide.conformal import Method
 from demur.decide.fair import Criterion
+from demur.options import LARGEST_SEED, choice, confidence, proportion, whole_number
 from demur.policy.policy import Unseen
 
 CALIBRATORS = ("auto", *METHODS, "multicalibration")

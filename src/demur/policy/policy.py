@@ -12,8 +12,8 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING, renamed
 from demur.core.predictions import Feature, Predictions
-from demur.core.words import folded, listed, quoted
 from demur.decide.rule import Decided, Guarantee, Rule, decide_rows
+from demur.words import folded, listed, quoted
 
 Unseen: TypeAlias = Literal["refuse", "overall"]
 Role: TypeAlias = Literal["score", "logit", "probs", "logits", "rating"]
@@ -42,7 +42,7 @@ class Provenance:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Policy:
+class FittedPolicy:
     """A calibrator, then a rule.
 
     `classes` are the negative and the positive for a binary policy. `groups` lists the names
@@ -68,12 +68,16 @@ class Policy:
         return self.columns.classes is None or self.columns.positive is not None
 
 
-def decide(policy: Policy, rows: Predictions, draws: Array | None) -> tuple[Predictions, Decided]:
+def decide(
+    policy: FittedPolicy, rows: Predictions, draws: Array | None
+) -> tuple[Predictions, Decided]:
     """The rows with their calibrated probabilities, and what the rule makes of them."""
     rows = _with_known_groups(policy, rows)
-    strangers = policy.rule.strangers(rows.groups) if policy.unseen == "refuse" else []
-    if strangers:
-        raise _unseen(" & ".join(policy.rule.columns), [" & ".join(names) for names in strangers])
+    unseen_groups = policy.rule.unseen_groups(rows.groups) if policy.unseen == "refuse" else []
+    if unseen_groups:
+        raise _unseen(
+            " & ".join(policy.rule.columns), [" & ".join(names) for names in unseen_groups]
+        )
     calibrated = policy.calibrator.calibrated(rows)
     if calibrated.is_logit:
         calibrated = calibrated.with_probabilities(calibrated.score)
@@ -91,13 +95,13 @@ def other_spellings(name: str, seen: Collection[str]) -> list[str]:
     return [form for form in forms if form not in seen]
 
 
-def blank_features(policy: Policy, size: int) -> dict[str, Feature]:
+def blank_features(policy: FittedPolicy, size: int) -> dict[str, Feature]:
     """Every feature that the policy reads, missing on each of so many rows."""
     blank = Feature(np.zeros(size, dtype=np.intp), ("",), np.full(1, np.nan))
     return dict.fromkeys(policy.calibrator.features, blank)
 
 
-def _with_known_groups(policy: Policy, rows: Predictions) -> Predictions:
+def _with_known_groups(policy: FittedPolicy, rows: Predictions) -> Predictions:
     """Names spelled as they were at the fit."""
     spell = str if policy.keep_case else folded
     groups = {}
@@ -107,8 +111,8 @@ def _with_known_groups(policy: Policy, rows: Predictions) -> Predictions:
         spelled = {name: known.get(spell(name or MISSING)) for name in found.names}
         if policy.unseen == "refuse" and None in spelled.values():
             present = (found.names[code] for code in sorted(set(found.codes.tolist())))
-            if strangers := [name or MISSING for name in present if spelled[name] is None]:
-                raise _unseen(column, strangers)
+            if unseen_groups := [name or MISSING for name in present if spelled[name] is None]:
+                raise _unseen(column, unseen_groups)
         groups[column] = renamed(found, {name: new or name for name, new in spelled.items()})
     return replace(rows, groups=groups)
 

@@ -14,7 +14,7 @@ from demur.core.histogram import Histogram, histograms
 from demur.core.predictions import Categories, Kind, Predictions
 from demur.core.reduce import tally_batch, tally_top_labels
 from demur.core.sampling import concatenated, with_hard_labels
-from demur.core.tally import Layout, Marks
+from demur.core.tally import Cutpoints, Layout
 from demur.core.top_label import TopLabels
 from demur.decide.fair import FairThresholds
 from demur.decide.rule import AnswerAll, Cases, Decided, Rule, decide_rows, set_sizes
@@ -114,12 +114,12 @@ def _score_figures(
 ) -> Iterator[dict[str, Any]]:
     rows, population = replace(stage.rows, groups={"": groups}), alpha is None
     layout = Layout(
-        rows.kind, population, True, rows.weight is not None, ("",), (), None, Marks(), False
+        rows.kind, population, True, rows.weight is not None, ("",), (), None, Cutpoints(), False
     )
     tally = tally_top_labels(rows, stage.top, layout) if stage.top else tally_batch(rows, layout)
     tolerance = Fraction(0) if population else SAMPLE_TOLERANCE
     level = None if alpha is None else 1 - Fraction(str(alpha))
-    settings = Settings(rows.kind, True, Marks(), {}, level, rows.precision)
+    settings = Settings(rows.kind, True, Cutpoints(), {}, level, rows.precision)
     size = len(groups.names)
 
     def figures(part: Histogram) -> dict[str, Any]:

@@ -12,11 +12,11 @@ from demur.calibrate.temperature import Temperature
 from demur.core import limits
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING
-from demur.core.words import printable, quoted
 from demur.decide.abstain import ERROR_DECIMALS, Abstain
 from demur.decide.fair import FairThresholds
 from demur.decide.rule import AnswerAll
-from demur.policy.policy import Policy, other_spellings
+from demur.policy.policy import FittedPolicy, other_spellings
+from demur.words import printable, quoted
 
 OUTPUTS = ("probability", "decision")
 
@@ -24,7 +24,7 @@ OUTPUTS = ("probability", "decision")
 _Piece = tuple[float, float, bool]
 
 
-def to_sql(policy: Policy, output: str) -> str:
+def to_sql(policy: FittedPolicy, output: str) -> str:
     """NULL stands for a missing or impossible input, an unseen group, or an abstention."""
     if policy.calibrator.features:
         raise DemurError("--sql cannot express subgroups found with --feature. Use demur apply.")
@@ -81,7 +81,7 @@ def _interpolated(calibrator: Isotonic, score: str) -> str:
     return _case(branches, _number(points[-1][1]))
 
 
-def _multicalibrated(policy: Policy, calibrator: Multicalibration, column: str) -> str:
+def _multicalibrated(policy: FittedPolicy, calibrator: Multicalibration, column: str) -> str:
     """The steps of each combination of groups, composed into one piecewise shift.
 
     Nesting them would triple the expression's length at every step.
@@ -160,7 +160,7 @@ def _split(pieces: list[_Piece], cuts: Sequence[float]) -> list[tuple[_Piece, fl
     return parted
 
 
-def _decision(policy: Policy, probability: str) -> str:
+def _decision(policy: FittedPolicy, probability: str) -> str:
     negative, positive = map(_text, policy.classes)
     rule = policy.rule
 
@@ -188,11 +188,11 @@ def _decision(policy: Policy, probability: str) -> str:
     )
 
 
-def _members(names: dict[str, str], policy: Policy) -> str:
+def _members(names: dict[str, str], policy: FittedPolicy) -> str:
     return " AND ".join(_is_among(policy, column, [name]) for column, name in names.items())
 
 
-def _is_among(policy: Policy, column: str, names: Sequence[str]) -> str:
+def _is_among(policy: FittedPolicy, column: str, names: Sequence[str]) -> str:
     seen = policy.groups[column]
     forms = [form for name in names for form in (name, *other_spellings(name, seen))]
     listed = ", ".join(_name(form, policy.keep_case) for form in forms)

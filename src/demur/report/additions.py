@@ -1,6 +1,6 @@
 """The terminal's sections for subgroups, a baseline, the hiring table and requirements."""
 
-from demur.core import words
+from demur import words
 from demur.core.estimate import Estimate
 from demur.metrics.results import Comparison, Hiring, Results
 from demur.report.page import Page, shortened

@@ -2,7 +2,7 @@
 
 import shlex
 
-from demur.core import words
+from demur import words
 from demur.report.blocks import Item, is_defined, name_text, share
 from demur.report.drawing import Json
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from demur.core import words
+from demur import words
 from demur.core.predictions import Kind
 from demur.metrics.grouping import intersection_title
 from demur.metrics.results import Breakdown, Fairness, Ideal, Results, Slice
@@ -25,7 +25,7 @@ def audit_page(results: Results, opening: Page | None = None) -> Page:
     page, settings = opening or Page(), results.settings
     page.heading(f"Audit of a {results.mode}: {words.counted(results.overall.count, 'row')}")
     page.say(wording.rows_sentence(results.rows))
-    page.say(wording.columns_sentence(results.columns, settings.kind, settings.marks))
+    page.say(wording.columns_sentence(results.columns, settings.kind, settings.cutpoints))
     if results.where:
         page.say(f"Only the rows where {words.listed(results.where, 20)}.")
 

@@ -1,6 +1,6 @@
 """The charts of an audit's curves, each with its sentence and its numbers."""
 
-from demur.core import words
+from demur import words
 from demur.report import drawing
 from demur.report.blocks import Figure, Table, cell, is_defined, sampled, share, value
 from demur.report.drawing import Json

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from demur.core import words
+from demur import words
 from demur.report import advice, audit_curves, drawing, wording
 from demur.report.blocks import (
     MOST_COLUMNS,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from demur.core import words
+from demur import words
 from demur.report import wording
 from demur.report.drawing import Chart, Json
 from demur.report.restore import restore_estimate

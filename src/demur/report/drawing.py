@@ -11,7 +11,7 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-from demur.core import words
+from demur import words
 
 Json = Mapping[str, Any]
 Chart = alt.LayerChart

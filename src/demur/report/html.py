@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from demur.core import words
+from demur import words
 
 
 def render(template: str, **values: Any) -> str:

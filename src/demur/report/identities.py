@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from demur.core import words
+from demur import words
 from demur.core.estimate import Estimate, best_value
 from demur.metrics.results import Breakdown, Results, Slice
 from demur.metrics.tradeoff import Budget

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from demur.core.words import printable
+from demur.words import printable
 
 WIDTH = 80
 _VERDICT_STYLES = {"holds": "bold green", "fails": "bold red", "undecided": "bold yellow"}

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from demur.core import words
+from demur import words
 from demur.policy.decisions import Written
-from demur.policy.policy import Policy
+from demur.policy.policy import FittedPolicy
 from demur.report import wording
 from demur.report.page import Cell, Page, shortened
 from demur.report.restore import restore_estimate
@@ -36,7 +36,7 @@ _BASES = {
 _MOST_GROUPS = 25
 
 
-def policy_page(policy: Policy) -> Page:
+def policy_page(policy: FittedPolicy) -> Page:
     page, report = Page(), policy.report
     page.heading(f"Policy, fitted on {words.counted(policy.data.rows, 'row')}")
     page.table(("", ""), description_lines(policy))
@@ -73,7 +73,7 @@ def policy_page(policy: Policy) -> Page:
     return page
 
 
-def description_lines(policy: Policy) -> list[tuple[str, str]]:
+def description_lines(policy: FittedPolicy) -> list[tuple[str, str]]:
     inputs, guarantee = policy.columns, policy.guarantee
     reads = f"{inputs.role} {words.quoted(inputs.column)}"
     if policy.groups:
@@ -106,7 +106,7 @@ def description_lines(policy: Policy) -> list[tuple[str, str]]:
     return lines
 
 
-def basis_sentence(policy: Policy) -> str:
+def basis_sentence(policy: FittedPolicy) -> str:
     report, data = policy.report, policy.data
     if report["confidence_level"] is None:
         return "The rows were declared to be the whole population, so these figures have no noise."
@@ -128,7 +128,7 @@ def basis_sentence(policy: Policy) -> str:
     return " ".join(sentences)
 
 
-def remark_sentences(policy: Policy) -> list[str]:
+def remark_sentences(policy: FittedPolicy) -> list[str]:
     report, remarks = policy.report, []
     after = report["overall"]["after"]
     if report["confidence_level"] and (changed := after.get("changed")):

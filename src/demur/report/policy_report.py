@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from demur.core import words
+from demur import words
 from demur.policy.file import from_document
 from demur.report import drawing
 from demur.report.blocks import (

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from demur.core import words
+from demur import words
 from demur.report.page import Page
 
 METHOD_NAMES = {"tracker": "the tracker", "ocpq": "OCPQ", "aci": "ACI, which sees every label"}

@@ -1,6 +1,6 @@
 """The sections of a replay's HTML report, from its JSON."""
 
-from demur.core import words
+from demur import words
 from demur.report import drawing
 from demur.report.blocks import (
     Figure,

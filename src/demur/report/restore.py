@@ -6,9 +6,8 @@ from fractions import Fraction
 from typing import Any
 
 from demur.core.estimate import Estimate
-from demur.core.options import exact_number
 from demur.core.predictions import Kind
-from demur.core.tally import Marks, Rows
+from demur.core.tally import Cutpoints, Rows
 from demur.metrics.results import (
     Comparison,
     Fairness,
@@ -26,6 +25,7 @@ from demur.metrics.results import (
 from demur.metrics.settings import Settings
 from demur.metrics.tradeoff import Budget, Tradeoff
 from demur.metrics.verdicts import Finding
+from demur.options import exact_number
 
 _Json = Mapping[str, Any]
 _Parser = Callable[[Any], Any]
@@ -163,10 +163,10 @@ def _settings(entry: _Json) -> Settings:
         "tolerance": _each(_fraction),
     }
     found = _parsed(entry, parsers, _fraction)
-    threshold = Marks().threshold if found["threshold"] is None else found["threshold"]
-    marks = Marks(threshold, found["reject_cost"], found["bins"])
+    threshold = Cutpoints().threshold if found["threshold"] is None else found["threshold"]
+    cutpoints = Cutpoints(threshold, found["reject_cost"], found["bins"])
     return Settings(
-        found["kind"], found["labelled"], marks, found["tolerance"], found["confidence_level"]
+        found["kind"], found["labelled"], cutpoints, found["tolerance"], found["confidence_level"]
     )
 
 

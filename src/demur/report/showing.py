@@ -6,21 +6,28 @@ Each way of showing imports its libraries only when it is used.
 import html
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from demur.tables.files import PathLike
-from demur.tables.write import write_text
+from demur.saved.atomic import PathLike, write_text
 
 if TYPE_CHECKING:
     from demur.report.page import Page
 
 
 class Printed(ABC):
+    """A result that prints. `_subject` names the module that lays out its report."""
+
+    _subject: ClassVar[str]
+
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
 
-    @abstractmethod
-    def _page(self) -> "Page": ...
+    def _page(self) -> "Page":
+        shown = self.to_dict() if self._subject in ("replay", "head") else self
+        module = import_module(f"demur.report.{self._subject}")
+        page: Page = getattr(module, f"{self._subject}_page")(shown)
+        return page
 
     def __str__(self) -> str:
         return self._page().plain()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from demur.core import words
+from demur import words
 from demur.core.estimate import Estimate, best_value
 from demur.metrics.results import ScoreBand, Slice
 from demur.report.page import Cell, Page, shortened

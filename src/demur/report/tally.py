@@ -3,15 +3,15 @@
 from typing import Any
 
 from demur.core.groups import MISSING
-from demur.core.tally import Tally
-from demur.core.words import counted, listed, quoted
+from demur.core.tally import Sums
 from demur.report import wording
 from demur.report.page import Page
-from demur.tables.tally_file import FORMAT
+from demur.saved.tally import FORMAT
+from demur.words import counted, listed, quoted
 
 
-def describe_tally(tally: Tally) -> dict[str, Any]:
-    layout, marks = tally.layout, tally.layout.marks
+def describe_tally(tally: Sums) -> dict[str, Any]:
+    layout, cutpoints = tally.layout, tally.layout.cutpoints
     return {
         "format": FORMAT,
         "mode": "population" if layout.population else "sample",
@@ -20,20 +20,20 @@ def describe_tally(tally: Tally) -> dict[str, Any]:
         "columns": dict(tally.columns),
         "groups": _groups(tally),
         "classes": list(layout.classes),
-        "threshold": float(marks.threshold),
-        "reject_cost": None if marks.reject_cost is None else float(marks.reject_cost),
-        "bins": marks.bins,
+        "threshold": float(cutpoints.threshold),
+        "reject_cost": None if cutpoints.reject_cost is None else float(cutpoints.reject_cost),
+        "bins": cutpoints.bins,
         "cells": len(tally.cells),
         "on_grid": tally.on_grid,
         "notes": list(tally.notes),
     }
 
 
-def tally_page(tally: Tally) -> Page:
+def tally_page(tally: Sums) -> Page:
     layout, page = tally.layout, Page()
     page.heading(f"Tally of a {'population' if layout.population else 'sample'}")
     page.say(wording.rows_sentence(tally.rows))
-    page.say(wording.columns_sentence(tally.columns, layout.kind, layout.marks))
+    page.say(wording.columns_sentence(tally.columns, layout.kind, layout.cutpoints))
     if layout.classes:
         page.say(f"Classes: {listed(layout.classes, 10)}.")
     for column, names in _groups(tally).items():
@@ -46,7 +46,7 @@ def tally_page(tally: Tally) -> Page:
     return page
 
 
-def _groups(tally: Tally) -> dict[str, list[str]]:
+def _groups(tally: Sums) -> dict[str, list[str]]:
     return {
         column: sorted({group[place] or MISSING for group in tally.groups})
         for place, column in enumerate(tally.layout.by)

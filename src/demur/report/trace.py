@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from demur.core import words
+from demur import words
 from demur.report.page import Page
 from demur.report.restore import restore_estimate
 from demur.report.wording import value_text

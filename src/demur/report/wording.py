@@ -4,40 +4,14 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 
-from demur.core import words
+from demur import words
 from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, best_value
 from demur.core.predictions import Kind
-from demur.core.tally import Marks, Rows
+from demur.core.tally import Cutpoints, Rows
+from demur.metrics import figures
 
-FIGURES = {
-    "base_rate": "Base rate",
-    "mean_score": "Mean score",
-    "brier": "Brier score",
-    "reliability": "Reliability",
-    "resolution": "Resolution",
-    "uncertainty": "Uncertainty",
-    "log_loss": "Log loss",
-    "auc": "AUC",
-    "ece": "ECE",
-    "ece_if_calibrated": "ECE if calibrated",
-    "calibration_slope": "Calibration slope",
-    "calibration_intercept": "Calibration intercept",
-    "accuracy": "Accuracy",
-    "selection_rate": "Selection rate",
-    "impact_ratio": "Impact ratio",
-    "tpr": "True positive rate",
-    "fpr": "False positive rate",
-    "fnr": "False negative rate",
-    "ppv": "Precision (PPV)",
-    "npv": "Negative PV",
-    "mean_score_positive": "Positives' score (u)",
-    "mean_score_negative": "Negatives' score (v)",
-    "answer_rate": "Answer rate",
-    "answered_wrong": "Answered and wrong",
-    "selective_risk": "Error if answered",
-    "total_cost": "Total cost",
-}
+FIGURES = {name: figure.title for name, figure in figures.FIGURES.items()}
 
 
 def claim_name(claim: str) -> str:
@@ -78,14 +52,14 @@ def rows_sentence(rows: Rows) -> str:
     return f"Rows: {rows.read:,} read, {rows.used:,} used, the rest left out ({reasons})."
 
 
-def columns_sentence(columns: Mapping[str, str], kind: Kind, marks: Marks) -> str:
+def columns_sentence(columns: Mapping[str, str], kind: Kind, cutpoints: Cutpoints) -> str:
     parts = [f"{role} {words.quoted(name)}" for role, name in columns.items()]
     sentence = f"Using {', '.join(parts)}."
     if kind in (Kind.PROBABILITY, Kind.RATING):
         noun = "rating" if kind is Kind.RATING else "probability"
-        sentence += f" A {noun} of {words.setting(marks.threshold)} or more is selected."
-    if marks.reject_cost is not None:
-        sentence += f" Abstaining costs {words.setting(marks.reject_cost)} of an error."
+        sentence += f" A {noun} of {words.setting(cutpoints.threshold)} or more is selected."
+    if cutpoints.reject_cost is not None:
+        sentence += f" Abstaining costs {words.setting(cutpoints.reject_cost)} of an error."
     return sentence
 
 

@@ -13,9 +13,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 
 from demur.core.errors import DemurError
-from demur.online.answers import Answer, ConflictError, Queued, Status, UnknownIdError
-from demur.online.monitor import Monitor
-from demur.online.store import StorageError
+from demur.monitor.answers import Answer, ConflictError, Queued, Status, UnknownIdError
+from demur.monitor.monitor import Monitor
+from demur.monitor.stores.sqlite import StorageError
 from demur.service.bodies import Items, Labels
 from demur.service.guard import OPEN_PATH, Guard
 

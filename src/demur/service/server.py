@@ -4,8 +4,8 @@ import socket
 from collections.abc import Callable
 
 from demur.core.errors import DemurError, missing_extra
-from demur.core.words import quoted
-from demur.online.monitor import Monitor
+from demur.monitor.monitor import Monitor
+from demur.words import quoted
 
 try:
     import uvicorn

@@ -10,7 +10,6 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING
 from demur.core.predictions import Categories, Feature
-from demur.core.words import quoted
 from demur.tables import cells, labels, outputs
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import (
@@ -21,8 +20,9 @@ from demur.tables.columns import (
     find_class_columns,
     find_column,
 )
-from demur.tables.header import match_pattern, name_key
+from demur.tables.formats.header import match_pattern, name_key
 from demur.tables.table import Batch, Table
+from demur.words import quoted
 
 _NAME_ROLES = ("label", "prediction", "id", "text", "validation")
 

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from demur.core.arithmetic import Array
 from demur.core.cells import compact
 from demur.core.predictions import Categories, Feature
-from demur.core.words import quoted
 from demur.tables.table import without_views
+from demur.words import quoted
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 _MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}

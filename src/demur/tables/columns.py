@@ -9,10 +9,10 @@ import numpy as np
 
 from demur.core import limits
 from demur.core.errors import DemurError
-from demur.core.words import listed, natural_order, quoted
-from demur.tables.frames import column_names
-from demur.tables.header import Hints, match_pattern, name_key
+from demur.tables.formats.frames import column_names
+from demur.tables.formats.header import Hints, match_pattern, name_key
 from demur.tables.table import Table
+from demur.words import listed, natural_order, quoted
 
 USUAL_LABELS = ("label", "y", "y_true", "target", "outcome")
 USUAL_SCORES = ("score", "p", "prob", "probability", "y_prob")

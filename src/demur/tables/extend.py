@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.core.words import listed
 from demur.tables.table import Batch, Table
 from demur.tables.writers import Column
+from demur.words import listed
 
 _OLD_PREFIX = "input_"
 

@@ -9,15 +9,15 @@ import numpy as np
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.tally import Rows
-from demur.core.words import quoted
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError
 from demur.tables.columns import USUAL_LABELS, Columns, expand_patterns, find_column, gather_columns
 from demur.tables.files import File
-from demur.tables.header import name_key
+from demur.tables.formats.header import name_key
 from demur.tables.read import FILTERED, OnProgress
 from demur.tables.sources import file_tables, memory_table, read_options
 from demur.tables.table import Batch, Table
+from demur.words import quoted
 
 MATRICES = ("feature", "early")
 _NAME_ROLES = ("label", "text", "validation")

@@ -10,19 +10,18 @@ from collections.abc import Iterable, Mapping, MutableMapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 from demur.core.errors import DemurError
-from demur.core.words import printable
-from demur.tables.header import Hints
-from demur.tables.streams import TextFile
+from demur.saved import TALLY_HEADER
+from demur.saved.atomic import PathLike
+from demur.tables.formats.header import Hints
+from demur.tables.formats.streams import TextFile
 from demur.tables.table import ReadOptions, Table
+from demur.words import printable
 
-PathLike: TypeAlias = str | os.PathLike[str]
-
-TALLY_HEADER = "demur.json"
 _OWN_JSON = re.compile(rb'\s*\{\s*"format":\s*"demur\.')
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _SQLITE = b"SQLite format 3"
@@ -100,11 +99,11 @@ def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
             "monitor's state, use demur show."
         )
     if start.startswith(_PARQUET) or file.path.suffix.lower() in (".parquet", ".pq"):
-        from demur.tables.parquet import ParquetTable
+        from demur.tables.formats.parquet import ParquetTable
 
         return ParquetTable(file.path, file.title, file.partition)
     if start.startswith((_ZIP, _OLD_EXCEL)):
-        from demur.tables.excel import ExcelTable
+        from demur.tables.formats.excel import ExcelTable
 
         return ExcelTable(file.path, file.title, hints, options.sheet)
 
@@ -115,10 +114,10 @@ def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
             f"{file.title} is a result that demur wrote, not rows. Open it with demur show."
         )
     if first_block.lstrip().startswith((b"{", b"[{", b"[\n", b"[\r")):
-        from demur.tables.jsonlines import JsonLinesTable
+        from demur.tables.formats.jsonlines import JsonLinesTable
 
         return JsonLinesTable(text)
-    from demur.tables.delimited import DelimitedTable
+    from demur.tables.formats.delimited import DelimitedTable
 
     return DelimitedTable(text, hints, options.separator)
 
@@ -162,3 +161,19 @@ def _copied(stream: IO[bytes], title: str, cleanup: ExitStack) -> File:
     with path.open("wb") as copy:
         shutil.copyfileobj(stream, copy)
     return File(path, title)
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]) -> None:
+    """Refuses an output that has nowhere to go, or would destroy an input or another output."""
+    paths = [Path(output) for output in outputs if output is not None]
+    sources = [path for name in inputs for path in existing_files(name)] if paths else []
+    for place, path in enumerate(paths):
+        title = printable(str(path))
+        if os.path.isdir(path) or not os.path.isdir(path.parent):  # noqa: PTH112
+            raise DemurError(f"{title} cannot be written: name a file in a folder that exists.")
+        is_input = os.path.isfile(path) and any(map(path.samefile, sources))  # noqa: PTH113
+        if is_input or path.resolve() in map(Path.resolve, paths[:place]):
+            raise DemurError(
+                f"{title} is also {'an input' if is_input else 'another output'}, and writing "
+                "there would destroy it. Choose another name."
+            )

@@ -10,8 +10,8 @@ import numpy as np
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories
-from demur.core.words import folded, listed, quoted
 from demur.tables.cells import MISSING_WORDS, CellError, Numbers, NumberStyle, parse_number
+from demur.words import folded, listed, quoted
 
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _LETTERS = {"t": "1", "y": "1", "f": "0", "n": "0"}

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from demur.core import limits
 from demur.core.arithmetic import Array, floats, is_exact
-from demur.core.words import counted, quoted
 from demur.tables import cells
 from demur.tables.cells import CellError, Numbers, NumberStyle
 from demur.tables.table import is_list
+from demur.words import counted, quoted
 
 _PROBABILITY_HINTS = {
     "score": "For log-odds give --logit, for a ranking --rating, and for percentages add a % sign.",

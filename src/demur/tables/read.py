@@ -14,12 +14,12 @@ from demur.core.errors import DemurError
 from demur.core.matrix import Matrix
 from demur.core.predictions import Kind, Predictions, log_sum_exp
 from demur.core.tally import Rows
-from demur.core.words import counted, listed, natural_order, quoted
 from demur.tables import labels
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import CLASS_ROLES, Columns, check_classes, with_usual_names
 from demur.tables.table import Batch, Table
+from demur.words import counted, listed, natural_order, quoted
 
 FILTERED = "filtered out by --where"
 WEIGHTLESS = "weight or count of 0"

@@ -6,19 +6,24 @@ from dataclasses import replace
 from demur.core.errors import DemurError
 from demur.core.predictions import Predictions
 from demur.core.reduce import tally_batches
-from demur.core.tally import Layout, Marks, Tally
-from demur.core.words import listed, quoted
+from demur.core.tally import Cutpoints, Layout, Sums
 from demur.tables.columns import Columns
 from demur.tables.labels import class_key
 from demur.tables.read import Reader
 from demur.tables.request import Request
+from demur.words import listed, quoted
 
 _IRRATIONAL = "Logits have no exact probabilities: the fractions are of their values as floats."
 
 
 def reduced(
-    batches: Iterable[Predictions], columns: Columns, marks: Marks, *, population: bool, exact: bool
-) -> Tally | None:
+    batches: Iterable[Predictions],
+    columns: Columns,
+    cutpoints: Cutpoints,
+    *,
+    population: bool,
+    exact: bool,
+) -> Sums | None:
     """The sums alone, or None if there are no rows."""
 
     def layout_of(batch: Predictions) -> Layout:
@@ -30,14 +35,14 @@ def reduced(
             by=columns.by,
             classes=batch.classes,
             positive=None if columns.positive is None else class_key(columns.positive),
-            marks=marks,
+            cutpoints=cutpoints,
             exact=exact,
         )
 
     return tally_batches(batches, layout_of)
 
 
-def with_account(sums: Tally | None, reader: Reader) -> Tally:
+def with_account(sums: Sums | None, reader: Reader) -> Sums:
     """The sums with the rows, columns and notes of the reader, once it has finished."""
     assert sums is not None, "the reader refuses data with no usable row"
     columns = reader.columns
@@ -47,7 +52,7 @@ def with_account(sums: Tally | None, reader: Reader) -> Tally:
     return replace(sums, rows=reader.rows, columns=named, notes=notes)
 
 
-def check_unchanged(parts: Sequence[Tally], request: Request, *, exact: bool = False) -> None:
+def check_unchanged(parts: Sequence[Sums], request: Request, *, exact: bool = False) -> None:
     """The rows of these tallies are gone, so a flag that chooses rows must be as it was."""
     first = parts[0]
     columns, layout = request.columns, first.layout

@@ -8,12 +8,12 @@ from typing import Any
 
 from demur.core.errors import DemurWarning
 from demur.core.tally import Rows
-from demur.core.words import counted
 from demur.tables.columns import OUTPUT_ROLES, Columns, gather_columns
 from demur.tables.files import File
 from demur.tables.read import OnProgress, Reader
 from demur.tables.sources import file_tables, memory_table, read_options
 from demur.tables.table import ReadOptions
+from demur.words import counted
 
 ROLES = ("label", *OUTPUT_ROLES, "confidence", "weight", "count", "id", "baseline")
 

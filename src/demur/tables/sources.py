@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from demur.core.errors import DemurError
-from demur.core.words import quoted
+from demur.saved.atomic import PathLike
 from demur.tables.columns import Columns
-from demur.tables.files import File, PathLike, open_table
-from demur.tables.frames import frame_table
+from demur.tables.files import File, open_table
+from demur.tables.formats.frames import frame_table
 from demur.tables.table import ReadOptions, Table
+from demur.words import quoted
 
 _DECIMAL_MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 

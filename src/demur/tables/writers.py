@@ -15,10 +15,9 @@ import pyarrow.compute as pc
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.core.words import listed, quoted
-from demur.tables.files import PathLike
+from demur.saved.atomic import PathLike, replacing
 from demur.tables.table import is_list, without_views
-from demur.tables.write import replacing
+from demur.words import listed, quoted
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _PARQUET, _JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson")

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from demur.core.errors import DemurError
-from demur.core.options import choice
+from demur.options import choice
 from demur.tables.files import File, find_files
-from demur.tables.frames import is_spark_frame
+from demur.tables.formats.frames import is_spark_frame
 from demur.tables.sources import paths_in
 
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")

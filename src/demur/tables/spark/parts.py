@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from demur.core.errors import DemurError
 from demur.tables.files import File, open_table
-from demur.tables.frames import TITLE
-from demur.tables.header import Hints
-from demur.tables.parquet import ParquetTable
+from demur.tables.formats.frames import TITLE
+from demur.tables.formats.header import Hints
+from demur.tables.formats.parquet import ParquetTable
 from demur.tables.table import Batch, ReadOptions, Table, batch_rows, by_row, width_of
 
 TASK_BYTES = 2**27

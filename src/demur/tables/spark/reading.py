@@ -12,8 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from demur.core.errors import DemurError
 from demur.core.predictions import Predictions
-from demur.core.tally import Marks, Rows, Tally
-from demur.core.words import quoted
+from demur.core.tally import Cutpoints, Rows, Sums
 from demur.tables.labels import ClassIndex
 from demur.tables.read import Reader
 from demur.tables.reduction import reduced, with_account
@@ -21,6 +20,7 @@ from demur.tables.request import Request
 from demur.tables.spark.parts import Header, Part
 from demur.tables.spark.sources import Source
 from demur.tables.table import Table
+from demur.words import quoted
 
 Result = TypeVar("Result")
 DecisionValues: TypeAlias = dict[str, set[str]]
@@ -108,11 +108,11 @@ class SparkReader(PartReader):
             self.recipe = replace(self.recipe, decisions=report.result or {})
             self._begin()
 
-    def tally(self, marks: Marks, *, exact: bool) -> Tally:
+    def tally(self, cutpoints: Cutpoints, *, exact: bool) -> Sums:
         population = self.recipe.request.population
 
-        def work(reader: Reader, _: int) -> Tally | None:
-            return reduced(reader, reader.columns, marks, population=population, exact=exact)
+        def work(reader: Reader, _: int) -> Sums | None:
+            return reduced(reader, reader.columns, cutpoints, population=population, exact=exact)
 
         sums = self.fold(work, _both_tallies)
         if not self.rows.used:
@@ -203,7 +203,7 @@ def _joined(
     return _Report(results, first.rows + second.rows, sightings)
 
 
-def _both_tallies(first: Tally | None, second: Tally | None) -> Tally | None:
+def _both_tallies(first: Sums | None, second: Sums | None) -> Sums | None:
     return first + second if first and second else first or second
 
 

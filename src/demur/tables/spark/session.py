@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from demur.core.errors import DemurError, missing_extra
-from demur.core.words import printable, quoted
+from demur.words import printable, quoted
 
 _LOOPBACK = "127.0.0.1"
 _EXIT_SECONDS = 30

@@ -13,15 +13,15 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from demur.core.errors import DemurError
-from demur.core.words import printable, quoted
 from demur.tables.files import File, open_table
-from demur.tables.frames import TITLE, is_spark_frame
+from demur.tables.formats.frames import TITLE, is_spark_frame
 from demur.tables.request import Request
 from demur.tables.sources import paths_in
 from demur.tables.spark.engine import is_address
 from demur.tables.spark.parts import Header, Part, Piece, partition, tasks_for
 from demur.tables.spark.session import check_pandas, explained_failures, spark_session
 from demur.tables.table import Batch
+from demur.words import printable, quoted
 
 Result = TypeVar("Result")
 # A task opens its part itself, so that it can catch what opening refuses.

@@ -1,0 +1,180 @@
+"""`demur.audit`: can these predictions be trusted, and for whom?"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from demur import options
+from demur.api.gate import judge, parse_demands
+from demur.api.tally import gather
+from demur.core.errors import DemurError
+from demur.core.predictions import Predictions
+from demur.core.sampling import concatenated
+from demur.metrics.comparison import compare
+from demur.metrics.evaluate import evaluate
+from demur.metrics.hiring import hiring_tables
+from demur.metrics.results import Results
+from demur.metrics.settings import Settings, Tolerance, tolerances
+from demur.metrics.subgroups import find_subgroups
+from demur.options import Numeric
+from demur.report.showing import Shown, write_page
+from demur.saved.atomic import PathLike, strict_json, write_text
+from demur.tables.columns import filters_in
+from demur.tables.request import warn_of
+from demur.words import quoted
+
+
+class Audit(Results, Shown):
+    """Frozen figures and verdicts. Print it for the report; `to_dict` gives the JSON."""
+
+    _subject = "audit"
+
+    def save(self, path: PathLike) -> None:
+        """Writes the page, the JSON or the printed report, by the end of the name."""
+        forms: dict[str, Callable[[], str]] = {
+            ".html": self.to_html,
+            ".json": lambda: strict_json(self.to_dict()),
+            ".txt": lambda: f"{self}\n",
+        }
+        suffix = Path(path).suffix.lower()
+        if suffix not in forms:
+            raise DemurError(f"An audit is saved as {' or '.join(forms)}, not as {quoted(path)}.")
+        write_text(path, forms[suffix]())
+
+
+def audit(
+    data: Any = None,
+    *,
+    label: Any = None,
+    positive: object = None,
+    score: Any = None,
+    logit: Any = None,
+    probs: Any = None,
+    logits: Any = None,
+    classes: Iterable[object] | None = None,
+    rating: Any = None,
+    prediction: Any = None,
+    confidence: Any = None,
+    by: Any = None,
+    feature: Any = None,
+    baseline: Any = None,
+    weight: Any = None,
+    count: Any = None,
+    where: Any = None,
+    population: bool = False,
+    threshold: Numeric | None = None,
+    reject_cost: Numeric | None = None,
+    bins: int | None = None,
+    tolerance: Tolerance | None = None,
+    confidence_level: Numeric = 0.95,
+    require: str | Iterable[str] | None = None,
+    hiring: bool = False,
+    omit_small: bool = False,
+    exact: bool = False,
+    strict: bool = False,
+    keep_case: bool = False,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    engine: str | None = None,
+    master: str | None = None,
+    progress: bool = False,
+    json: PathLike | None = None,
+    html: PathLike | None = None,
+) -> Audit:
+    """Judges calibration and fairness, and gives every figure with how sure it is.
+
+    `data` is a path, a list of paths, a data frame (also Spark's), a dict of columns or a tally.
+    Each column keyword is a column's name, or an array with one value for each row.
+
+    Args:
+        label: The outcome. Without one, the audit covers selection rates and impact ratios.
+        positive: The label that is the event, where labels are not 0/1, true/false or yes/no.
+        score: The event's probability. `logit` is its log-odds.
+        probs: One probability for each class: a pattern such as "p_*", or a matrix whose columns
+            `classes` names. `logits` is the same for logits.
+        rating: A ranking that is no probability. It needs `threshold`.
+        prediction: A hard decision; with `confidence`, the top label and its probability.
+        by: A group, or several. Their intersection is audited too.
+        weight: A sampling weight, or a population's mass. `count` is a number of identical rows.
+        where: "COLUMN=VALUE", a list of such, or a dict. Keeps the matching rows.
+        population: The rows are the whole distribution: exact fractions, and no intervals.
+        threshold: The lowest score that is selected. The default is 0.5.
+        reject_cost: What abstaining costs, where an error costs 1. Adds the abstention figures.
+        bins: The number of ECE bins. The default is 15.
+        tolerance: The largest gap under which a claim holds: a number, or a dict by claim. The
+            default is 0.05 for a sample and 0 for a population.
+        confidence_level: The level of the intervals and verdicts.
+        exact: Keep every distinct score, however many, and never use the grid.
+        strict: Refuse rows with missing values, which are otherwise left out and counted.
+        keep_case: Keep apart the groups whose names differ only in case.
+        separator: With `decimal`, `encoding` and `sheet`, settles how a file is read.
+        engine: "spark" reads paths on Spark's executors: in the running session, or on `master`,
+            or in a local one. A Spark DataFrame needs neither.
+        progress: Show a progress bar on standard error during a long read.
+        json: A path to write the JSON to. `html` is the same for the report.
+        feature: Columns to search for subgroups in which the model is miscalibrated.
+        baseline: A second model's output on the same rows, for paired differences.
+        require: Claims or bounds, such as "brier<0.15". Their verdicts are in `requirements`.
+        hiring: Add the hiring table. `omit_small` leaves categories under 2% out of its ratios.
+
+    >>> result = audit(label=[0, 0, 1, 0, 1, 1], score=[0.1, 0.2, 0.4, 0.6, 0.7, 0.9])
+    >>> round(result.overall.brier.value, 3)
+    0.145
+    >>> result.overall.calibration.verdict
+    'undecided'
+    """
+    keywords = dict(locals())
+    # Options are checked before the rows are read, which may take minutes.
+    level = options.confidence(confidence_level)
+    tolerances(tolerance, population=population)
+
+    demands = parse_demands(require)
+    if omit_small and not hiring:
+        raise DemurError("--omit-small is for the hiring table. Give --hiring too.")
+
+    kept: list[Predictions] | None = None if feature is None and baseline is None else []
+    sums = gather(keywords, kept)
+    layout = sums.layout
+    settings = Settings(
+        kind=layout.kind,
+        labelled=layout.labelled,
+        cutpoints=layout.cutpoints,
+        tolerance=tolerances(tolerance, population=layout.population),
+        confidence_level=None if layout.population else level,
+        precision=sums.precision,
+    )
+    found = evaluate(sums, settings, keep_case=keep_case)
+    if kept is not None:
+        found = _with_row_work(found, concatenated(kept), keep_case)
+    if hiring:
+        found = replace(
+            found, hiring=hiring_tables(sums, settings, omit_small=omit_small, keep_case=keep_case)
+        )
+
+    def for_family(size: int) -> Results:
+        """A bound uses one tail of each interval, so two groups need no correction."""
+        wider = replace(settings, confidence_level=1 - 2 * (1 - level) / size)
+        return evaluate(sums, wider, keep_case=keep_case)
+
+    requirements = [judge(demand, found, for_family) for demand in demands]
+    found = replace(found, sheet=sheet, where=[*map(str, filters_in(where))] or None)
+    result = Audit(**vars(replace(found, requirements=requirements or None)))
+    write_page(result, html)
+    warn_of(result.notes, result.rows)
+    if json is not None:
+        write_text(json, strict_json(result.to_dict()))
+    return result
+
+
+def _with_row_work(found: Results, rows: Predictions, keep_case: bool) -> Results:
+    if rows.features:
+        found = replace(found, subgroups=find_subgroups(rows, found.settings.alpha))
+    if rows.baseline is not None:
+        found = replace(
+            found,
+            baseline=compare(rows, found.columns["baseline"], found.settings, keep_case=keep_case),
+        )
+    return found

@@ -1,0 +1,100 @@
+"""Explanations on their way out: a table for machines, and the cases for a page."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from demur.evidential.explain import ACTIONS, Explained, Explanations
+from demur.evidential.trained import Settings, Trained
+from demur.report.html import render
+from demur.saved.atomic import PathLike, write_text
+from demur.tables.extend import Extender
+from demur.tables.features import FeatureBatch
+from demur.tables.table import Table
+from demur.tables.writers import Column, row_writer
+
+_FIGURES = ("aleatoric", "epistemic", "inter", "intra", "novelty", "reason", "priority")
+_CASES_PER_REASON = {"unfamiliar": 40, "contested": 40, "clear": 10}
+
+
+class ExplainedRows:
+    """Streams every row to a file; or with `top`, holds that many and writes them at the end."""
+
+    def __init__(
+        self,
+        head: Trained,
+        sources: Sequence[Table],
+        path: PathLike,
+        top: int | None,
+        *,
+        raw_text: bool,
+    ) -> None:
+        self._classes, self._top = head.settings.classes, top
+        self._names = [
+            *(f"demur_probability_{name}" for name in self._classes),
+            *(f"demur_{name}" for name in ("decision", *_FIGURES)),
+        ]
+        self._extender = Extender(sources, self._names)
+        self.notes = self._extender.notes
+        self._stack = ExitStack()
+        self._writer = self._stack.enter_context(row_writer(path, raw_text=raw_text))
+        self._held: list[Column] = []
+
+    def add(self, batch: FeatureBatch, rows: Explanations) -> None:
+        decision = pa.array(self._classes).take(rows.probability.argmax(axis=1))
+        figures = (pa.array(getattr(rows, name), from_pandas=True) for name in _FIGURES)
+        arrays = [*map(pa.array, np.ascontiguousarray(rows.probability.T)), decision, *figures]
+        columns = self._extender.columns(
+            batch.binding.table, batch.batch, dict(zip(self._names, arrays, strict=True))
+        )
+        if self._top is None:
+            self._writer.write(columns)
+            return
+        if self._held:
+            columns = [old.followed_by(new) for old, new in zip(self._held, columns, strict=True)]
+        best = np.argsort(-columns[-1].values.to_numpy(), kind="stable")[: self._top]
+        self._held = [column.take(best) for column in columns]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if error[0] is not None:
+            self._stack.__exit__(*error)
+            return
+        with self._stack:
+            if self._held:
+                self._writer.write(self._held)
+
+
+class Highlights:
+    """Keeps each reason's cases of highest priority, so a page's size is bounded."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, list[dict[str, Any]]] = {reason: [] for reason in _CASES_PER_REASON}
+        self._seen = 0
+
+    def add(self, batch: FeatureBatch, found: Explained) -> None:
+        order = np.argsort(-found.rows.priority, kind="stable")
+        texts = batch.names.get("text") or [""] * len(order)
+        for reason, most in _CASES_PER_REASON.items():
+            chosen = order[found.rows.reason[order] == reason][:most].tolist()
+            new = [
+                found.case(row) | {"row": self._seen + row + 1, "text": texts[row]}
+                for row in chosen
+            ]
+            self._kept[reason] = sorted(
+                self._kept[reason] + new, key=lambda case: -case["priority"]
+            )[:most]
+        self._seen += len(order)
+
+    def save(self, path: PathLike, counts: Mapping[str, int], settings: Settings) -> None:
+        write_text(
+            path,
+            render(
+                "explain.html", cases=self._kept, counts=counts, actions=ACTIONS, settings=settings
+            ),
+        )

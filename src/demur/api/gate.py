@@ -1,0 +1,143 @@
+"""`--require`: a claim that must hold, or a bound that a figure's whole interval must meet."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, TypeVar
+
+from demur.core.errors import DemurError
+from demur.core.estimate import Estimate, best_value
+from demur.core.groups import MISSING
+from demur.metrics.results import Requirement, Results
+from demur.metrics.settings import CLAIMS
+from demur.metrics.verdicts import Verdict
+from demur.options import exact_number
+from demur.report.wording import FIGURES
+from demur.tables.formats.header import name_key
+from demur.words import listed, quoted
+
+Value = TypeVar("Value")
+
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_BOUND = re.compile(r"(.*?)\s*(<=|>=|<|>)([^<>]*)", re.DOTALL)
+_WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "holds")
+
+
+@dataclass(frozen=True)
+class Demand:
+    """`scope` is what stands before the last dot: nothing, a column, or a column and a group."""
+
+    text: str
+    scope: str
+    name: str
+    comparison: str | None = None
+    bound: Fraction = Fraction(0)
+
+
+def parse_demands(given: str | Iterable[str] | None) -> list[Demand]:
+    texts = [] if given is None else [given] if isinstance(given, str) else given
+    return [_parsed(str(text)) for text in texts]
+
+
+def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]) -> Requirement:
+    """`for_family` gives the audit with intervals wide enough for that many groups at once."""
+    found = _claims(demand, results) if demand.comparison is None else _bounds(demand, results)
+    if not found:
+        raise _unusable(
+            demand,
+            f"{demand.name} does not apply here. Check --label, --by, --reject-cost and the "
+            "kind of prediction",
+        )
+    verdict, summary = _worst(found)
+    if verdict == "fails" and demand.comparison and len(found) > 2 and results.mode == "sample":
+        verdict, summary = _worst(_bounds(demand, for_family(len(found))))
+    return Requirement(demand.text, verdict, summary)
+
+
+def _parsed(text: str) -> Demand:
+    bound = _BOUND.fullmatch(text.strip())
+    scope, _, name = (bound[1] if bound else text.strip()).rpartition(".")
+    name = name.strip().lower().replace("-", "_")
+    if bound and name in FIGURES:
+        return Demand(text, scope.strip(), name, bound[2], exact_number("--require", bound[3]))
+    if not bound and name in CLAIMS:
+        return Demand(text, scope.strip(), name)
+    raise DemurError(
+        f"--require {quoted(text)} is neither a claim (such as calibration or "
+        "sex.equal_opportunity) "
+        "nor a bound on a figure (such as 'brier<0.15', in quotes). "
+        f"The {'figures' if bound else 'claims'} are {', '.join(FIGURES if bound else CLAIMS)}."
+    )
+
+
+def _claims(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
+    """A claim with no column means its only one."""
+    column, group = _scope(demand, results)
+    if demand.name == "calibration" and (group or not column):
+        finding = (results.groups[column][group] if group else results.overall).calibration
+    else:
+        if group or (not column and len(results.fairness) != 1):
+            raise _unusable(demand, f"name one --by column before it, as in sex.{demand.name}")
+        claim = "calibration_within_groups" if demand.name == "calibration" else demand.name
+        finding = getattr(results.fairness[column or next(iter(results.fairness))], claim)
+    return [] if finding is None else [(finding.verdict, finding.summary)]
+
+
+def _bounds(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
+    figures: dict[str, Estimate | None]
+    if name_key(demand.scope) == "baseline" and results.baseline is not None:
+        figures = {" less the baseline's": results.baseline.overall.get(demand.name)}
+    else:
+        column, group = _scope(demand, results)
+        names = [group] if group else [n for n in results.groups.get(column, ()) if n != MISSING]
+        slices = (
+            {f" of {quoted(name)}": results.groups[column][name] for name in names}
+            if column
+            else {"": results.overall}
+        )
+        figures = {whose: getattr(part, demand.name) for whose, part in slices.items()}
+    return [
+        (_verdict(demand, f), f"{demand.name}{whose} is {f}.") for whose, f in figures.items() if f
+    ]
+
+
+def _verdict(demand: Demand, figure: Estimate) -> Verdict:
+    if figure.value is None and not figure.infinite:
+        return "undecided"
+    ends: list[Any] = [math.inf if figure.infinite else best_value(figure)]
+    if figure.low is not None:
+        ends = [figure.low, math.inf if figure.high is None else figure.high]
+    bound = demand.bound if figure.exact is not None else float(demand.bound)
+    meets = [_COMPARISONS[demand.comparison or "<"](end, bound) for end in ends]
+    return "holds" if all(meets) else "undecided" if any(meets) else "fails"
+
+
+def _scope(demand: Demand, results: Results) -> tuple[str, str]:
+    """Names may hold dots themselves, so the scope is matched whole."""
+    scopes = {"": ("", "")}
+    for column, groups in results.groups.items():
+        scopes |= {f"{column}.{name}": (column, name) for name in groups} | {column: (column, "")}
+    found = _matched(demand.scope, scopes)
+    if found is None:
+        raise _unusable(
+            demand,
+            f"{quoted(demand.scope)} is no column or group of --by "
+            f"({listed(results.groups) or 'none given'})",
+        )
+    return found
+
+
+def _matched(name: str, choices: Mapping[str, Value]) -> Value | None:
+    close = [value for key, value in choices.items() if name_key(key) == name_key(name)]
+    return choices.get(name, close[0] if len(close) == 1 else None)
+
+
+def _worst(found: list[tuple[Verdict, str]]) -> tuple[Verdict, str]:
+    return min(found, key=lambda each: _WORST_FIRST.index(each[0]))
+
+
+def _unusable(demand: Demand, why: str) -> DemurError:
+    return DemurError(f"--require {quoted(demand.text)} cannot be judged: {why}.")

@@ -1,0 +1,82 @@
+"""`demur.load`: open any file that demur saved. Each kind's code is imported only if needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from demur.core.errors import DemurError
+from demur.saved.atomic import PathLike
+from demur.saved.versions import check_format, damaged
+from demur.tables.documents import one_file, read_document
+from demur.tables.files import File
+
+if TYPE_CHECKING:
+    from demur.api.audit import Audit
+    from demur.api.explain import Head
+    from demur.api.policy import Policy
+    from demur.api.tally import Tally
+
+
+def load(path: PathLike) -> "Policy | Tally | Audit | Head":
+    """The policy, tally, audit or head that the file holds. Nothing is ever unpickled."""
+    with one_file(path) as file:
+        return load_file(file)
+
+
+def load_head(path: PathLike) -> "Head":
+    with one_file(path) as file:
+        return _head(file)
+
+
+def load_file(file: File) -> "Policy | Tally | Audit | Head":
+    if file.is_tally:
+        from demur.api.tally import open_tally
+
+        return open_tally(file)
+    if file.is_head:
+        return _head(file)
+    if file.is_database:
+        raise DemurError(f"{file.title} is a database. Open a monitor's state with Monitor.open.")
+    document = read_document(file)
+    is_audit = isinstance(document, dict) and str(document.get("format")).startswith("demur.audit")
+    return _audit(document, file.title) if is_audit else _policy(document, file.title)
+
+
+def _head(file: File) -> "Head":
+    from demur.api.explain import Head
+    from demur.evidential.file import load_head
+
+    return Head(**vars(load_head(file)))
+
+
+def _policy(document: Any, title: str) -> "Policy":
+    from demur.api.policy import Policy
+    from demur.policy.file import from_document
+
+    return Policy(**vars(from_document(document, title)))
+
+
+def _audit(document: Any, title: str) -> "Audit":
+    from demur.api.audit import Audit
+    from demur.metrics.results import FORMAT
+    from demur.report.restore import restore_results
+
+    check_format(document, FORMAT, title)
+    with blaming(title):
+        return Audit(**vars(restore_results(document)))
+
+
+@contextmanager
+def blaming(title: str) -> Iterator[None]:
+    """Saved figures are only shown, so they are checked by whether they can be."""
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        StopIteration,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise damaged(title, repr(error), "Make it again.") from None

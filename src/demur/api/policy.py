@@ -1,0 +1,136 @@
+"""A policy as users hold it: it prints, saves and applies itself."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, Self, get_args, overload
+
+from demur.options import LARGEST_SEED, choice, whole_number
+from demur.policy import policy as plain
+from demur.policy.apply import Application, request_for
+from demur.policy.decisions import Decisions, Written, collect, write
+from demur.report.progress import reading_progress
+from demur.report.showing import Shown
+from demur.saved.atomic import PathLike, strict_json, write_text
+from demur.tables.files import check_outputs
+from demur.tables.read import Reader
+from demur.tables.request import warn_of
+from demur.tables.sources import paths_in
+from demur.tables.spark.engine import local_files, runs_on_spark
+from demur.words import counted
+
+
+class Policy(plain.FittedPolicy, Shown):
+    """A `calibrator` and a decision `rule`, with their `guarantee` and the `report` of their fit.
+
+    The fields of the calibrator and the rule are those in the policy's file. `trace` has the
+    steps of the fit, if it was asked to keep them.
+    """
+
+    _subject = "policy"
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """`demur.load` for a policy alone, so that a type checker knows what comes back."""
+        from demur.policy.file import read_policy
+
+        return cls(**vars(read_policy(path)))
+
+    @overload
+    def apply(self, data: Any = None, *, out: None = None, **keywords: Any) -> Decisions: ...
+    @overload
+    def apply(self, data: Any = None, *, out: PathLike, **keywords: Any) -> Written: ...
+    def apply(  # type: ignore[misc]
+        self,
+        data: Any = None,
+        *,
+        score: Any = None,
+        logit: Any = None,
+        probs: Any = None,
+        logits: Any = None,
+        classes: Iterable[object] | None = None,
+        rating: Any = None,
+        by: Any = None,
+        feature: Any = None,
+        id: Any = None,
+        where: Any = None,
+        seed: int | None = None,
+        unseen: str | None = None,
+        strict: bool = False,
+        separator: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+        engine: str | None = None,
+        master: str | None = None,
+        progress: bool = False,
+        raw_text: bool = False,
+        out: PathLike | None = None,
+    ) -> Decisions | Written:
+        """Calibrated probabilities and decisions for new rows.
+
+        The policy remembers its columns; a keyword names another, or gives an array. With `out`,
+        the rows stream to that file beside their results, and a summary is returned. A Spark
+        DataFrame gives another, with the results as further columns.
+
+        Args:
+            seed: Makes a randomised rule's draws repeat. Use it for one call only: two calls
+                with one seed and no `id` give their first rows the same draw.
+            unseen: "overall" gives a group that the fit never saw the overall rule.
+            raw_text: In CSV, do not guard text that a spreadsheet would run as a formula.
+        """
+        keywords = dict(locals())
+        request, on_spark = request_for(self, keywords), runs_on_spark(keywords)
+        policy = self
+        if unseen is not None:
+            policy = replace(self, unseen=choice("--unseen", unseen, get_args(plain.Unseen)))
+        if seed is not None:
+            seed = whole_number("--seed", seed, least=0, most=LARGEST_SEED)
+        with ExitStack() as cleanup:
+            files = local_files(data, cleanup, on_spark=on_spark)
+            if on_spark:
+                from demur.policy.on_spark import apply_on_spark, check_destination
+                from demur.tables.spark.reading import SparkReader
+                from demur.tables.spark.sources import open_source
+
+                check_destination(data, out, from_local_files=bool(files))
+                reader: Reader = SparkReader(
+                    open_source(data, files, request, master, cleanup), request
+                )
+                application = Application(policy, reader, seed, from_files=bool(paths_in(data)))
+                result, notes = apply_on_spark(application, out, raw_text=raw_text)
+            else:
+                check_outputs([] if out == "-" else [out], [file.path for file in files])
+                on_progress = cleanup.enter_context(reading_progress(progress))
+                reader = request.reader(data, files, on_progress)
+                application = Application(policy, reader, seed, from_files=bool(files))
+                result, notes = (
+                    (collect(application), [])
+                    if out is None
+                    else write(application, out, raw_text=raw_text)
+                )
+        for reason, count in reader.rows.left_out.items():
+            if reason.startswith("missing"):
+                notes.append(f"{counted(count, 'row')} with a {reason} got empty results.")
+        if count := application.counts["kept_input"]:
+            notes.append(f"{counted(count, 'row')} got 0 for every class, and kept their input.")
+        warn_of([*reader.notes, *notes])
+        return result
+
+    def save(self, path: PathLike) -> None:
+        """Writes the one JSON file that `demur.load` and `demur apply` need."""
+        from demur.policy.file import to_document
+
+        write_text(path, strict_json(to_document(self)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The file's content, with the `trace` if the fit was asked for one."""
+        from demur.policy.file import to_document
+
+        return to_document(self) | ({} if self.trace is None else {"trace": self.trace})
+
+    def to_sql(self, output: str = "probability") -> str:
+        """A SQL expression for a binary policy's "probability" or "decision"."""
+        from demur.policy.sql import OUTPUTS, to_sql
+
+        return to_sql(self, choice("--output", output, OUTPUTS))

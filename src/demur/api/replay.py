@@ -1,0 +1,137 @@
+"""`demur.replay`: try a monitor on a labelled history."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from demur.core.arithmetic import Array
+from demur.core.errors import DemurError
+from demur.core.predictions import Predictions
+from demur.monitor import replay as plain
+from demur.monitor.front import Front
+from demur.monitor.settings import MonitorSettings, given_settings
+from demur.options import Numeric, whole_number
+from demur.policy.apply import matched_rows, request_for
+from demur.policy.file import read_policy
+from demur.policy.policy import FittedPolicy
+from demur.report.progress import reading_progress
+from demur.report.showing import Shown, write_page
+from demur.saved.atomic import PathLike
+from demur.tables.files import check_outputs, find_files
+from demur.tables.labels import class_key
+from demur.tables.request import Request, warn_of
+from demur.tables.sources import paths_in
+
+_MOST_SEEDS = 10_000
+
+
+class Replay(plain.ReplayResult, Shown):
+    """How a monitor would have done. Print it for the report; `to_dict` gives the JSON."""
+
+    _subject = "replay"
+
+
+def replay(
+    data: Any = None,
+    *,
+    label: Any = None,
+    positive: object = None,
+    score: Any = None,
+    logit: Any = None,
+    probs: Any = None,
+    logits: Any = None,
+    classes: Iterable[object] | None = None,
+    by: Any = None,
+    where: Any = None,
+    policy: FittedPolicy | PathLike | None = None,
+    method: str = "tracker",
+    coverage: Numeric = 0.9,
+    query_rate: Numeric | None = None,
+    seed: int = 0,
+    seeds: int = 1,
+    horizon: int | None = None,
+    thresholds: Any = None,
+    confidence_level: Numeric = 0.95,
+    baseline_accuracy: Numeric | None = None,
+    baseline_rows: int | None = None,
+    strict: bool = False,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    progress: bool = False,
+    html: PathLike | None = None,
+) -> Replay:
+    """Runs a monitor over the rows in order. It sees only the labels that it queries.
+
+    The columns are as for `demur.audit`, and the settings as for `demur.Monitor.open`. `method`
+    may also be "aci", which sees every label. With T rows, `query_rate` defaults to T^(−1/3) and
+    OCPQ's `horizon` to T. `seeds` is the number of runs, from `seed` upwards.
+
+    >>> result = replay(label=[0, 1] * 500, score=[0.2, 0.9] * 500, query_rate=0.1)
+    >>> result.rounds, result.coverage_low <= result.coverage <= result.coverage_high
+    (1000, True)
+    """
+    keywords = dict(locals())
+    given = given_settings(keywords, ("tracker", "ocpq", "aci"))
+    seeds = whole_number("--seeds", seeds, least=1, most=_MOST_SEEDS)
+    MonitorSettings(**given).checked()
+    fitted = policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
+    front = None if fitted is None else Front(fitted)
+    with ExitStack() as cleanup:
+        files = find_files(paths_in(data) or (), cleanup)
+        check_outputs([html], [file.path for file in files])
+        on_progress = cleanup.enter_context(reading_progress(progress))
+        reader = _request(keywords, front).reader(data, files, on_progress)
+        if "label" not in reader.columns.roles:
+            raise DemurError("A replay needs every row's outcome. Name their column with --label.")
+        parts = []
+        names: tuple[str, ...] = ()
+        for rows in reader:
+            parts.append((*_calibrated(rows, front), rows.outcome.astype(np.intp)))
+            names = rows.classes
+    warn_of(reader.notes, reader.rows)
+    probabilities, review, labels = (np.concatenate(side) for side in zip(*parts, strict=True))
+
+    rounds = max(len(labels), 2)
+    is_ocpq = given.get("method") == "ocpq"
+    defaults: dict[str, Any] = (
+        {"horizon": rounds} if is_ocpq else {"query_rate": rounds ** (-1 / 3)}
+    )
+    if front is not None and baseline_accuracy is None:
+        defaults |= front.baseline()
+    settings = MonitorSettings(**defaults | given)
+    names = front.classes if front else names or reader.outcome_names
+    stream = plain.Stream(probabilities, labels, review, names, reader.rows)
+    result = Replay(**vars(plain.replay_stream(stream, settings, seeds)))
+    write_page(result, html)
+    return result
+
+
+def _request(keywords: Mapping[str, Any], front: Front | None) -> Request:
+    if keywords["by"] is not None and not (front and front.columns):
+        raise DemurError(
+            "--by is for a --policy that calibrates by group. To replay one group, use --where."
+        )
+    if front is None:
+        return Request.from_keywords(keywords)
+    columns = (request := request_for(front.policy, keywords)).columns
+    event = front.classes[1] if front.is_binary else None
+    if keywords["positive"] is not None and class_key(str(keywords["positive"])) != class_key(
+        event or ""
+    ):
+        raise DemurError(
+            "--positive differs from the event that the --policy was fitted on. Drop it."
+        )
+    return replace(
+        request, columns=replace(columns, wants_label=True, positive=columns.positive or event)
+    )
+
+
+def _calibrated(rows: Predictions, front: Front | None) -> tuple[Array, Array]:
+    if front is None:
+        return rows.by_class.whole(), np.zeros(len(rows), dtype=bool)
+    return front.calibrated(matched_rows(front.policy, rows))

@@ -1,0 +1,217 @@
+"""`demur.train`: an evidential head on a table of features."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from demur.api.explain import Head, chosen_device
+from demur.core import limits
+from demur.core.arithmetic import Array
+from demur.core.errors import DemurError
+from demur.core.tally import Rows
+from demur.evidential.methods import METHODS
+from demur.evidential.network import Shape
+from demur.evidential.trained import train_head
+from demur.evidential.training import Recipe, held_out
+from demur.options import Numeric, choice, exact_number, proportion, whole_number
+from demur.report.progress import reading_progress, training_progress
+from demur.saved.atomic import PathLike
+from demur.tables.features import FeatureReader
+from demur.tables.files import check_outputs, find_files
+from demur.tables.labels import class_key, is_missing, value_key
+from demur.tables.request import warn_of
+from demur.tables.sources import paths_in
+from demur.words import listed, natural_order, quoted
+
+_MOST_VALIDATION_ROWS = 10_000
+
+
+def train(
+    data: Any = None,
+    *,
+    label: Any = None,
+    feature: Any = None,
+    early: Any = None,
+    text: Any = None,
+    where: Any = None,
+    validation: Numeric | None = None,
+    method: str = "modex",
+    published: bool = False,
+    prior: str = "training",
+    unfamiliar_share: Numeric = 0.05,
+    hidden: int | None = None,
+    epochs: int = 200,
+    learning_rate: Numeric | None = None,
+    batch_size: int | None = None,
+    evidence_bias: Numeric = 0,
+    seed: int = 0,
+    device: str = "auto",
+    strict: bool = False,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    progress: bool = False,
+    out: PathLike | None = None,
+) -> Head:
+    """Trains a head, then fits its calibration and its reasons on validation rows.
+
+    Args:
+        feature: A matrix, a column of lists, a pattern such as "f_*", or a list of columns.
+        early: Features from an early layer of the encoder. They feed novelty alone.
+        text: A column that names each training row when it is shown as a neighbour.
+        validation: The share of rows held out (0.15), or "COLUMN=VALUE" to name them.
+        method: "modex", or a baseline: "softmax", "edl", "i-edl", "r-edl", "re-edl", "daedl",
+            "f-edl" or "mc-dropout".
+        published: The paper's loss, spectral norm and schedule, with no hidden layer and no
+            recalibration.
+        prior: "balanced" corrects for rare classes that will not be rare in use.
+        unfamiliar_share: The share of ordinary rows that are called unfamiliar.
+        hidden: The width of a layer below the head, or 0 for none. The default is 256.
+        epochs: The most epochs. Training stops earlier once validation stalls.
+        learning_rate: With `batch_size`, 0.002 and 256 by default; 0.0005 and 64 if `published`.
+        evidence_bias: Added to the evidence's first bias. It moves the inter and intra split.
+        device: "auto" takes a GPU if there is one; otherwise "cpu", "cuda" or "cuda:N".
+    """
+    keywords = dict(locals())
+    recipe = _recipe(keywords)
+    form = {
+        "method": choice("--method", method, METHODS),
+        "hidden": whole_number(
+            "--hidden", 256 * (not published) if hidden is None else hidden, least=0, most=16_384
+        ),
+        "published": published,
+        "evidence_bias": float(exact_number("--evidence-bias", evidence_bias)),
+    }
+    balanced = choice("--prior", prior, ("training", "balanced")) == "balanced"
+    share = float(proportion("--unfamiliar-share", unfamiliar_share, ends=False))
+    column, is_condition, value = str(validation).partition("=")
+    held_share = (
+        None
+        if is_condition or validation is None
+        else proportion("--validation", validation, ends=False)
+    )
+    device = chosen_device(device)
+    with ExitStack() as cleanup:
+        files = find_files(paths_in(data) or (), cleanup)
+        check_outputs([out], [file.path for file in files])
+        on_progress = cleanup.enter_context(reading_progress(progress))
+        reader = FeatureReader(
+            keywords | {"validation": column if is_condition else None},
+            files,
+            on_progress,
+            labelled=True,
+        )
+        matrices, names, rows = _gathered(reader, strict)
+    warn_of(reader.notes, rows)
+
+    classes, labels = _numbered(names["label"])
+    if is_condition:
+        is_held = np.array([value_key(name) == value_key(value) for name in names["validation"]])
+        if not is_held.any() or len(set(labels[~is_held].tolist())) < len(classes):
+            raise DemurError(
+                f"--validation {quoted(validation)} must match some rows, and leave "
+                "some of every class."
+            )
+    else:
+        is_held = held_out(
+            labels, float(held_share or min(0.15, _MOST_VALIDATION_ROWS / len(labels))), recipe.seed
+        )
+    with training_progress(progress) as on_epoch:
+        trained = train_head(
+            matrices,
+            labels,
+            is_held,
+            names.get("text") or names["place"],
+            shape=Shape(features=matrices["feature"].shape[1], classes=len(classes), **form),  # type: ignore[arg-type]
+            recipe=recipe,
+            described={
+                "classes": classes,
+                "columns": reader.columns | {"text": [text] * isinstance(text, str)},
+                "unfamiliar_share": share,
+            },
+            balanced=balanced,
+            device=device,
+            on_epoch=on_epoch,
+        )
+    head = Head(**vars(trained))
+    if is_held.sum() + 1 < 1 / share:
+        warn_of(
+            [
+                f"With {is_held.sum()} validation rows, more than {share:.0%} of "
+                "ordinary rows will be called unfamiliar."
+            ]
+        )
+    if out is not None:
+        head.save(out)
+    return head
+
+
+def _recipe(keywords: Mapping[str, Any]) -> Recipe:
+    usual_rate, usual_batch = (5e-4, 64) if keywords["published"] else (2e-3, 256)
+    rate, batch = keywords["learning_rate"], keywords["batch_size"]
+    rate = usual_rate if rate is None else float(exact_number("--learning-rate", rate))
+    if not 0 < rate < 1e30:
+        raise DemurError(f"--learning-rate must be above 0, such as {usual_rate}.")
+    return Recipe(
+        epochs=whole_number("--epochs", keywords["epochs"], least=1, most=10**6),
+        learning_rate=rate,
+        batch_size=whole_number(
+            "--batch-size", usual_batch if batch is None else batch, least=1, most=10**6
+        ),
+        seed=whole_number("--seed", keywords["seed"], least=0, most=2**63),
+    )
+
+
+def _gathered(
+    reader: FeatureReader, strict: bool
+) -> tuple[dict[str, Array], dict[str, list[str]], Rows]:
+    """The rows that have a label. `place` names each by its position among those read."""
+    parts: dict[str, list[Array]] = {role: [] for role in reader.columns}
+    names: dict[str, list[str]] = {role: [] for role in (*reader.roles, "place")}
+    done = 0
+    for each in reader.batches():
+        kept = [row for row, name in enumerate(each.names["label"]) if not is_missing(name)]
+        if strict and len(kept) < each.batch.size:
+            place = each.batch.place(min(set(range(each.batch.size)) - set(kept)))
+            raise DemurError(
+                f"In {each.binding.table.title}, {place}: the label is missing. Fill it "
+                "in, or drop --strict."
+            )
+        for role, matrix in each.matrices.items():
+            if parts[role] and matrix.shape[1] != parts[role][0].shape[1]:
+                raise DemurError(
+                    f"From {each.batch.place(0)}, --{role} changes length. Give every row the same."
+                )
+            parts[role].append(matrix[kept])
+        for role, cells in each.names.items():
+            names[role] += [cells[row][: limits.ID_CHARACTERS] for row in kept]
+        names["place"] += [f"Training row {done + row + 1:,}" for row in kept]
+        done += each.batch.size
+    rows = Rows(len(names["label"]), {}) + Rows(0, {"missing label": done - len(names["label"])})
+    return {role: np.concatenate(own) for role, own in parts.items()}, names, rows
+
+
+def _numbered(cells: list[str]) -> tuple[tuple[str, ...], Array]:
+    counts = Counter(cells)
+    spelling = {
+        class_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))
+    }
+    classes = sorted(spelling.values(), key=natural_order)
+    if not 2 <= len(classes) <= limits.CLASSES:
+        raise DemurError(
+            f"A head needs from 2 to {limits.CLASSES:,} classes, but --label has {len(classes):,}: "
+            f"{listed(classes) or 'every label is missing'}. Check --label and --where."
+        )
+    index = {name: place for place, name in enumerate(classes)}
+    number = {name: index[spelling[class_key(name)]] for name in counts}
+    labels = np.array([number[name] for name in cells], dtype=np.int64)
+    if lonely := [classes[k] for k in np.flatnonzero(np.bincount(labels) < 2)]:
+        raise DemurError(
+            f"The classes {listed(lonely)} have one row each, which cannot both train and "
+            "validate. Add rows, merge them into another class, or leave them out with --where."
+        )
+    return tuple(classes), labels

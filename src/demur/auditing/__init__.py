@@ -1,1 +1,0 @@
-"""The audit as users call it: read, tally, judge, present."""

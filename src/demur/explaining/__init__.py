@@ -1,1 +1,0 @@
-"""Evidential heads as users call them."""

@@ -1,0 +1,124 @@
+"""OCPQ ("Online Conformal Prediction Beyond Feedback"): exponential weights over thresholds.
+
+A threshold m earns 1 − m(1 − β) when its set holds the label, and otherwise 0, as does a query.
+On a queried round every threshold's total gains its reward over the query rate ε. Past the
+horizon the learner starts again with the horizon doubled. docs/monitor.md proves the bounds.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core.arithmetic import Array, floats
+from demur.monitor.learners.base import Learner
+
+FIRST_HORIZON = 1000
+
+
+class OcpqState(NamedTuple):
+    epoch: int
+    totals: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Ocpq(Learner[OcpqState]):
+    """With no `query_rate`, each epoch of T rounds takes the published ε = T^(−1/3)."""
+
+    coverage: float
+    grid: tuple[float, ...]
+    horizon: int
+    query_rate: float | None = None
+
+    def start(self) -> OcpqState:
+        return OcpqState(0, (0.0,) * len(self.grid))
+
+    def restored(self, saved: list[Any]) -> OcpqState:
+        return OcpqState(saved[0], tuple(saved[1]))
+
+    def query_rates(self, first: int, count: int) -> Array:
+        parts = self._epochs(first, count)
+        return np.repeat([self.epsilon(epoch) for epoch, _ in parts], [size for _, size in parts])
+
+    def thresholds(self, state: OcpqState, first: int, draws: Array) -> Array:
+        chosen, done = np.empty(len(draws)), 0
+        for epoch, size in self._epochs(first, len(draws)):
+            totals = np.array(state.totals if epoch == state.epoch else self.start().totals)
+            reached = np.exp(self.eta(epoch) * (totals - totals.max())).cumsum()
+            places = reached[:-1].searchsorted(
+                draws[done : done + size] * reached[-1], side="right"
+            )
+            chosen[done : done + size] = self._grid[places]
+            done += size
+        return chosen
+
+    def learn(self, state: OcpqState, round_: int, score: float, threshold: float) -> OcpqState:
+        """A label that arrives after a later epoch has begun to learn teaches nothing."""
+        epoch = self._epoch_of(round_)
+        if epoch < state.epoch:
+            return state
+        totals = state.totals if epoch == state.epoch else self.start().totals
+        gained = totals + self.rewards(self._grid, score) / self.epsilon(epoch)
+        return OcpqState(epoch, tuple(gained.tolist()))
+
+    def rewards(self, thresholds: Array, scores: Array | float) -> Array:
+        return floats((scores <= thresholds) * (1 - thresholds * (1 - self.coverage)))
+
+    def epsilon(self, epoch: int) -> float:
+        return self.query_rate or float((self.horizon << epoch) ** (-1 / 3))
+
+    def eta(self, epoch: int) -> float:
+        """T^(−2/3)·√ln|M| at the published ε. The bounds need it to be at most ε."""
+        epsilon = self.epsilon(epoch)
+        return min(math.sqrt(epsilon * math.log(len(self.grid)) / (self.horizon << epoch)), epsilon)
+
+    def regret(self, scores: Array, thresholds: Array, queried: Array) -> float:
+        """What the best fixed threshold would have earned, less what was earned."""
+        covered = np.searchsorted(np.sort(scores), self._grid, side="right")
+        best = (covered * self.rewards(self._grid, 0.0)).max()
+        return float(best - self.rewards(thresholds, scores)[~queried].sum())
+
+    def regret_bound(self, rounds: int, risk: float | None = None) -> float:
+        """On the expected regret; or, given a `risk`, passed with at most that chance."""
+        parts = self._epochs(0, rounds)
+        share = None if risk is None else risk / len(parts)
+        return sum(self._epoch_bound(epoch, size, share) for epoch, size in parts)
+
+    def _epoch_bound(self, epoch: int, rounds: int, risk: float | None) -> float:
+        epsilon, eta, size = self.epsilon(epoch), self.eta(epoch), len(self.grid)
+        queries, noise = epsilon * rounds, 0.0
+        if risk is not None:
+            once, each = math.log(3 / risk), math.log(3 * size / risk)
+            queries += math.sqrt(2 * epsilon * rounds * once) + 2 * once / 3
+            noise = math.sqrt(2 * rounds * each / epsilon) + 2 * each / (3 * epsilon)
+            noise += math.sqrt(rounds * once / 2)
+        learning = math.log(size) / eta + eta * queries / epsilon**2 if size > 1 else 0.0
+        return epsilon * rounds + learning + noise
+
+    @cached_property
+    def _grid(self) -> Array:
+        return np.array(self.grid)
+
+    def _epoch_of(self, round_: int) -> int:
+        return (round_ // self.horizon + 1).bit_length() - 1
+
+    def _epochs(self, first: int, count: int) -> list[tuple[int, int]]:
+        """Each epoch that these rounds touch, with how many of them are in it."""
+        parts, stop = [], first + count
+        while first < stop:
+            epoch = self._epoch_of(first)
+            end = min(self.horizon * (2 ** (epoch + 1) - 1), stop)
+            parts.append((epoch, end - first))
+            first = end
+        return parts
+
+
+def even_grid(size: int) -> tuple[float, ...]:
+    return tuple((np.arange(size) / (size - 1)).tolist())
+
+
+def dense_grid() -> tuple[float, ...]:
+    """21 thresholds that crowd towards 1, where an overconfident network's misses are."""
+    return (0.1, 0.25, *(1 - np.geomspace(0.5, 1e-8, 18)).tolist(), 1.0)

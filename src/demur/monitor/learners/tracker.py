@@ -1,0 +1,78 @@
+"""The tracker: adaptive conformal inference, run on the queried rounds alone.
+
+The threshold is a quantile of the last scores seen, at a miss level a that starts at
+α = 1 − coverage and moves by γ(α − missed) after each label. The level is never clipped: below
+0 the set is everything and above 1 it is nothing, which is what bounds it.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core.arithmetic import Array
+from demur.monitor.learners.base import EVERYTHING, NOTHING, Learner
+
+STEP = Fraction(1, 100)
+# A short window follows a shift sooner, but it must hold some misses to place the threshold.
+LEAST_WINDOW, MISSES_IN_WINDOW = 200, 10
+
+
+class TrackerState(NamedTuple):
+    """The level is kept as the counts that it follows from, so that it gathers no rounding."""
+
+    recent: tuple[float, ...] = ()
+    ranked: tuple[float, ...] = ()
+    labels: int = 0
+    misses: int = 0
+
+
+@dataclass(frozen=True)
+class Tracker(Learner[TrackerState]):
+    coverage: Fraction
+    query_rate: float
+    step: Fraction = STEP
+    window: int | None = None
+
+    def start(self) -> TrackerState:
+        return TrackerState()
+
+    def restored(self, saved: list[Any]) -> TrackerState:
+        recent, ranked, labels, misses = saved
+        return TrackerState(tuple(recent), tuple(ranked), labels, misses)
+
+    def query_rates(self, first: int, count: int) -> Array:
+        return np.full(count, self.query_rate)
+
+    def thresholds(self, state: TrackerState, first: int, draws: Array) -> float:
+        """The ⌈(n + 1)(1 − a)⌉-th smallest of the n scores kept."""
+        whole, start, per_label, per_miss = self._in_whole_numbers
+        size = len(state.ranked)
+        covered = start - per_label * state.labels + per_miss * state.misses
+        rank = -(-(size + 1) * covered // whole)
+        return EVERYTHING if rank > size else NOTHING if rank < 1 else state.ranked[rank - 1]
+
+    def learn(
+        self, state: TrackerState, round_: int, score: float, threshold: float
+    ) -> TrackerState:
+        recent, ranked = state.recent, list(state.ranked)
+        if len(recent) == self._kept:
+            del ranked[bisect_left(ranked, recent[0])]
+            recent = recent[1:]
+        ranked.insert(bisect_left(ranked, score), score)
+        return TrackerState(
+            (*recent, score), tuple(ranked), state.labels + 1, state.misses + (score > threshold)
+        )
+
+    @cached_property
+    def _kept(self) -> int:
+        return self.window or max(LEAST_WINDOW, MISSES_IN_WINDOW // (1 - self.coverage))
+
+    @cached_property
+    def _in_whole_numbers(self) -> tuple[int, ...]:
+        whole = self.coverage.denominator * self.step.denominator
+        parts = (1, self.coverage, self.step * (1 - self.coverage), self.step)
+        return tuple(int(part * whole) for part in parts)

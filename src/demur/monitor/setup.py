@@ -1,0 +1,138 @@
+"""What a state file was made with, and the refusal to reopen it with anything else."""
+
+import json
+import secrets
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import StrictBool, StrictInt, StrictStr
+
+from demur.core import limits
+from demur.core.errors import DemurError
+from demur.monitor.front import Front
+from demur.monitor.inputs import Intake
+from demur.monitor.learners.ocpq import FIRST_HORIZON, Ocpq
+from demur.monitor.settings import USUAL_QUERY_RATE, MonitorSettings
+from demur.policy.file import from_document, to_document
+from demur.policy.policy import FittedPolicy
+from demur.saved.versions import Strict, damaged, validated
+from demur.tables.labels import ClassIndex, typed_classes
+from demur.words import listed, quoted, setting
+
+_Class = StrictStr | StrictInt | StrictBool
+_DEPLOYED_PARTS = ("classes", "calibrator", "rule", "groups", "unseen", "keep_case")
+
+
+class Setup(Strict):
+    """`order` is the order of an item's numbers, which a policy may have sorted for `classes`."""
+
+    settings: MonitorSettings
+    classes: tuple[_Class, ...]
+    order: tuple[str, ...]
+    policy: dict[str, Any] | None
+
+    @classmethod
+    def new(
+        cls, given: Mapping[str, Any], classes: Iterable[Any] | None, policy: FittedPolicy | None
+    ) -> "Setup":
+        if classes is None and policy is None:
+            raise DemurError(
+                "A new monitor needs its classes. Give --classes for each, or --policy."
+            )
+        named = None if classes is None else _checked_classes(classes)
+        defaults: dict[str, Any] = {"seed": secrets.randbits(128)}
+        if given.get("method") != "ocpq":
+            defaults["query_rate"] = USUAL_QUERY_RATE
+        if policy is None:
+            assert named is not None
+            return cls(
+                settings=MonitorSettings(**defaults | dict(given)).checked(),
+                classes=named,
+                order=tuple(map(str, named)),
+                policy=None,
+            )
+
+        if policy.columns.positive is not None:
+            raise DemurError(
+                "This policy picks one class from several columns, which leaves the order of an "
+                "item's numbers in doubt. Fit it without --positive, or on that class's --score."
+            )
+        order = policy.classes if policy.is_binary else policy.columns.classes or policy.classes
+        if named is not None:
+            places = [ClassIndex(policy.classes).find(str(name)) for name in named]
+            if None in places or len(set(places)) != len(policy.classes):
+                raise DemurError(
+                    f"--classes must be the policy's own, {listed(policy.classes)}, or be left out."
+                )
+            order = tuple(policy.classes[place or 0] for place in places)
+        if "baseline_accuracy" not in given:
+            defaults |= Front(policy).baseline()
+        settings = MonitorSettings(**defaults | dict(given)).checked()
+        return cls(
+            settings=settings,
+            classes=typed_classes(policy.classes),
+            order=order,
+            policy=to_document(policy),
+        )
+
+    @classmethod
+    def from_json(cls, text: str, title: str) -> "Setup":
+        remedy = "Restore it from a copy."
+        try:
+            return validated(cls, json.loads(text), title, remedy)
+        except json.JSONDecodeError as error:
+            raise damaged(title, str(error), remedy) from None
+
+    @cached_property
+    def intake(self) -> Intake:
+        front = (
+            None
+            if self.policy is None
+            else Front(from_document(self.policy, "The monitor's policy"))
+        )
+        return Intake(front.classes if front else self.order, self.order, front)
+
+    def check_same(
+        self,
+        given: Mapping[str, Any],
+        classes: Iterable[Any] | None,
+        policy: FittedPolicy | None,
+        title: str,
+    ) -> None:
+        held = dict(self.settings)
+        if isinstance(learner := self.settings.learner, Ocpq):
+            held |= {"thresholds": learner.grid, "horizon": self.settings.horizon or FIRST_HORIZON}
+        differing = {name: held[name] for name in given if given[name] != held[name]}
+        if "coverage" in differing:
+            differing["coverage"] = setting(Fraction(held["coverage"]))
+        if classes is not None:
+            places = [self.intake.index.find(str(name)) for name in _checked_classes(classes)]
+            if places != [self.intake.index.find(name) for name in self.order]:
+                differing["classes"] = ", ".join(self.order)
+        if policy is not None:
+            ours, theirs = self.policy or {}, to_document(policy)
+            if any(ours.get(part) != theirs[part] for part in _DEPLOYED_PARTS):
+                differing["policy"] = None
+        for name, value in differing.items():
+            shown = "" if name in ("seed", "thresholds") or value is None else f" ({quoted(value)})"
+            raise DemurError(
+                f"{title} was made with another --{name.replace('_', '-')}{shown}, and its bounds "
+                "rest on that. Leave the setting out to keep it, or start a new state file."
+            )
+
+
+def _checked_classes(classes: Iterable[Any]) -> tuple[Any, ...]:
+    values = [name.item() if isinstance(name, np.generic) else name for name in classes]
+    named = tuple(name if isinstance(name, int) else str(name).strip() for name in values)
+    if (
+        isinstance(classes, str)
+        or not 2 <= len(set(map(str, named)) - {""}) == len(named) <= limits.CLASSES
+    ):
+        raise DemurError(
+            f"A monitor needs a list of 2 to {limits.CLASSES:,} classes with different names, "
+            f"not {listed(named)}. On the command line, repeat --classes for each."
+        )
+    return named

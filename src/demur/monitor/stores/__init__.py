@@ -1,0 +1,1 @@
+"""Where a monitor keeps its rounds and its state."""

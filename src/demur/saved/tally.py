@@ -1,0 +1,179 @@
+"""The saved tally: a zip archive of one JSON header and one member for each array."""
+
+import json
+import zipfile
+import zlib
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from demur.core import limits
+from demur.core.arithmetic import Array, floats, is_exact
+from demur.core.cells import Cells
+from demur.core.errors import DemurError
+from demur.core.predictions import Kind
+from demur.core.tally import Cutpoints, Layout, Rows, Sums
+from demur.saved import TALLY_HEADER
+from demur.saved.atomic import PathLike, replacing, strict_json
+from demur.saved.versions import Strict, check_format, damaged, validated
+
+FORMAT = "demur.tally/1"
+_REMEDY = "Copy it again, or make it again with demur tally."
+_Rational = Annotated[str, Field(pattern=r"^-?\d+(/[1-9]\d*)?$", max_length=2000)]
+_SheetName = Literal["cells", "class_cells", "ideal_cells"]
+
+
+class _Sheet(Strict):
+    size: PositiveInt
+    totals: list[str]
+    arrays: list[Literal["squares", "score_mass"]]
+
+
+class _Header(Strict):
+    format: str
+    kind: Kind
+    population: bool
+    labelled: bool
+    weighted: bool
+    by: tuple[str, ...]
+    classes: tuple[str, ...]
+    positive: str | None
+    threshold: _Rational
+    reject_cost: _Rational | None
+    bins: Annotated[int, Field(ge=1, le=limits.BINS)]
+    exact: bool
+    precision: Literal["bfloat16", "float16", "float32", "float64"]
+    rows_used: NonNegativeInt
+    rows_left_out: dict[str, NonNegativeInt]
+    columns: dict[str, str]
+    notes: tuple[str, ...]
+    groups: tuple[tuple[str, ...], ...]
+    sheets: dict[_SheetName, _Sheet]
+
+
+def save_tally(tally: Sums, path: PathLike) -> None:
+    sheets = {
+        "cells": tally.cells,
+        "class_cells": tally.class_cells,
+        "ideal_cells": tally.ideal_cells,
+    }
+    arrays = {name: _arrays(cells) for name, cells in sheets.items() if cells is not None}
+    layout, cutpoints = tally.layout, tally.layout.cutpoints
+    header = _Header.model_validate(
+        {name: value for name, value in vars(layout).items() if name != "cutpoints"}
+        | {
+            "format": FORMAT,
+            "threshold": str(cutpoints.threshold),
+            "reject_cost": None if cutpoints.reject_cost is None else str(cutpoints.reject_cost),
+            "bins": cutpoints.bins,
+            "precision": tally.precision,
+            "rows_used": tally.rows.used,
+            "rows_left_out": tally.rows.left_out,
+            "columns": tally.columns,
+            "notes": tally.notes,
+            "groups": tally.groups,
+            "sheets": {
+                name: {
+                    "size": len(cells),
+                    "totals": list(cells.totals),
+                    "arrays": [key for key in ("squares", "score_mass") if key in arrays[name]],
+                }
+                for name, cells in sheets.items()
+                if cells is not None
+            },
+        }
+    )
+    members = {TALLY_HEADER: strict_json(header.model_dump(mode="json")).encode()}
+    for name, sheet in arrays.items():
+        members |= dict(_encoded(f"{name}/{key}", values) for key, values in sheet.items())
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in members.items():
+            # A member made this way has a fixed date, so equal tallies are equal files.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def load_tally(path: Path, title: str) -> Sums:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            document = json.loads(_member(archive, TALLY_HEADER, 2**26))
+            check_format(document, FORMAT, title)
+            header = validated(_Header, document, title, _REMEDY)
+            sheets = {name: _cells(archive, name, header) for name in header.sheets}
+            return _assembled(header, sheets)
+    except DemurError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ArithmeticError,
+        EOFError,
+        KeyError,
+        OSError,
+        RuntimeError,
+        ValueError,
+    ) as error:
+        raise damaged(title, str(error), _REMEDY) from None
+
+
+def _arrays(cells: Cells) -> dict[str, Array]:
+    own = {name: values for name, values in vars(cells).items() if isinstance(values, np.ndarray)}
+    return own | {f"totals/{name}": values for name, values in cells.totals.items()}
+
+
+def _encoded(name: str, values: Array) -> tuple[str, bytes]:
+    if is_exact(values):
+        return f"{name}.txt", "\n".join(map(str, values.ravel())).encode()
+    return f"{name}.f64", values.astype("<f8").tobytes()
+
+
+def _member(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
+    if archive.getinfo(name).file_size > most:
+        raise ValueError(f"{name} is larger than its header says")
+    return archive.read(name)
+
+
+def _decoded(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> Array:
+    size = int(np.prod(shape))
+    if f"{name}.txt" in archive.namelist():
+        pairs = (line.split(b"/") for line in _member(archive, f"{name}.txt", 9000 * size).split())
+        values: Array = np.array([Fraction(*map(int, pair[:2])) for pair in pairs], dtype=object)
+    else:
+        values = floats(np.frombuffer(_member(archive, f"{name}.f64", 8 * size), dtype="<f8"))
+    if not np.isfinite(floats(values)).all() or (not name.endswith("score") and (values < 0).any()):
+        raise ValueError(f"{name} holds an impossible sum")
+    return values.reshape(shape)
+
+
+def _cells(archive: zipfile.ZipFile, name: _SheetName, header: _Header) -> Cells:
+    sheet = header.sheets[name]
+    groups = len(header.classes if name == "class_cells" else header.groups)
+    group = _decoded(archive, f"{name}/group", (sheet.size,))
+    score = _decoded(archive, f"{name}/score", (sheet.size,))
+    if not np.array_equal(np.unique(group), np.arange(groups)) or (score[1:] < score[:-1]).any():
+        raise ValueError(f"{name} does not match its groups")
+    paired = {k: _decoded(archive, f"{name}/{k}", (2, sheet.size)) for k in ("mass", *sheet.arrays)}
+    totals = {
+        k: _decoded(archive, f"{name}/totals/{k}", (groups,)) for k in ("rows", *sheet.totals)
+    }
+    return Cells(group=group.astype(np.int32), score=score, totals=totals, **paired)
+
+
+def _assembled(header: _Header, sheets: dict[_SheetName, Cells]) -> Sums:
+    if any(len(group) != len(header.by) for group in header.groups):
+        raise ValueError("its groups do not match its columns")
+    cost = None if header.reject_cost is None else Fraction(header.reject_cost)
+    shared = {name: getattr(header, name) for name in Layout.__annotations__ if name != "cutpoints"}
+    return Sums(
+        layout=Layout(**shared, cutpoints=Cutpoints(Fraction(header.threshold), cost, header.bins)),
+        groups=header.groups,
+        cells=sheets["cells"],
+        class_cells=sheets.get("class_cells"),
+        ideal_cells=sheets.get("ideal_cells"),
+        precision=header.precision,
+        rows=Rows(header.rows_used, header.rows_left_out),
+        columns=header.columns,
+        notes=header.notes,
+    )

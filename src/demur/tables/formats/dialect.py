@@ -1,0 +1,118 @@
+"""How a delimited text file is laid out, worked out from its first lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from demur.core import limits
+from demur.core.errors import DemurError
+from demur.tables.formats.header import Hints, filled_width, find_header
+from demur.words import quoted
+
+SEPARATORS = (",", ";", "\t", "|", " ")
+_SEPARATOR_NAMES = {
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "\\t": "\t",
+    "bar": "|",
+    "space": " ",
+}
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*(\r\n|\n|\r)', re.IGNORECASE)
+_SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`padding` empty fields may end a row. The data starts `body_start` bytes into the text."""
+
+    separator: str
+    names: Sequence[str]
+    padding: int
+    header: Sequence[str]
+    titles: Sequence[Sequence[str]]
+    sample: Sequence[Sequence[str]]
+    body_start: int
+    lines_above_body: int
+    merit: tuple[int, bool, float]
+
+
+def records(
+    lines: Iterable[str], separator: str, *, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record, with the number of lines read to its end."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    for row in reader:
+        yield reader.line_num, row
+
+
+def split_lines(text: str) -> list[str]:
+    """With their ends. `str.splitlines` would also split at characters that a cell may hold."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def detect_dialect(start: str, hints: Hints, separator: str | None) -> Dialect | None:
+    """The layout of a file that starts with this text, or None if it holds nothing."""
+    lines = split_lines(start)
+    candidates: Sequence[str] = SEPARATORS
+    if declared := _DECLARATION.match(start):
+        # Blanked, not dropped, so that lines keep their numbers and bytes their places.
+        lines[0] = " " * (len(lines[0].encode()) - 1) + "\n"
+        candidates = [_checked(declared[1])]
+    if separator is not None:
+        candidates = [_checked(_SEPARATOR_NAMES.get(separator.lower(), separator))]
+    found = [dialect for mark in candidates if (dialect := _with_separator(lines, mark, hints))]
+    if len(found) > 1:
+        # Spaces also occur inside names and titles, so they must earn their place.
+        found = [dialect for dialect in found if dialect.separator != " " or dialect.merit[1]]
+    return max(found, key=lambda dialect: dialect.merit, default=None)
+
+
+def _checked(separator: str) -> str:
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise DemurError(
+            f"The separator must be one character, or comma, semicolon, tab, bar or space, not "
+            f"{quoted(separator)}. Set it with --separator."
+        )
+    return separator
+
+
+def _with_separator(lines: list[str], separator: str, hints: Hints) -> Dialect | None:
+    filled = (found for found in records(lines, separator, strict=False) if filled_width(found[1]))
+    numbered = list(islice(filled, _SAMPLE_ROWS))
+    if not numbered:
+        return None
+    rows = [row for _, row in numbered]
+    place = find_header(rows, hints)
+    header, body, lines_read = rows[place], rows[place + 1 :], numbered[place][0]
+
+    usual_width = Counter(map(len, body)).most_common(1)[0][0] if body else len(header)
+    usually_filled = Counter(map(filled_width, body)).most_common(1)[0][0] if body else 0
+    names = header[: max(filled_width(header), usually_filled)]
+    if usually_filled == len(header) + 1 and _has_row_names(lines, lines_read, body):
+        names = ["", *header]
+    fitting = sum(len(row) >= len(names) >= filled_width(row) for row in body)
+    regularity = fitting / len(body) if body else 1.0
+    return Dialect(
+        separator=separator,
+        names=[name.strip() for name in names],
+        padding=max(usual_width - len(names), len(header) - len(names), 0),
+        header=header,
+        titles=rows[:place],
+        sample=[row for row in body if len(row) >= len(names)],
+        body_start=len("".join(lines[:lines_read]).encode()),
+        lines_above_body=lines_read,
+        merit=(hints.evidence(header), len(names) > 1 and regularity >= 0.5, regularity),
+    )
+
+
+def _has_row_names(lines: list[str], header_end: int, body: list[list[str]]) -> bool:
+    """R's `write.table` quotes a name before each row, and gives that column no header."""
+    is_quoted = all(line.startswith('"') for line in lines[header_end - 1 : header_end + 1])
+    firsts = [row[0] for row in body]
+    return is_quoted and len(set(firsts)) == len(firsts)

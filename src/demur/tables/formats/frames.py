@@ -1,0 +1,216 @@
+"""Data frames and arrays that are already in memory. No frame library is imported here."""
+
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from demur.core.errors import DemurError
+from demur.tables.table import Batch, Table, batch_rows, by_row, width_of
+from demur.words import quoted
+
+TITLE = "the data"
+
+
+class StreamTable(Table):
+    """Anything that speaks the Arrow stream protocol. It can be read only once."""
+
+    def __init__(self, source: Any) -> None:
+        self._stream = pa.RecordBatchReader.from_stream(source)
+        self._held: ArrayTable | None = None
+        super().__init__(TITLE, self._stream.schema.names)
+
+    def hold(self, positions: Sequence[int]) -> None:
+        parts = [pa.Table.from_batches([rows.select(positions)]) for rows in self._stream]
+        held = pa.concat_tables(parts or [self._stream.schema.empty_table().select(positions)])
+        columns = dict(zip(positions, held.columns, strict=True))
+        absent = pa.nulls(held.num_rows)
+        self._held = ArrayTable(
+            [(name, columns.get(at, absent)) for at, name in enumerate(self.names)]
+        )
+
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
+        if self._held is not None:
+            yield from self._held.batches(positions)
+            return
+        done = 0
+        for rows in self._stream:
+            yield from _sliced({at: rows.column(at) for at in positions}, rows.num_rows, done)
+            done += rows.num_rows
+
+
+class ArrayTable(Table):
+    """Columns held apart: arrays, lists, tensors or series. Each is converted only if used."""
+
+    def __init__(self, columns: Sequence[tuple[str, Any]]) -> None:
+        super().__init__(TITLE, [name for name, _ in columns])
+        self._columns = [values for _, values in columns]
+
+    def precision(self, position: int) -> str | None:
+        is_bfloat = str(getattr(self._columns[position], "dtype", "")).endswith("bfloat16")
+        return "bfloat16" if is_bfloat else None
+
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
+        self._check_indexes(positions)
+        columns = {at: _to_arrow(self.names[at], self._columns[at]) for at in positions}
+        sizes = {len(column): self.names[at] for at, column in columns.items()}
+        if len(sizes) > 1:
+            found = ", ".join(f"{quoted(name)} has {size:,}" for size, name in sizes.items())
+            raise DemurError(f"Every column needs one value for each row, but {found}.")
+        yield from _sliced(columns, next(iter(sizes)), 0)
+
+    def _check_indexes(self, positions: Sequence[int]) -> None:
+        indexed = [
+            at for at in positions if _is(self._columns[at], "pandas", "Series", "DataFrame")
+        ]
+        for position in indexed[1:]:
+            if not self._columns[position].index.equals(self._columns[indexed[0]].index):
+                raise DemurError(
+                    f"{quoted(self.names[indexed[0]])} and {quoted(self.names[position])} have "
+                    "different pandas indexes, so their rows may not match. Align them first, "
+                    "or pass .to_numpy() of each to pair them by position."
+                )
+
+
+def frame_table(data: Any, arrays: Mapping[str, Any]) -> Table:
+    """The frame, if any, with the loose arrays as further columns."""
+    if is_spark_frame(data):
+        raise DemurError(
+            "This runs on one machine, and would pull every row of the Spark DataFrame to it. "
+            "Give files, or a sample such as frame.sample(0.01).toArrow()."
+        )
+    if _is(data, "polars", "LazyFrame"):
+        data = data.collect()
+    is_stream = hasattr(data, "__arrow_c_stream__") and not _is(data, "pandas", "DataFrame")
+    if is_stream and not arrays and not _is_one_column(data):
+        return StreamTable(data)
+    kept = [(name, values) for name, values in _columns_of(data) if name not in arrays]
+    return ArrayTable([*kept, *arrays.items()])
+
+
+def is_spark_frame(data: Any) -> bool:
+    return any(
+        kind.__name__ == "DataFrame" and kind.__module__.startswith("pyspark.sql.")
+        for kind in type(data).__mro__
+    )
+
+
+def column_names(values: Any) -> list[str] | None:
+    """The names of a frame's columns, or None for anything else."""
+    if _is(values, "pandas", "DataFrame") or _is(values, "polars", "DataFrame"):
+        return [str(name) for name in values.columns]
+    return list(values.column_names) if isinstance(values, pa.Table) else None
+
+
+def _columns_of(data: Any) -> list[tuple[str, Any]]:
+    if data is None:
+        return []
+    if isinstance(data, Mapping) or _is(data, "pandas", "DataFrame"):
+        return [(str(name), values) for name, values in data.items()]
+    if hasattr(data, "__arrow_c_stream__") and not _is_one_column(data):
+        table = pa.table(data)
+        return list(zip(table.column_names, table.columns, strict=True))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return [(name, data[name]) for name in data.dtype.names]
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return [(str(name), [row.get(name) for row in data]) for name in names]
+    raise DemurError(
+        f"The data must be a path, a data frame or a dict of columns, not {type(data).__name__}. "
+        "Pass arrays by keyword, as in audit(label=y, score=p)."
+    )
+
+
+def _is(value: Any, module: str, *names: str) -> bool:
+    library = sys.modules.get(module)
+    return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
+
+
+def _is_one_column(value: Any) -> bool:
+    is_series = _is(value, "pandas", "Series", "Index") or _is(value, "polars", "Series")
+    return is_series or isinstance(value, pa.Array | pa.ChunkedArray)
+
+
+def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if _is(values, "polars", "Series"):
+        return pa.chunked_array(values)
+    if _is(values, "torch", "Tensor"):
+        values = values.detach().cpu()
+        values = (values.float() if str(values.dtype).endswith("bfloat16") else values).numpy()
+    elif column_names(values) is not None:
+        values = np.asarray(values)
+    elif hasattr(values, "toarray"):
+        values = values.toarray()
+    if (
+        isinstance(values, str | bytes | Mapping | set)
+        or not hasattr(values, "__len__")
+        or (getattr(values, "ndim", 1) == 0)
+    ):
+        raise DemurError(
+            f"{quoted(name)} must be a column's name, or an array with one value for each row, "
+            f"not {type(values).__name__}."
+        )
+    if getattr(values, "ndim", 1) > 1:
+        return _matrix(name, np.asanyarray(values))
+    try:
+        # Arrow would turn a list's NumPy float32 beside a Python float, or True beside 2, into
+        # one type; text keeps each value as it is.
+        if isinstance(values, list | tuple) and len(set(map(type, values)) - {type(None)}) > 1:
+            raise TypeError
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+        return _as_text(list(values))
+
+
+def _matrix(name: str, values: Any) -> pa.Array:
+    if values.ndim > 2 or values.shape[1] == 0:
+        raise DemurError(
+            f"{quoted(name)} has shape {values.shape}. It needs one row for each prediction, "
+            "and one column or one for each class."
+        )
+    if type(values) is np.ndarray and values.dtype in (np.float32, np.float64):
+        flat = pa.array(values.ravel())
+    else:
+        flat = _to_arrow(name, values.ravel() if np.ma.isMA(values) else np.asarray(values).ravel())
+    return (
+        flat if values.shape[1] == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+    )
+
+
+def _as_text(values: list[Any]) -> pa.Array:
+    def text(value: Any) -> str | None:
+        is_missing = value is None or type(value).__name__ in ("NAType", "NaTType")
+        if is_missing or (isinstance(value, float | np.floating) and np.isnan(value)):
+            return None
+        return str(value.item() if _is(value, "torch", "Tensor") else value)
+
+    if values and all(isinstance(value, list | tuple | np.ndarray) for value in values):
+        return pa.array([[text(item) for item in row] for row in values], pa.list_(pa.string()))
+    return pa.array([text(value) for value in values], pa.string())
+
+
+def _sliced(columns: Mapping[int, Any], rows: int, done: int) -> Iterator[Batch]:
+    size = batch_rows(sum(map(width_of, columns.values())))
+    for start in range(0, rows, size):
+        parts = {position: column.slice(start, size) for position, column in columns.items()}
+        whole = {
+            position: part.combine_chunks() if isinstance(part, pa.ChunkedArray) else part
+            for position, part in parts.items()
+        }
+        yield Batch(whole, min(size, rows - start), by_row(done + start))

@@ -1,0 +1,91 @@
+"""Which row names the columns, and how a flag's name matches a column's."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from demur.words import folded
+
+ROWS_SEARCHED = 60
+
+
+def name_key(name: str) -> str:
+    """What two column names share when they differ only in case or spacing."""
+    return re.sub(r"[\s_]+", "_", folded(name.strip().strip("\ufeff\u200b").strip()))
+
+
+def match_pattern(pattern: str, name: str) -> str | None:
+    """What the `*` of a pattern stands for in a column's name, if the name fits."""
+    before, after = (
+        r"[\s_]+".join(map(re.escape, re.split(r"[\s_]+", part)))
+        for part in pattern.strip().split("*", 1)
+    )
+    found = re.fullmatch(f"{before}(.+){after}", name.strip(), re.IGNORECASE | re.DOTALL)
+    return found[1].strip() if found else None
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The names that the header is expected to hold: those asked for, and the usual ones."""
+
+    asked: tuple[str, ...] = ()
+    usual: tuple[str, ...] = ()
+
+    def evidence(self, row: Sequence[str]) -> int:
+        keys = {name_key(cell) for cell in row}
+        asked = sum(
+            name_key(name) in keys
+            or ("*" in name and any(match_pattern(name, cell) for cell in row))
+            for name in self.asked
+        )
+        return 2 * asked + len(keys.intersection(self.usual))
+
+
+def filled_width(row: Sequence[str]) -> int:
+    """The row's length without the empty cells at its end."""
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip()), 0)
+
+
+def find_header(rows: Sequence[Sequence[str]], hints: Hints) -> int:
+    """The header's place among a table's first rows, none of them empty.
+
+    It is the row that holds the most of the expected names; failing that, the first that is
+    filled about as far as the table is wide. What stands above it is a title.
+    """
+    usual_width = Counter(map(len, rows)).most_common(1)[0][0]
+    fullest = max(_filled(row) for row in rows if len(row) == usual_width)
+
+    def merit(place: int) -> tuple[int, bool, int]:
+        row = rows[place]
+        is_full = _filled(row) >= max(fullest - 1, min(fullest, 2))
+        return hints.evidence(row), is_full, -place
+
+    return max(range(min(len(rows), ROWS_SEARCHED)), key=merit)
+
+
+class Furniture:
+    """Recognises the rows that are not data: empty ones, and the header or titles repeated."""
+
+    def __init__(self, header_and_titles: Sequence[Sequence[str]]) -> None:
+        self._rows = {self._key(row) for row in header_and_titles}
+        self._openings = {key[0] for key in self._rows if key} | {""}
+
+    def __contains__(self, row: Sequence[str]) -> bool:
+        if row and not self.may_open_with(row[0]):
+            return False
+        key = self._key(row)
+        return not key or key in self._rows
+
+    def may_open_with(self, cell: str) -> bool:
+        if cell[:1].isdigit() and cell.replace(".", "", 1).isdigit():
+            return cell in self._openings
+        return name_key(cell) in self._openings
+
+    @staticmethod
+    def _key(row: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name_key(cell) for cell in row[: filled_width(row)])
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)

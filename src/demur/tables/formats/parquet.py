@@ -1,0 +1,103 @@
+"""Parquet files, with the columns that a partitioned folder keeps in its paths."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from demur.core.errors import DemurError
+from demur.tables.table import Batch, Table, batch_rows, by_row, is_list
+from demur.words import quoted
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path, title: str, partition: Mapping[str, str]) -> None:
+        self.title, self._path = title, path
+        with self._opened() as file:
+            self._schema = file.schema_arrow
+            # Spark narrows these, to share a large file among its tasks.
+            self.row_groups = range(file.num_row_groups)
+        self._partition = {k: v for k, v in partition.items() if k not in self._schema.names}
+        super().__init__(title, [*self._schema.names, *self._partition])
+
+    def batches(
+        self,
+        positions: Sequence[int],
+        *,
+        labels: Collection[int] = (),
+        numbers: Collection[int] = (),
+    ) -> Iterator[Batch]:
+        stored = [position for position in positions if position < len(self._schema)]
+        names = [self.names[position] for position in stored]
+        dictionaries = [
+            self.names[position]
+            for position in stored
+            if position in labels and _is_plain_text(self._schema[position].type)
+        ]
+        with self._opened(dictionaries) as file:
+            done = sum(file.metadata.row_group(n).num_rows for n in range(self.row_groups.start))
+            size = batch_rows(self._width(file, stored))
+            # Names may repeat, so all the columns are taken by position.
+            is_all = len(stored) == len(self._schema)
+            for rows in self._read(file, None if is_all else names, size):
+                columns = {at: rows.column(at if is_all else self.names[at]) for at in stored}
+                for position, column in columns.items():
+                    self._check_text(position, column)
+                for position in set(positions) - set(stored):
+                    value = pa.scalar(self._partition[self.names[position]])
+                    columns[position] = pa.repeat(value, rows.num_rows)
+                progress = (done + rows.num_rows) / max(file.metadata.num_rows, 1)
+                yield Batch(columns, rows.num_rows, by_row(done), progress)
+                done += rows.num_rows
+
+    def _read(
+        self, file: pq.ParquetFile, names: list[str] | None, size: int
+    ) -> Iterator[pa.RecordBatch]:
+        # Asked for all the row groups at once, Arrow holds on to each that it has read.
+        for group in self.row_groups:
+            yield from file.iter_batches(size, row_groups=[group], columns=names)
+
+    def _check_text(self, position: int, column: pa.Array) -> None:
+        """Arrow's reader takes a file's word that its text is UTF-8."""
+        values = column.dictionary if pa.types.is_dictionary(column.type) else column
+        try:
+            values.validate(full=_is_plain_text(values.type))
+        except pa.ArrowInvalid:
+            raise DemurError(
+                f"{self.title}: the text in column {quoted(self.names[position])} is not UTF-8, "
+                "as Parquet requires. Export it again."
+            ) from None
+
+    def _width(self, file: pq.ParquetFile, positions: Sequence[int]) -> int:
+        """Numbers per row. A column of lists shows its length only in the count of its values."""
+        if not file.num_row_groups or not any(is_list(self._schema[at].type) for at in positions):
+            return len(positions)
+        group = file.metadata.row_group(0)
+        values = sum(group.column(leaf).num_values for leaf in range(group.num_columns))
+        return int(values // max(group.num_rows, 1))
+
+    @contextmanager
+    def _opened(self, dictionaries: Sequence[str] = ()) -> Iterator[pq.ParquetFile]:
+        try:
+            with pq.ParquetFile(
+                self._path,
+                read_dictionary=list(dictionaries),
+                buffer_size=2**20,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                # Spark's timestamps. As nanoseconds, those outside 1677–2262 would wrap round.
+                coerce_int96_timestamp_unit="us",
+            ) as file:
+                yield file
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise DemurError(
+                f"{self.title} is cut off or damaged, so it cannot be read as Parquet. "
+                f"Copy or export it again. ({cause})"
+            ) from None
+
+
+def _is_plain_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
