@@ -1,3 +1,4 @@
+import json
 import shutil
 import sqlite3
 from pathlib import Path
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import demur
+from demur.monitor.replay import checkpoints, restored_replay
 from tests.helpers import calibrated, strict_loads
 
 RANDOM = np.random.default_rng(0)
@@ -205,6 +207,25 @@ def test_the_replay_command(cli, write, tmp_path, method):
     assert ("regret_bound" in document, len(document["runs"])) == (method == "ocpq", 3)
     assert cli("show", tmp_path / "r.json").out == ran.out
     assert cli("replay", write("y,p\n1,0.5\n"), "--method", method).status == 0
+
+
+@pytest.mark.parametrize("method", ["tracker", "ocpq", "aci"])
+def test_a_saved_replay_opens_as_the_result_that_was_saved(method):
+    result = demur.replay(probs=PROBS, label=LABELS, method=method, seeds=2)
+    opened = restored_replay(strict_loads(json.dumps(result.to_dict())), "r.json")
+    assert vars(opened) == vars(result)
+    assert checkpoints(opened)[-1].coverage == pytest.approx(result.runs[0].coverage)
+
+
+def test_a_saved_replay_may_lack_the_later_figures_but_not_the_first():
+    document = demur.replay(probs=PROBS, label=LABELS).to_dict()
+    for name in ("class_coverage", "accuracy", "reviews", "sha256"):
+        del document[name]
+    opened = restored_replay(document, "r.json")
+    assert (opened.class_coverage, opened.accuracy, opened.rounds) == ({}, None, 1500)
+    del document["rounds"]
+    with pytest.raises(demur.DemurError, match=r"r\.json is cut off or damaged"):
+        restored_replay(document, "r.json")
 
 
 def test_pandas_objects_are_matched_by_class_name(monitor):

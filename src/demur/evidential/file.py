@@ -10,7 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from demur.evidential.network import Network
-from demur.evidential.trained import Settings, Trained
+from demur.evidential.trained import HeadSettings, Trained
 from demur.saved.atomic import PathLike, replacing
 from demur.saved.versions import check_format, damaged, validated
 from demur.tables.files import File
@@ -52,7 +52,7 @@ def load_head(file: File) -> Trained:
         raise damaged(file.title, str(error), _REMEDY) from None
     if header.get("sha256") != _digest(header.get("settings", ""), tensors):
         raise damaged(file.title, "its checksum does not match", _REMEDY)
-    settings = validated(Settings, json.loads(header["settings"]), file.title, _REMEDY)
+    settings = validated(HeadSettings, json.loads(header["settings"]), file.title, _REMEDY)
 
     def part(prefix: str) -> dict[str, Tensor]:
         return {

@@ -24,7 +24,7 @@ CLEAR_PROBABILITY = 0.8
 _USUAL_EVIDENCE, _EVIDENCE_FALL = 100.0, 1.5
 
 
-class Settings(Strict):
+class HeadSettings(Strict):
     """Everything but the tensors. `novelty_quantiles` are the validation rows' percentiles."""
 
     classes: tuple[str, ...]
@@ -44,13 +44,16 @@ class Settings(Strict):
     validation_log_loss: float
 
 
+Settings = HeadSettings  # The name in stored pickles.
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Trained:
     """`memory` holds the training rows in order of class (`bank`, `class_sizes`), their names
     as bytes, and where there are such layers, their directions in the hidden layer
     (`hidden_bank`) and the whitening of the early one."""
 
-    settings: Settings
+    settings: HeadSettings
     network: Network
     memory: Mapping[str, Tensor]
 
@@ -92,7 +95,9 @@ def read(
     return Reading(opinion, found, {name: values.cpu() for name, values in parts.items()})
 
 
-def scaled_opinion(reading: Reading, standardised: Mapping[str, Tensor], settings: Settings) -> Any:
+def scaled_opinion(
+    reading: Reading, standardised: Mapping[str, Tensor], settings: HeadSettings
+) -> Any:
     """With evidence that falls with distance. The mean and the advocates' dispute do not move."""
     if not isinstance(reading.opinion, FlexibleDirichlet):
         return reading.opinion
@@ -191,7 +196,7 @@ def extend(
     novelty = torch.stack(list(scale.standardised(reading.parts).values())).sum(0).numpy()
     log_p = blend.log_probabilities(log_mean, distances)
     rank = math.ceil((len(novelty) + 1) * (1 - described["unfamiliar_share"]) - 1e-9)
-    settings = Settings(
+    settings = HeadSettings(
         **described,
         blend=blend,
         scale=scale,

@@ -13,7 +13,7 @@ from demur.core import limits
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Kind, Predictions, softmax
-from demur.monitor.front import Front
+from demur.monitor.monitored_policy import MonitoredPolicy
 from demur.tables.cells import CellError, Numbers
 from demur.tables.formats.frames import column_names
 from demur.tables.labels import ClassIndex
@@ -35,8 +35,10 @@ class Items:
 class Intake:
     """`order` names the columns of a list of numbers; `classes` is the monitor's own order."""
 
-    def __init__(self, classes: Sequence[str], order: Sequence[str], front: Front | None) -> None:
-        self.index, self._front = ClassIndex(classes), front
+    def __init__(
+        self, classes: Sequence[str], order: Sequence[str], policy: MonitoredPolicy | None
+    ) -> None:
+        self.index, self._policy = ClassIndex(classes), policy
         self._order = order
         self._columns = np.array([list(order).index(name) for name in classes])
 
@@ -106,7 +108,7 @@ class Intake:
         return [by_class[name] for name in self._order]
 
     def _groups(self, row: Any) -> list[str]:
-        columns = self._front.columns if self._front else ()
+        columns = self._policy.columns if self._policy else ()
         if columns and not (isinstance(row, Mapping) and set(columns) <= set(row)):
             raise DemurError(f"The policy needs each item's {listed(columns)}. Give them in by.")
         return ["" if row[name] is None else str(row[name]).strip() for name in columns]
@@ -117,16 +119,16 @@ class Intake:
         if not len(given):
             return given, []
         values = _checked(given, is_logit)
-        if self._front is None:
+        if self._policy is None:
             return softmax(values) if is_logit else values, [False] * len(values)
-        kind = Kind.PROBABILITY if self._front.is_binary else Kind.CLASSES
-        if self._front.is_binary:
+        kind = Kind.PROBABILITY if self._policy.is_binary else Kind.CLASSES
+        if self._policy.is_binary:
             values = values[:, 1] - values[:, 0] if is_logit else values[:, 1]
         columns = {}
-        for name, cells in zip(self._front.columns, zip(*groups, strict=True), strict=True):
+        for name, cells in zip(self._policy.columns, zip(*groups, strict=True), strict=True):
             names, codes = np.unique(np.array(cells, dtype=object), return_inverse=True)
             columns[name] = Categories(codes, tuple(names))
-        probabilities, review = self._front.calibrated(
+        probabilities, review = self._policy.calibrated(
             Predictions(kind, values, is_logit=is_logit, groups=columns)
         )
         return probabilities, review.tolist()

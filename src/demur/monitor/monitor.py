@@ -15,7 +15,7 @@ from demur.monitor.coins import coins
 from demur.monitor.inputs import Items, checked_id
 from demur.monitor.knowledge import Knowledge
 from demur.monitor.learners.base import sets_at
-from demur.monitor.settings import given_settings
+from demur.monitor.settings import LIVE_METHODS, parse_settings
 from demur.monitor.setup import Setup
 from demur.monitor.stores.sqlite import Round, Store
 from demur.options import Numeric, whole_number
@@ -67,21 +67,32 @@ class Monitor:
             baseline_accuracy: The accuracy that the alarm compares with, measured on
                 `baseline_rows` rows. The default is the policy's, or else the first labels'.
         """
-        given = given_settings(locals(), ("tracker", "ocpq"))
-        front = (
+        given = parse_settings(
+            LIVE_METHODS,
+            method=method,
+            coverage=coverage,
+            query_rate=query_rate,
+            seed=seed,
+            horizon=horizon,
+            thresholds=thresholds,
+            confidence_level=confidence_level,
+            baseline_accuracy=baseline_accuracy,
+            baseline_rows=baseline_rows,
+        )
+        fitted = (
             policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
         )
         classes = classes if classes is None or isinstance(classes, str) else list(classes)
 
         def first_contents() -> tuple[str, str]:
-            setup = Setup.new(given, classes, front)
+            setup = Setup.new(given, classes, fitted)
             return setup.model_dump_json(), Knowledge.start(setup.settings).to_json()
 
         store = Store(Path(path), first_contents)
         try:
             with store.transaction(writes=False):
                 setup = Setup.from_json(store.settings(), store.title)
-            setup.check_same(given, classes, front, store.title)
+            setup.check_same(given, classes, fitted, store.title)
         except BaseException:
             store.close()
             raise

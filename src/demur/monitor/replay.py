@@ -1,13 +1,14 @@
 """A monitor run over a labelled history, and judged with the labels that it never saw."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import pairwise
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from demur.core.arithmetic import Array
 from demur.core.matrix import chunks
@@ -16,6 +17,7 @@ from demur.monitor.learners.base import sets_at
 from demur.monitor.learners.ocpq import Ocpq
 from demur.monitor.run import Played, alarms_in, play
 from demur.monitor.settings import MonitorSettings
+from demur.saved.versions import check_format, damaged
 
 FORMAT = "demur.replay/1"
 _HISTORY_POINTS = 50
@@ -59,11 +61,12 @@ class ReplayResult(Run):
     confidence_level: float
     rounds: int
     classes: int
-    class_coverage: dict[str, float]
-    accuracy: float
-    reviews: int
+    # The earliest files lack these three figures, and the digest.
+    class_coverage: dict[str, float] = field(default_factory=dict)
+    accuracy: float | None = None
+    reviews: int = 0
     rows: Rows
-    sha256: str
+    sha256: str | None = None
     runs: list[Run]
     history: dict[str, list[Any]]
     regret_bound: float | None = None
@@ -79,6 +82,33 @@ class ReplayResult(Run):
             | {k: v for k, v in own.items() if v is not None}
             | nested
         )
+
+
+class Checkpoint(NamedTuple):
+    """One point of a replay's history. The coverage and its bounds are of all the sets up to
+    `round`; the recent figures are of those since the point before. None stands for no sets."""
+
+    round: int
+    coverage: float | None
+    coverage_low: float
+    coverage_high: float
+    recent_coverage: float | None
+    recent_set_size: float | None
+
+
+def checkpoints(result: ReplayResult) -> list[Checkpoint]:
+    """A replay's `history`, point by point."""
+    columns = (result.history[name] for name in Checkpoint._fields)
+    return [Checkpoint(*point) for point in zip(*columns, strict=True)]
+
+
+def restored_replay(document: Any, title: str) -> ReplayResult:
+    """The result that a saved `demur.replay/1` document holds."""
+    check_format(document, FORMAT, title)
+    try:
+        return TypeAdapter(ReplayResult).validate_python(document)
+    except ValidationError as error:
+        raise damaged(title, error.errors()[0]["msg"], "Make it again.") from None
 
 
 @dataclass(frozen=True)
@@ -191,17 +221,9 @@ class _Judged:
 
     def history(self) -> dict[str, list[Any]]:
         stops = np.unique(np.linspace(0, len(self.size), _HISTORY_POINTS + 1).astype(int)).tolist()
-        names = (
-            "round",
-            "coverage",
-            "coverage_low",
-            "coverage_high",
-            "recent_coverage",
-            "recent_set_size",
-        )
         given, covered = np.cumsum(self.given_out), np.cumsum(self.covered & self.given_out)
         points = [
-            (
+            Checkpoint(
                 stop,
                 float(covered[stop - 1] / given[stop - 1]) if given[stop - 1] else None,
                 *self.bounds(stop),
@@ -211,5 +233,5 @@ class _Judged:
         ]
         return {
             name: list(values)
-            for name, values in zip(names, zip(*points, strict=True), strict=True)
+            for name, values in zip(Checkpoint._fields, zip(*points, strict=True), strict=True)
         }

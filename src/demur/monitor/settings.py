@@ -1,25 +1,33 @@
-"""A monitor's settings, checked once and kept as they were written."""
+"""A monitor's settings: how each is checked, their defaults, and the learner that they choose."""
 
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from demur.core.errors import DemurError
 from demur.monitor.learners.base import Learner
 from demur.monitor.learners.ocpq import FIRST_HORIZON, Ocpq, dense_grid, even_grid
 from demur.monitor.learners.tracker import Tracker
+from demur.monitor.monitored_policy import MonitoredPolicy
 from demur.options import LARGEST_SEED, choice, confidence, proportion, whole_number
 from demur.saved.versions import Strict
 from demur.words import quoted
 
+LIVE_METHODS = ("tracker", "ocpq")
+# ACI needs every label, which only a labelled history has.
+REPLAY_METHODS = (*LIVE_METHODS, "aci")
 USUAL_QUERY_RATE = 0.05
 _USUAL_THRESHOLDS, _MOST_THRESHOLDS = 21, 10_000
 _USUAL_BASELINE_ROWS = 1000
 
 
 class MonitorSettings(Strict):
-    """`coverage` is a fraction's text. `query_rate` is None for OCPQ's own schedule."""
+    """The settings of a monitor or a replay, in the form that a state file keeps.
+
+    `coverage` is a fraction's text. `query_rate` is None for OCPQ's own schedule. The value
+    remembers which settings were given, as only those must match a file that is reopened.
+    """
 
     method: Literal["tracker", "ocpq", "aci"] = "tracker"
     coverage: str = "9/10"
@@ -49,8 +57,25 @@ class MonitorSettings(Strict):
         rows = self.baseline_rows or _USUAL_BASELINE_ROWS
         return (1 - self.baseline_accuracy) * rows, rows
 
-    def checked(self) -> "MonitorSettings":
-        """Refuses what the method would silently ignore."""
+    def with_defaults(self, **defaults: object) -> Self:
+        """These settings, with each default filling in for one that was not given."""
+        return self.model_validate(defaults | self.model_dump(exclude_unset=True))
+
+    def with_baseline(self, policy: MonitoredPolicy | None) -> Self:
+        """These settings, with the policy's baseline for the alarm unless one was given."""
+        if policy is None or self.baseline_accuracy is not None:
+            return self
+        return self.with_defaults(**policy.baseline())
+
+    def for_replay(self, rows: int) -> Self:
+        """These settings for a history of T rows: OCPQ's horizon is T, or the rate T^(−1/3)."""
+        rounds = max(rows, 2)
+        if self.method == "ocpq":
+            return self.with_defaults(horizon=rounds)
+        return self.with_defaults(query_rate=rounds ** (-1 / 3))
+
+    def checked(self) -> Self:
+        """These settings, unless they hold one that the method would silently ignore."""
         for name in ("horizon", "thresholds"):
             if self.method != "ocpq" and getattr(self, name) is not None:
                 raise DemurError(f"--{name} is for --method ocpq. The {self.method} needs none.")
@@ -61,20 +86,48 @@ class MonitorSettings(Strict):
         return self
 
 
+def parse_settings(
+    methods: tuple[str, ...],
+    *,
+    method: object = None,
+    coverage: object = None,
+    query_rate: object = None,
+    seed: object = None,
+    horizon: object = None,
+    thresholds: object = None,
+    confidence_level: object = None,
+    baseline_accuracy: object = None,
+    baseline_rows: object = None,
+) -> MonitorSettings:
+    """A caller's keywords as settings, each checked on its own. None means not given."""
+    given: dict[str, Any] = {}
+    if method is not None:
+        given["method"] = choice("--method", method, methods)
+    if coverage is not None:
+        given["coverage"] = str(proportion("--coverage", coverage, ends=False))
+    if query_rate is not None:
+        given["query_rate"] = _query_rate(query_rate)
+    if seed is not None:
+        given["seed"] = whole_number("--seed", seed, least=0, most=LARGEST_SEED)
+    if horizon is not None:
+        given["horizon"] = whole_number("--horizon", horizon, least=2, most=10**15)
+    if thresholds is not None:
+        given["thresholds"] = _thresholds(thresholds)
+    if confidence_level is not None:
+        given["confidence_level"] = float(confidence(confidence_level))
+    if baseline_accuracy is not None:
+        given["baseline_accuracy"] = float(proportion("--baseline-accuracy", baseline_accuracy))
+    if baseline_rows is not None:
+        given["baseline_rows"] = whole_number(
+            "--baseline-rows", baseline_rows, least=1, most=10**12
+        )
+    return MonitorSettings(**given)
+
+
 def given_settings(keywords: Mapping[str, Any], methods: tuple[str, ...]) -> dict[str, Any]:
-    """The settings among the keywords that are not None, each checked and in its saved form."""
-    parsers = {
-        "method": lambda value: choice("--method", value, methods),
-        "coverage": lambda value: str(proportion("--coverage", value, ends=False)),
-        "query_rate": _query_rate,
-        "seed": lambda value: whole_number("--seed", value, least=0, most=LARGEST_SEED),
-        "horizon": lambda value: whole_number("--horizon", value, least=2, most=10**15),
-        "thresholds": _thresholds,
-        "confidence_level": lambda value: float(confidence(value)),
-        "baseline_accuracy": lambda value: float(proportion("--baseline-accuracy", value)),
-        "baseline_rows": lambda value: whole_number("--baseline-rows", value, least=1, most=10**12),
-    }
-    return {n: parse(keywords[n]) for n, parse in parsers.items() if keywords.get(n) is not None}  # type: ignore[no-untyped-call]
+    """`parse_settings`, from and to a mapping."""
+    named = {name: keywords.get(name) for name in MonitorSettings.model_fields}
+    return parse_settings(methods, **named).model_dump(exclude_unset=True)
 
 
 def _query_rate(value: object) -> float:
@@ -85,7 +138,7 @@ def _query_rate(value: object) -> float:
 
 
 def _thresholds(value: object) -> tuple[float, ...]:
-    """ "even", "dense", a number of evenly spaced thresholds, or a list."""
+    """OCPQ's grid, from "even", "dense", a number of evenly spaced thresholds, or a list."""
     if isinstance(value, str) and "," in value:
         value = value.split(",")
     if isinstance(value, Iterable) and not isinstance(value, str):

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -12,9 +12,9 @@ from pydantic import StrictBool, StrictInt, StrictStr
 
 from demur.core import limits
 from demur.core.errors import DemurError
-from demur.monitor.front import Front
 from demur.monitor.inputs import Intake
 from demur.monitor.learners.ocpq import FIRST_HORIZON, Ocpq
+from demur.monitor.monitored_policy import MonitoredPolicy
 from demur.monitor.settings import USUAL_QUERY_RATE, MonitorSettings
 from demur.policy.file import from_document, to_document
 from demur.policy.policy import FittedPolicy
@@ -36,20 +36,20 @@ class Setup(Strict):
 
     @classmethod
     def new(
-        cls, given: Mapping[str, Any], classes: Iterable[Any] | None, policy: FittedPolicy | None
+        cls, given: MonitorSettings, classes: Iterable[Any] | None, policy: FittedPolicy | None
     ) -> "Setup":
         if classes is None and policy is None:
             raise DemurError(
                 "A new monitor needs its classes. Give --classes for each, or --policy."
             )
         named = None if classes is None else _checked_classes(classes)
-        defaults: dict[str, Any] = {"seed": secrets.randbits(128)}
-        if given.get("method") != "ocpq":
-            defaults["query_rate"] = USUAL_QUERY_RATE
+        settings = given.with_defaults(seed=secrets.randbits(128))
+        if settings.method != "ocpq":
+            settings = settings.with_defaults(query_rate=USUAL_QUERY_RATE)
         if policy is None:
             assert named is not None
             return cls(
-                settings=MonitorSettings(**defaults | dict(given)).checked(),
+                settings=settings.checked(),
                 classes=named,
                 order=tuple(map(str, named)),
                 policy=None,
@@ -68,11 +68,8 @@ class Setup(Strict):
                     f"--classes must be the policy's own, {listed(policy.classes)}, or be left out."
                 )
             order = tuple(policy.classes[place or 0] for place in places)
-        if "baseline_accuracy" not in given:
-            defaults |= Front(policy).baseline()
-        settings = MonitorSettings(**defaults | dict(given)).checked()
         return cls(
-            settings=settings,
+            settings=settings.with_baseline(MonitoredPolicy(policy)).checked(),
             classes=typed_classes(policy.classes),
             order=order,
             policy=to_document(policy),
@@ -88,16 +85,16 @@ class Setup(Strict):
 
     @cached_property
     def intake(self) -> Intake:
-        front = (
+        policy = (
             None
             if self.policy is None
-            else Front(from_document(self.policy, "The monitor's policy"))
+            else MonitoredPolicy(from_document(self.policy, "The monitor's policy"))
         )
-        return Intake(front.classes if front else self.order, self.order, front)
+        return Intake(policy.classes if policy else self.order, self.order, policy)
 
     def check_same(
         self,
-        given: Mapping[str, Any],
+        given: MonitorSettings,
         classes: Iterable[Any] | None,
         policy: FittedPolicy | None,
         title: str,
@@ -105,7 +102,8 @@ class Setup(Strict):
         held = dict(self.settings)
         if isinstance(learner := self.settings.learner, Ocpq):
             held |= {"thresholds": learner.grid, "horizon": self.settings.horizon or FIRST_HORIZON}
-        differing = {name: held[name] for name in given if given[name] != held[name]}
+        asked = given.model_dump(exclude_unset=True)
+        differing = {name: held[name] for name, value in asked.items() if value != held[name]}
         if "coverage" in differing:
             differing["coverage"] = setting(Fraction(held["coverage"]))
         if classes is not None:
