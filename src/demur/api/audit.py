@@ -171,7 +171,7 @@ def audit(
 
 def _with_row_work(found: Results, rows: Predictions, keep_case: bool) -> Results:
     if rows.features:
-        found = replace(found, subgroups=find_subgroups(rows, found.settings.alpha))
+        found = replace(found, subgroups=find_subgroups(rows, found.settings.design))
     if rows.baseline is not None:
         found = replace(
             found,

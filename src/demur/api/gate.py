@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from demur.core.errors import DemurError
 from demur.core.estimate import Estimate, best_value
 from demur.core.groups import MISSING
+from demur.metrics.figures import FIGURES
 from demur.metrics.results import Requirement, Results
 from demur.metrics.settings import CLAIMS
 from demur.metrics.verdicts import Verdict
 from demur.options import exact_number
-from demur.report.wording import FIGURES
 from demur.tables.formats.header import name_key
 from demur.words import listed, quoted
 

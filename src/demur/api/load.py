@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from demur.core.errors import DemurError
 from demur.saved.atomic import PathLike
-from demur.saved.versions import check_format, damaged
+from demur.saved.versions import damaged
 from demur.tables.documents import one_file, read_document
 from demur.tables.files import File
 
@@ -57,13 +57,9 @@ def _policy(document: Any, title: str) -> "Policy":
 
 
 def _audit(document: Any, title: str) -> "Audit":
-    from demur.api.audit import Audit
-    from demur.metrics.results import FORMAT
-    from demur.report.restore import restore_results
+    from demur.api.saved_audit import audit_from
 
-    check_format(document, FORMAT, title)
-    with blaming(title):
-        return Audit(**vars(restore_results(document)))
+    return audit_from(document, title)
 
 
 @contextmanager

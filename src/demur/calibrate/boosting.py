@@ -25,6 +25,7 @@ from demur.core.predictions import Predictions, logit, sigmoid
 from demur.core.sampling import folds
 from demur.metrics.intervals import sum_margin
 from demur.metrics.subgroups import Conditions, confirmed_rules, search
+from demur.metrics.variance import Population
 
 FEWEST_ROWS = 200
 # The evidence, in standard errors, at which a sample's steps may stop. Validation picks one.
@@ -95,7 +96,7 @@ def fit_population(rows: Predictions, limits: Limits) -> Fitted:
     plain = replace(
         rows, label=floats(rows.outcome), weight=floats(rows.mass), count=np.ones(len(rows))
     )
-    rules = tuple(search(plain, floats(rows.score), exact=True))
+    rules = tuple(search(plain, floats(rows.score), Population()))
     cells, steps, trace = GroupBuckets(rows, limits.buckets, rules), [], []
     score, share = fractions(rows.score).copy(), rows.mass / total(rows.mass)
     potential = start = dot(share, (score - rows.outcome) ** 2)

@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from demur.core.arithmetic import Array, Number, floats, is_exact, run_starts, total
+from demur.core.arithmetic import Array, Number, floats, is_exact, run_starts, running_total, total
 from demur.core.cells import Cells
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """The arrays mean what they do in `Cells`, but all are filled in."""
+    """The sums of one slice, by score. The arrays mean what they do in `Cells`, but all are
+    filled in. Only a sampling design reads the `squares`, and what is made of them."""
 
     score: Array
     mass: Array
@@ -23,6 +24,10 @@ class Histogram:
 
     def __len__(self) -> int:
         return len(self.score)
+
+    @property
+    def is_unweighted(self) -> bool:
+        return self.squares is self.mass
 
     @property
     def negative(self) -> Array:
@@ -38,7 +43,7 @@ class Histogram:
 
     @cached_property
     def weight_squares(self) -> Array:
-        return self.weight if self.squares is self.mass else self.squares[0] + self.squares[1]
+        return self.weight if self.is_unweighted else self.squares[0] + self.squares[1]
 
     @cached_property
     def expected(self) -> Array:
@@ -73,15 +78,6 @@ class Histogram:
         sums = zip(self.squares.sum(axis=1), self.mass.sum(axis=1), strict=True)
         return [float(squares / mass) if mass > 0 else 0.0 for squares, mass in sums]
 
-    @property
-    def effective_rows(self) -> float:
-        """Kish's effective sample size, (Σw)² / Σw²."""
-        return float(self.total_weight) / self.unit
-
-    @property
-    def has_uneven_weights(self) -> bool:
-        return self.effective_rows < self.rows * (1 - 1e-9)
-
     @cached_property
     def _weight_reached(self) -> Array:
         return np.cumsum(floats(self.weight))
@@ -91,15 +87,35 @@ class Histogram:
         if len(starts) == len(self):
             return self
         mass = np.add.reduceat(self.mass, starts, axis=1)
-        is_unweighted = self.squares is self.mass
         return Histogram(
             score=self.score[starts],
             mass=mass,
-            squares=mass if is_unweighted else np.add.reduceat(self.squares, starts, axis=1),
+            squares=mass if self.is_unweighted else np.add.reduceat(self.squares, starts, axis=1),
             score_mass=np.add.reduceat(self.score_mass, starts, axis=1),
             totals=self.totals,
             is_pooled=True,
         )
+
+    def rescored(self, scores: slice, values: Array) -> "Histogram":
+        """The rows at some of the scores, as floats, with `values` in place of those scores."""
+        mass = floats(self.mass[:, scores])
+        squares = mass if self.is_unweighted else floats(self.squares[:, scores])
+        return Histogram(values, mass, squares, mass * values, self.totals, is_pooled=False)
+
+    def split_by_outcome(self) -> "Histogram":
+        """With an entry for each outcome of each band, at its own mean score. Not in order."""
+        outcome, band = np.nonzero(self.mass)
+        own = outcome == np.arange(2)[:, None]
+        mass, squares = self.mass[:, band] * own, self.squares[:, band] * own
+        score = self.score_mass[outcome, band] / self.mass[outcome, band]
+        return Histogram(score, mass, squares, mass * score, self.totals, is_pooled=False)
+
+    @staticmethod
+    def over_ranges(values: Array, first: Array, stop: Array) -> Array:
+        """The sum of a value for each score over each run, from `first` up to `stop`."""
+        sums = running_total(values)
+        differences: Array = sums[stop] - sums[first]
+        return differences
 
     def band_starts(self, shares: int, steps: int = 0) -> Array:
         """Starts of about `shares` bands of equal mass, also split at each multiple of 1/steps.

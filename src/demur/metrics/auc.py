@@ -4,20 +4,23 @@ from dataclasses import replace
 
 from scipy import special
 
-from demur.core.arithmetic import Array, dot, running_total
+from demur.core.arithmetic import dot, running_total
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.histogram import Histogram
 from demur.metrics.intervals import Mean, normal_quantile
 from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
+from demur.metrics.settings import Settings
+from demur.metrics.variance import Population
 
 # With fewer misranked rows than this in the smaller class, DeLong's variance is itself noise.
 _FEW_MISRANKED = 10
 
 
-def auc(histogram: Histogram, alpha: float | None) -> Estimate:
-    """The chance that a positive outscores a negative; ties count half.
+def auc(histogram: Histogram, settings: Settings) -> Estimate:
+    """P(S⁺ > S⁻) + ½ P(S⁺ = S⁻): the chance that a positive outscores a negative.
 
-    The interval is DeLong's, on the logit scale. On the grid, pairs within one cell count as
+    The interval is that of DeLong, DeLong and Clarke-Pearson (1988), on the logit scale.
+    On the grid, pairs within one cell count as
     ties, so the value is off by at most half their share.
     """
     negative, positive = histogram.negative, histogram.positive
@@ -27,25 +30,21 @@ def auc(histogram: Histogram, alpha: float | None) -> Estimate:
         return undefined(NO_NEGATIVES if positives > 0 else NO_POSITIVES)
     outscored = (negatives_below[:-1] + negative / 2) / negatives
     area = min(dot(positive, outscored) / positives, positives / positives)
-    if alpha is None:
+    design = settings.design
+    if isinstance(design, Population):
         return estimate(area)
 
     outscoring = 1 - (positives_below[:-1] + positive / 2) / positives
-    sides = _placements(histogram, 1, outscored), _placements(histogram, 0, outscoring)
-    low, high = _interval(float(area), sides, alpha)
+    sides = design.mean(histogram, outscored, 1), design.mean(histogram, outscoring, 0)
+    low, high = _interval(float(area), sides, design.alpha)
     if not histogram.is_pooled:
         return estimate(area, (low, high))
     tied = float(dot(positive, negative) / positives / negatives / 2)
     return replace(estimate(area, (max(low - tied, 0), min(high + tied, 1))), grid_error=tied)
 
 
-def _placements(histogram: Histogram, outcome: int, shares: Array) -> Mean:
-    mass = histogram.mass[outcome]
-    is_unweighted = histogram.squares is histogram.mass
-    return Mean.of(shares, mass, mass if is_unweighted else histogram.squares[outcome])
-
-
 def _interval(area: float, sides: tuple[Mean, Mean], alpha: float) -> tuple[float, float]:
+    """From the variance of each side's placements: its rows' shares of rightly ranked pairs."""
     variance = sum(side.variance / max(side.size - 1, 1) for side in sides)
     smaller = min(side.size for side in sides)
     if smaller * min(area, 1 - area) < _FEW_MISRANKED:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from demur.metrics.calibration_null import (
     GROSS_ERROR,
     gross_error,
     range_p_value,
-    residual_squares,
 )
 from demur.metrics.intervals import Mean, normal_quantile, sum_margin
 from demur.metrics.rates import outcome_rate
 from demur.metrics.settings import Settings
+from demur.metrics.variance import Population, Sample
 from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
 
 # The search for a gross error has a wide margin of its own, so it needs little of the 5%.
@@ -31,53 +31,90 @@ _RANGE_TAIL_FACTOR = 8
 _MEAN_BROWNIAN_RANGE = math.sqrt(8 / math.pi)
 
 
+@dataclass(frozen=True)
+class OffRange:
+    """A range of scores that is off: its `share` of the `whole`, what it said and what happened."""
+
+    lowest: Number
+    highest: Number
+    share: Number
+    said: Number
+    happened: Number
+    whole: Literal["rows", "weight", "mass"]
+    is_binary: bool
+
+    def clause(self, owner: Literal["the", "its"]) -> str:
+        """The sentence that says so, without its capital."""
+        low, high = words.number(self.lowest), words.number(self.highest)
+        span = f"of {low}" if low == high else f"from {low} to {high}"
+        noun, event = ("scores", "outcome rate") if self.is_binary else ("confidences", "accuracy")
+        extent = "all" if self.share == 1 else words.percent(self.share)
+        return (
+            f"{noun} {span} ({extent} of {owner} {self.whole}) are too "
+            f"{'high' if self.said > self.happened else 'low'}: they average "
+            f"{words.percent(self.said)}, but the {event} there is {words.percent(self.happened)}."
+        )
+
+
+class CalibrationTest(NamedTuple):
+    """A slice's finding and, if it fails, the range of scores that shows it."""
+
+    finding: Finding
+    off: OffRange | None = None
+
+
 def judge_calibration(
     histogram: Histogram, settings: Settings, tolerance: Fraction, family: int = 1
-) -> Finding:
-    """The gap is the largest |E[(Y − S) · 1{S in I}]| over score ranges I, over min(π, 1 − π).
+) -> CalibrationTest:
+    """Judges whether outcomes happen as often as the scores say.
 
-    `family` is the number of slices that share one chance of a false `fails`.
+    The gap is the largest |E[(Y − S) · 1{S in I}]| over score ranges I, over min(π, 1 − π): the
+    Kuiper statistic of the cumulative residuals (Arrieta-Ibarra and others, 2022), made relative
+    to the rarer outcome. `family` is the number of slices that share one chance of a false `fails`.
     """
-    path = running_total(histogram.positive - histogram.expected)
+    path, design = running_total(histogram.positive - histogram.expected), settings.design
     start, stop = sorted((int(path.argmin()), int(path.argmax())))
     excess, worst = path[stop] - path[start], slice(start, stop)
-    if settings.alpha is None:
+    if isinstance(design, Population):
         return _judge_population(histogram, settings, tolerance, excess, worst)
 
-    gap = _sample_gap(histogram, abs(excess), settings.alpha, family)
-    range_p = min(family * range_p_value(histogram, excess) / (1 - _GROSS_SHARE), 1.0)
-    gross_p, gross_range = gross_error(histogram)
+    gap = _sample_gap(histogram, design, abs(excess), family)
+    range_p = min(family * range_p_value(histogram, design, excess) / (1 - _GROSS_SHARE), 1.0)
+    gross_p, gross_range = gross_error(histogram, design)
     gross_p = min(family * gross_p / _GROSS_SHARE, 1.0)
     finding = Finding("holds", gap, "", float(tolerance), min(range_p, gross_p))
 
     is_wide = gap.infinite or best_value(gap) > tolerance
-    if range_p < settings.alpha and is_wide:
+    if range_p < design.alpha and is_wide:
         return _failed(finding, histogram, settings, worst)
-    if gross_p < settings.alpha:
+    if gross_p < design.alpha:
         return _failed(finding, histogram, settings, gross_range)
     if gap.high is not None and gap.high <= tolerance:
         bound = f"at most {words.number(gap.high)} (tolerance {words.setting(tolerance)})"
-        return replace(finding, summary=f"{_agreement(settings)}: the gap is {bound}.")
-    needed = _rows_needed(histogram, gap, float(tolerance), settings.alpha, family)
+        summary = f"{_agreement(settings)}: the gap is {bound}."
+        return CalibrationTest(replace(finding, summary=summary))
+    needed = _rows_needed(histogram, design, gap, float(tolerance), family)
     summary = f"Too few rows to tell: {undecided_ending(gap, tolerance, needed)}"
-    return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
+    return CalibrationTest(
+        replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
+    )
 
 
 def judge_within_groups(
-    findings: Mapping[str, Finding], group_rows: Mapping[str, int], tolerance: Fraction
+    tests: Mapping[str, CalibrationTest], group_rows: Mapping[str, int], tolerance: Fraction
 ) -> Finding:
-    """The worst group's calibration, from findings that already allow for their number."""
+    """Judges the worst group's calibration, from tests that already allow for their number."""
+    findings = {name: test.finding for name, test in tests.items()}
     gap = _worst_gap([finding.gap for finding in findings.values()])
     p_values = [f.p_value for f in findings.values() if f.p_value is not None]
     result = Finding("holds", gap, "", float(tolerance), min(p_values, default=None))
-    failing = [name for name, f in findings.items() if f.verdict == "fails"]
+    failing = {name: test.off for name, test in tests.items() if test.off}
     open_groups = [name for name, f in findings.items() if f.verdict == "undecided"]
 
     if failing:
         name = max(failing, key=lambda group: _size_of(findings[group].gap))
-        said = findings[name].summary.replace(" of the ", " of its ", 1)
         others = f" ({len(failing)} of {len(findings)} groups fail)" if len(failing) > 1 else ""
-        summary = f"In {words.quoted(name)}{others}, {said[0].lower()}{said[1:]}"
+        summary = f"In {words.quoted(name)}{others}, {failing[name].clause('its')}"
         witness = {"groups": [name], **(findings[name].witness or {})}
         return replace(result, verdict="fails", summary=summary, witness=witness)
     if open_groups:
@@ -107,7 +144,7 @@ def _unscalable(excess: Number) -> Estimate:
 
 def _judge_population(
     histogram: Histogram, settings: Settings, tolerance: Fraction, excess: Number, worst: slice
-) -> Finding:
+) -> CalibrationTest:
     _, scale = _scale(histogram)
     size = max(excess, -excess) / histogram.total_weight
     gap = estimate(size / scale) if size < 10**300 * scale else _unscalable(size)
@@ -125,24 +162,28 @@ def _judge_population(
     ending = ", exactly, at every score"
     if size > 0:
         ending = f": the gap is {gap} (tolerance {words.setting(tolerance)})"
-    return replace(finding, summary=f"{_agreement(settings)}{ending}.")
+    return CalibrationTest(replace(finding, summary=f"{_agreement(settings)}{ending}."))
 
 
-def _sample_gap(histogram: Histogram, excess: float, alpha: float, family: int) -> Estimate:
-    """The true gap is reached on one fixed range, so its upper bound needs no allowance for the
-    search; the lower bound does. Both use the observed residuals, not the null's variance."""
+def _sample_gap(histogram: Histogram, design: Sample, excess: float, family: int) -> Estimate:
+    """The gap with its interval.
+
+    The true gap is reached on one fixed range, so its upper bound needs no allowance for the
+    search; the lower bound does. Both use the observed residuals, not the null's variance.
+    """
     share, scale = _scale(histogram)
     weight = float(histogram.total_weight)
     if not scale > 1e-300:
         # Scores this close to 0 are lost in rounding, and so is an excess of their size.
         return _unscalable(excess if excess > 1e-200 * weight else 0.0)
-    variance = residual_squares(histogram)
-    above = sum_margin(variance, histogram.unit, alpha / 2)
-    below = sum_margin(variance, histogram.unit, alpha / 2 / family / _RANGE_TAIL_FACTOR)
+    variance = float(total(design.residual_variances(histogram, histogram.mean_score)))
+    alpha, unit = design.alpha, design.unit(histogram)
+    above = sum_margin(variance, unit, alpha / 2)
+    below = sum_margin(variance, unit, alpha / 2 / family / _RANGE_TAIL_FACTOR)
 
-    base_rate = outcome_rate(histogram).mean
+    base_rate = outcome_rate(histogram, design).mean
     if base_rate is None or share != histogram.base_rate:
-        base_rate = Mean(share, share * (1 - share), histogram.effective_rows)
+        base_rate = Mean(share, share * (1 - share), design.effective_rows(histogram))
     least, most = base_rate.interval(alpha)
     smallest, largest = min(least, 1 - most), min(most, 1 - least, 0.5)
     high = (excess + above) / weight / smallest if smallest > 1e-12 else math.inf
@@ -150,15 +191,16 @@ def _sample_gap(histogram: Histogram, excess: float, alpha: float, family: int) 
 
 
 def _rows_needed(
-    histogram: Histogram, gap: Estimate, tolerance: float, alpha: float, family: int
+    histogram: Histogram, design: Sample, gap: Estimate, tolerance: float, family: int
 ) -> int | None:
     """Rows to show what lies beyond noise in this gap, or to show that it is small."""
     if gap.value is None:
         return None
     share, scale = _scale(histogram)
-    score = histogram.mean_score
+    score, alpha = histogram.mean_score, design.alpha
     variance = max(
-        residual_squares(histogram), total(histogram.weight_squares * score * (1 - score))
+        total(design.residual_variances(histogram, score)),
+        total(design.null_variances(histogram, score)),
     )
     error = math.sqrt(variance) / float(histogram.total_weight * scale)
     beyond_noise = max(gap.value - _MEAN_BROWNIAN_RANGE * error, 0.0)
@@ -169,34 +211,27 @@ def _rows_needed(
     return rows_to_decide(histogram.rows, margin, max(tolerance - beyond_noise, tolerance / 2))
 
 
-def _failed(finding: Finding, histogram: Histogram, settings: Settings, scores: slice) -> Finding:
-    weight = total(histogram.weight[scores])
+def _failed(
+    finding: Finding, histogram: Histogram, settings: Settings, scores: slice
+) -> CalibrationTest:
+    weight, design = total(histogram.weight[scores]), settings.design
+    whole: Literal["rows", "weight", "mass"] = "mass"
+    if isinstance(design, Sample):
+        whole = "weight" if design.has_uneven_weights(histogram) else "rows"
+    lowest, highest = histogram.score[scores][[0, -1]]
+    share = weight / histogram.total_weight
     said = total(histogram.expected[scores]) / weight
     happened = total(histogram.positive[scores]) / weight
-    share = weight / histogram.total_weight
-    lowest, highest = histogram.score[scores][[0, -1]]
-    noun = "scores" if settings.kind.is_binary else "confidences"
-    span = f"of {words.number(lowest)}"
-    if words.number(lowest) != words.number(highest):
-        span = f"from {words.number(lowest)} to {words.number(highest)}"
-    event = "the outcome rate there is" if settings.kind.is_binary else "the accuracy there is"
-    extent = "all" if share == 1 else words.percent(share)
-    whole = (
-        "mass" if settings.alpha is None else "weight" if histogram.has_uneven_weights else "rows"
-    )
-    summary = (
-        f"{noun.capitalize()} {span} ({extent} of the {whole}) are too "
-        f"{'high' if said > happened else 'low'}: they average {words.percent(said)}, "
-        f"but {event} {words.percent(happened)}."
-    )
-    witness: dict[str, Any] = {
+    off = OffRange(lowest, highest, share, said, happened, whole, settings.kind.is_binary)
+    witness = {
         "score_low": float(lowest),
         "score_high": float(highest),
         "share": float(share),
         "mean_score": float(said),
         "outcome_rate": float(happened),
     }
-    return replace(finding, verdict="fails", summary=summary, witness=witness)
+    summary = off.clause("the").capitalize()
+    return CalibrationTest(replace(finding, verdict="fails", summary=summary, witness=witness), off)
 
 
 def _agreement(settings: Settings) -> str:

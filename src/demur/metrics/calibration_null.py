@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import special
 
-from demur.core.arithmetic import Array, dot, running_total
+from demur.core.arithmetic import running_total, total
 from demur.core.histogram import Histogram
 from demur.core.predictions import logit, sigmoid
-from demur.metrics.intervals import Mean
+from demur.metrics.variance import Sample
 
 GROSS_ERROR = 0.1
 
@@ -28,36 +28,30 @@ def brownian_range_tail(reach: float) -> float:
     return min(float(signs @ (_BROWNIAN_TERMS * special.ndtr(-_BROWNIAN_TERMS * reach))), 1.0)
 
 
-def range_p_value(histogram: Histogram, excess: float) -> float:
+def range_p_value(histogram: Histogram, design: Sample, excess: float) -> float:
     """The p-value of the range of the running sum of Y − S, signed as outcomes minus scores.
 
     The range is scaled by its Chernoff exponent, not by its standard deviation. The two agree
     in the limit, and the exponent stays right for rare events and far into the tail.
     """
     score = histogram.mean_score
-    variance = float(dot(histogram.weight_squares, score * (1 - score)))
-    uneven = histogram.has_uneven_weights
+    variance = total(design.null_variances(histogram, score))
+    uneven = design.has_uneven_weights(histogram)
     if uneven:
         # Weights may depend on the outcome, which only the observed residuals can show.
-        observed = residual_squares(histogram)
+        observed = total(design.residual_variances(histogram, score))
         excess *= (variance / observed) ** 0.5 if observed > variance > 0 else 1
-    exponent = _chernoff_exponent(histogram, excess)
+    exponent = _chernoff_exponent(histogram, design, excess)
     p_value = brownian_range_tail((2 * exponent) ** 0.5)
-    if variance / histogram.unit**2 >= _LITTLE_INFORMATION:
+    if variance / design.unit(histogram) ** 2 >= _LITTLE_INFORMATION:
         return p_value
     p_value = min(max(p_value, 2 * float(np.exp(-exponent))), 1.0)
     if uneven or not _WORTH_SIMULATING[0] < p_value < _WORTH_SIMULATING[1]:
         return p_value
-    return _simulated_p_value(histogram)
+    return _simulated_p_value(histogram, design)
 
 
-def residual_squares(histogram: Histogram) -> float:
-    """Σ w² (Y − S)²: the variance of the residuals' sum, calibrated or not."""
-    score = histogram.mean_score
-    return float(dot(histogram.squares[0], score**2) + dot(histogram.squares[1], (1 - score) ** 2))
-
-
-def gross_error(histogram: Histogram) -> tuple[float, slice]:
+def gross_error(histogram: Histogram, design: Sample) -> tuple[float, slice]:
     """The p-value that no score range is off by more than `GROSS_ERROR`, and the worst range.
 
     Every run of up to 60 bands gets an exact binomial test, with Bonferroni's correction.
@@ -66,21 +60,17 @@ def gross_error(histogram: Histogram) -> tuple[float, slice]:
     bands = histogram.pooled(starts)
     first, stop = np.triu_indices(len(bands) + 1, k=1)
 
-    def over_ranges(values: Array) -> Array:
-        sums = running_total(values)
-        differences: Array = sums[stop] - sums[first]
-        return differences
-
-    weight, hits = over_ranges(bands.weight), over_ranges(bands.positive)
-    expected = over_ranges(bands.expected)
+    weight, hits, expected = (
+        bands.over_ranges(sums, first, stop)
+        for sums in (bands.weight, bands.positive, bands.expected)
+    )
     # A range that is lost in the rounding of the running sums cannot be judged.
     is_sound = weight > 1e-9 * histogram.total_weight
     suspects = np.flatnonzero(is_sound & (abs(hits - expected) > GROSS_ERROR * weight))
     if not len(suspects):
         return 1.0, slice(0)
     weight, hits, expected = weight[suspects], hits[suspects], expected[suspects]
-    squares = np.maximum(over_ranges(bands.weight_squares)[suspects], weight**2 / histogram.rows)
-    observed = Mean.of_rate(hits, weight, over_ranges(bands.squares[1])[suspects], squares)
+    observed = design.rates_of_ranges(bands, first[suspects], stop[suspects])
     too_many = hits > expected
     share = np.clip(np.where(too_many, observed.value, 1 - observed.value), 0, 1)
     allowed = np.where(too_many, expected, weight - expected) / weight + GROSS_ERROR
@@ -94,13 +84,13 @@ def gross_error(histogram: Histogram) -> tuple[float, slice]:
     return min(2 * len(first) * float(tails[worst]), 1.0), scores
 
 
-def _chernoff_exponent(histogram: Histogram, excess: float) -> float:
+def _chernoff_exponent(histogram: Histogram, design: Sample, excess: float) -> float:
     """sup over t of t·|excess| − ln E exp(t · sum), for the sum of all the residuals."""
     starts = np.searchsorted(histogram.score, _TILT_BAND_FLOORS)
     bands = histogram.pooled(np.unique(np.append(0, starts[starts < len(histogram)])))
     chance = np.clip(bands.mean_score if excess > 0 else 1 - bands.mean_score, 1e-300, 1 - 2**-53)
-    unit = bands.weight_squares / bands.weight / histogram.unit
-    mass, reach = bands.weight / histogram.unit, abs(excess) / histogram.unit
+    unit = design.units_by_score(bands) / design.unit(histogram)
+    mass, reach = bands.weight / design.unit(histogram), abs(excess) / design.unit(histogram)
     logits = logit(chance)
 
     low, high = 1e-9, 1e4
@@ -112,12 +102,12 @@ def _chernoff_exponent(histogram: Histogram, excess: float) -> float:
     return max(low * reach - float((mass / unit) @ cumulant), 0.0)
 
 
-def _simulated_p_value(histogram: Histogram) -> float:
-    """Redraws each band's outcomes from its scores. The seed is fixed, so audits repeat."""
+def _simulated_p_value(histogram: Histogram, design: Sample) -> float:
+    """The same p-value by redrawing each band's outcomes. The seed is fixed, so audits repeat."""
     bands = histogram.pooled(histogram.band_starts(_SIMULATED_BANDS))
-    rows = np.rint(bands.weight / histogram.unit).astype(np.int64)
+    rows = np.rint(bands.weight / design.unit(histogram)).astype(np.int64)
     chance = np.clip(np.round(bands.mean_score, 12), 0, 1)
     drawn = np.random.default_rng(0).binomial(rows, chance, (_SIMULATIONS, len(bands)))
-    outcomes = np.vstack([bands.positive / histogram.unit, drawn])
+    outcomes = np.vstack([bands.positive / design.unit(histogram), drawn])
     ranges = np.ptp(running_total(outcomes - rows * chance), axis=1)
     return float(np.mean(ranges >= ranges[0] - 1e-9))

@@ -1,20 +1,21 @@
 """A candidate against the model in use, row by row. Pairing cancels the noise that they share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from demur import words
 from demur.core import losses
-from demur.core.arithmetic import Array, count_below, floats, ranks, running_total, totals_by
+from demur.core.arithmetic import Array, count_below, dot, floats, ranks, running_total, totals_by
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.groups import group_order, rows_of_each, with_usual_spellings
 from demur.core.predictions import Kind, Predictions
-from demur.metrics.intervals import Mean, normal_quantile
+from demur.metrics.intervals import normal_quantile
 from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
 from demur.metrics.results import Comparison
 from demur.metrics.settings import Settings
+from demur.metrics.variance import Design, Population
 
 _HEADLINES = {
     "brier": ("Brier score", -1),
@@ -24,7 +25,7 @@ _HEADLINES = {
 
 
 def compare(rows: Predictions, column: str, settings: Settings, *, keep_case: bool) -> Comparison:
-    """Each figure is the candidate's less the baseline's."""
+    """Gives each figure as the candidate's less the baseline's, overall and by group."""
     numbers = {
         name: floats(values)
         for name in ("given", "label", "weight", "count", "baseline")
@@ -43,13 +44,15 @@ def compare(rows: Predictions, column: str, settings: Settings, *, keep_case: bo
 
 def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
     assert new.baseline is not None
-    old, alpha = replace(new, given=new.baseline), settings.alpha
+    old, design = replace(new, given=new.baseline), settings.design
 
     def mean(change: Array, among: Array | float = 1.0, reason: str = "") -> Estimate:
         if not (new.mass * among).any():
             return undefined(reason)
-        found = Mean.of(change, new.mass * among, new.squares * among)
-        return estimate(found.value, None if alpha is None else found.interval(alpha, least=-1.0))
+        if isinstance(design, Population):
+            return estimate(_average(new, change, among))
+        found = design.mean_of_rows(new, change, among)
+        return estimate(found.value, found.interval(design.alpha, least=-1.0))
 
     selected = _selected(new, settings) - _selected(old, settings)
     figures = {"selection_rate": mean(selected)}
@@ -60,20 +63,17 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
         "accuracy": mean(selected * (2 * label - 1)),
         "tpr": mean(selected, label, NO_POSITIVES),
         "fpr": mean(selected, 1 - label, NO_NEGATIVES),
-        "auc": _auc_difference(new, old, alpha),
+        "auc": _auc_difference(new, old, design),
     }
     if new.kind is not Kind.PROBABILITY:
         return figures
     brier = mean(losses.brier(new.score, label) - losses.brier(old.score, label))
-    ours, theirs = (
-        losses.log_loss(
-            r.values, label.astype(object) if alpha is None else label, is_logit=r.is_logit
-        )
-        for r in (new, old)
-    )
+    # A population's labels are probabilities, which the loss tells by their type.
+    outcome = label.astype(object) if isinstance(design, Population) else label
+    ours, theirs = (losses.log_loss(r.values, outcome, is_logit=r.is_logit) for r in (new, old))
     log_loss = undefined("a certain, wrong prediction makes one log loss infinite")
     if np.isfinite(ours).all() and np.isfinite(theirs).all():
-        log_loss = _normal([Mean.of(ours - theirs, new.mass, new.squares)], alpha)
+        log_loss = _normal(new, [(ours - theirs, 1.0)], design)
     return {"brier": brier, "log_loss": log_loss} | figures
 
 
@@ -82,7 +82,7 @@ def _selected(rows: Predictions, settings: Settings) -> Array:
     return floats(place >= count_below(scores, settings.cutpoints.threshold, settings.precision))
 
 
-def _auc_difference(new: Predictions, old: Predictions, alpha: float | None) -> Estimate:
+def _auc_difference(new: Predictions, old: Predictions, design: Design) -> Estimate:
     """DeLong's paired test: how each row's share of rightly ranked pairs changes."""
     sides = np.stack([1 - new.outcome, new.outcome])
     if not sides.any(axis=1).all():
@@ -96,16 +96,23 @@ def _auc_difference(new: Predictions, old: Predictions, alpha: float | None) -> 
         )
 
     negatives_below, positives_below = shares_below(new) - shares_below(old)
-    changes = zip((-positives_below, negatives_below), sides, strict=True)
-    return _normal(
-        [Mean.of(change, side * new.mass, side * new.squares) for change, side in changes], alpha
-    )
+    return _normal(new, [(-positives_below, sides[0]), (negatives_below, sides[1])], design)
 
 
-def _normal(means: list[Mean], alpha: float | None) -> Estimate:
-    value = float(means[0].value)
-    if alpha is None:
+def _average(rows: Predictions, values: Array, among: Array | float) -> float:
+    mass = rows.mass * among
+    return float(dot(mass, values) / mass.sum())
+
+
+def _normal(
+    rows: Predictions, sides: Sequence[tuple[Array, Array | float]], design: Design
+) -> Estimate:
+    """The mean change, with a normal interval. Each side is some rows' changes, and which rows:
+    every side has the same mean, and adds a variance of its own."""
+    value = _average(rows, *sides[0])
+    if isinstance(design, Population):
         return estimate(value)
+    alpha, means = design.alpha, [design.mean_of_rows(rows, *side) for side in sides]
     if min(mean.size for mean in means) < 10:
         return undefined("too few rows for an interval")
     margin = normal_quantile(alpha / 2) * sum(m.variance / (m.size - 1) for m in means) ** 0.5
@@ -119,11 +126,7 @@ def _summary(column: str, overall: Mapping[str, Estimate]) -> str:
     low, high = (value, value) if figure.low is None else (figure.low, figure.high or 0.0)
     outcome = "is not shown to differ from"
     if low > 0 or high < 0:
-        outcome = (
-            "differs from"
-            if not better
-            else "is better than"
-            if better * value > 0
-            else "is worse than"
-        )
+        outcome = "differs from"
+        if better:
+            outcome = "is better than" if better * value > 0 else "is worse than"
     return f"The candidate {outcome} {words.quoted(column)}: its {noun} changes by {figure}."

@@ -16,8 +16,9 @@ from demur.core.arithmetic import (
 from demur.core.histogram import Histogram
 from demur.core.pav import isotonic_fit
 from demur.core.predictions import Kind
-from demur.metrics.selective import first_positive
+from demur.metrics.rates import first_selected
 from demur.metrics.settings import Settings
+from demur.metrics.variance import Design, Population
 
 Curve: TypeAlias = Mapping[str, list[float]]
 
@@ -26,9 +27,10 @@ _BAND_SIMULATIONS = 400
 
 
 def curves(histogram: Histogram, settings: Settings) -> dict[str, Curve]:
+    """Every curve that applies to labelled rows of this kind."""
     found = {}
     if settings.kind.has_probabilities:
-        found["reliability"] = reliability_curve(histogram, settings.alpha)
+        found["reliability"] = reliability_curve(histogram, settings.design)
         found["risk"] = risk_curve(histogram, settings)
     if settings.kind in (Kind.PROBABILITY, Kind.RATING) and 0 < histogram.base_rate < 1:
         found["roc"] = roc_curve(histogram)
@@ -37,27 +39,28 @@ def curves(histogram: Histogram, settings: Settings) -> dict[str, Curve]:
     return found
 
 
-def reliability_curve(histogram: Histogram, alpha: float | None) -> Curve:
+def reliability_curve(histogram: Histogram, design: Design) -> Curve:
     """The outcome rate by score. In a sample: the isotonic fit on up to 50 bands, with the
     pointwise range that the same fit stays in when outcomes are drawn from the scores."""
     bands = histogram.pooled(histogram.band_starts(30, steps=20))
     share = bands.weight / histogram.total_weight
-    if alpha is None:
+    if isinstance(design, Population):
         return _curve(
             score=bands.mean_score, outcome_rate=bands.positive / bands.weight, share=share
         )
-    rows = np.maximum(np.rint(bands.weight / bands.weight_squares * bands.weight), 1)
+    rows = np.maximum(np.rint(bands.weight / design.units_by_score(bands)), 1)
     chance = np.clip(np.round(bands.mean_score, 12), 0, 1)
     drawn = np.random.default_rng(0).binomial(
         rows.astype(np.int64), chance, (_BAND_SIMULATIONS, len(bands))
     )
     fits = _isotonic_rows(drawn / rows * share, share)
-    low, high = np.quantile(fits, [alpha / 2, 1 - alpha / 2], axis=0)
+    low, high = np.quantile(fits, [design.alpha / 2, 1 - design.alpha / 2], axis=0)
     fitted = isotonic_fit(bands.positive, bands.weight)
     return _curve(score=bands.mean_score, outcome_rate=fitted, share=share, low=low, high=high)
 
 
 def roc_curve(histogram: Histogram) -> Curve:
+    """The true against the false positive rate, as the threshold falls."""
     bands = histogram.pooled(histogram.band_starts(_MOST_POINTS))
     negatives, positives = running_total(bands.mass[:, ::-1])
     return _curve(fpr=negatives / negatives[-1], tpr=positives / positives[-1])
@@ -65,7 +68,7 @@ def roc_curve(histogram: Histogram) -> Curve:
 
 def risk_curve(histogram: Histogram, settings: Settings) -> Curve:
     """The error among answered rows, as ever less confident rows are answered."""
-    cut = first_positive(histogram, settings)
+    cut = first_selected(histogram, settings)
     score = histogram.score
     reported = np.concatenate([complement(1 - score[:cut]), complement(score[cut:])])
     errors, place = ranks(reported)

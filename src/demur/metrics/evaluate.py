@@ -26,7 +26,7 @@ from demur.metrics.grouping import Grouping, groupings, intersection_title
 from demur.metrics.measure import Measure
 from demur.metrics.results import Fairness, Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings
-from demur.metrics.slices import describe_slice, listed_scores, measure_slice
+from demur.metrics.slices import describe_slice, listed_scores
 from demur.metrics.tradeoff import explain_tradeoff
 
 _MOST_CURVES = 12
@@ -34,7 +34,7 @@ _WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _GroupResults:
     slices: Mapping[tuple[str, ...], Slice]
     measures: Mapping[str, Mapping[str, Measure]]
     fairness: Fairness
@@ -42,6 +42,7 @@ class _Comparison:
 
 
 def evaluate(tally: Sums, settings: Settings, *, keep_case: bool = False) -> Results:
+    """Works out every figure, curve and verdict: overall, by group and by class."""
     all_groupings = groupings(tally, keep_case=keep_case)
     whole = whole_histogram(tally.cells)
     breakdown, group_curves = _breakdown(tally.cells, whole, all_groupings, settings)
@@ -77,13 +78,16 @@ def _backwards(overall: Slice) -> list[str]:
 
 
 def _side_by_side(cells: Cells, *jobs: Callable[[], Any]) -> list[Any]:
-    """On few cells the work is mostly Python's own, which threads would only slow."""
+    """Runs the jobs, on two threads if the cells are many.
+
+    On few cells the work is mostly Python's own, which threads would only slow.
+    """
     is_large = len(cells) > _WORTH_THREADS and not is_exact(cells.mass)
-    return list(threads.mapped(call, jobs, workers=threads.WORKERS * is_large))
+    return list(threads.mapped(call, jobs, workers=threads.WORKERS if is_large else 0))
 
 
 def _digest(tally: Sums) -> str:
-    """Of the scores and outcomes by group, so it is the same in any format and row order."""
+    """A hash of the scores and outcomes by group: the same in any format and row order."""
     cells, digest = tally.cells, hashlib.sha256(repr(sorted(tally.groups)).encode())
     rank = np.argsort(sorted(range(len(tally.groups)), key=tally.groups.__getitem__))
     keys = mixed(rank.astype(np.uint64))[cells.group]
@@ -102,11 +106,10 @@ def _breakdown(
 ) -> tuple[dict[str, Any], dict[str, dict[str, Curve]]]:
     """The fields of a `Breakdown`, and the reliability curves of each column's groups."""
     floors = listed_scores(whole, settings)
-    measures = measure_slice(whole, settings)
     tolerance = settings.tolerance["calibration"]
-    overall, *comparisons = _side_by_side(
+    (overall, measures, _), *comparisons = _side_by_side(
         cells,
-        partial(describe_slice, whole, measures, settings, tolerance=tolerance, band_floors=floors),
+        partial(describe_slice, whole, settings, tolerance=tolerance, band_floors=floors),
         *(partial(_compare, cells, grouping, settings, floors) for grouping in all_groupings),
     )
     found: dict[str, Any] = {"overall": overall, "groups": {}, "fairness": {}}
@@ -125,7 +128,7 @@ def _breakdown(
         if comparison.curves:
             group_curves[column] = comparison.curves
         if "base_rate" in measures:
-            tradeoff = explain_tradeoff(comparison.measures, measures, settings.alpha)
+            tradeoff = explain_tradeoff(comparison.measures, measures, settings.design)
             found.setdefault("tradeoffs", {})[column] = tradeoff
     return found, group_curves
 
@@ -140,19 +143,18 @@ def _charted(cells: Cells, grouping: Grouping, settings: Settings) -> set[tuple[
 
 def _compare(
     cells: Cells, grouping: Grouping, settings: Settings, floors: Array | None
-) -> _Comparison:
+) -> _GroupResults:
     tolerance = settings.tolerance["calibration_within_groups"]
     size = len(grouping.names)
-    slices, measures, drawn, charted = {}, {}, {}, _charted(cells, grouping, settings)
+    slices, measures, tests, drawn, charted = {}, {}, {}, {}, _charted(cells, grouping, settings)
     for names, part in zip(
         grouping.names, histograms(cells, grouping.slice_of_group, size), strict=True
     ):
-        measures[names] = measure_slice(part, settings)
-        slices[names] = describe_slice(
-            part, measures[names], settings, tolerance=tolerance, family=size, band_floors=floors
+        slices[names], measures[names], tests[names] = describe_slice(
+            part, settings, tolerance=tolerance, family=size, band_floors=floors
         )
         if names in charted:
-            drawn[names[0]] = reliability_curve(part, settings.alpha)
+            drawn[names[0]] = reliability_curve(part, settings.design)
 
     titles = {names: intersection_title(names) for names in grouping.names if MISSING not in names}
     compared = {title: measures[names] for names, title in titles.items()}
@@ -160,23 +162,22 @@ def _compare(
     applicable = next(iter(measures.values()))
     claims = {
         claim: judge_parity(
-            claim, compared, sum(rows.values()), settings.tolerance[claim], settings.alpha
+            claim, compared, sum(rows.values()), settings.tolerance[claim], settings.design
         )
         for claim, figures in PARITY_CLAIMS.items()
         if figures[0] in applicable
     }
-    findings = {title: f for names, title in titles.items() if (f := slices[names].calibration)}
-    if findings:
-        claims["calibration_within_groups"] = judge_within_groups(findings, rows, tolerance)
+    if tested := {title: test for names, title in titles.items() if (test := tests[names])}:
+        claims["calibration_within_groups"] = judge_within_groups(tested, rows, tolerance)
     if "selection_rate" in applicable:
         rates = {title: group["selection_rate"] for title, group in compared.items()}
-        ratios = impact_ratios(rates, settings.alpha)
+        ratios = impact_ratios(rates, settings.design)
         unknown = undefined("rows with no group are left out of comparisons")
         slices = {
             names: replace(part, impact_ratio=ratios[titles[names]] if names in titles else unknown)
             for names, part in slices.items()
         }
-    return _Comparison(slices, compared, Fairness(**claims), drawn)
+    return _GroupResults(slices, compared, Fairness(**claims), drawn)
 
 
 def _classes(tally: Sums, settings: Settings) -> dict[str, Slice] | None:
@@ -190,9 +191,7 @@ def _classes(tally: Sums, settings: Settings) -> dict[str, Slice] | None:
     tolerance = settings.tolerance["calibration"]
     parts = histograms(tally.class_cells, np.arange(len(names)), len(names))
     return {
-        name: describe_slice(
-            part, measure_slice(part, binary), binary, tolerance=tolerance, family=len(names)
-        )
+        name: describe_slice(part, binary, tolerance=tolerance, family=len(names)).slice
         for name, part in zip(names, parts, strict=True)
     }
 

@@ -18,6 +18,7 @@ from demur.metrics.differences import (
 )
 from demur.metrics.intervals import Mean
 from demur.metrics.measure import Measure
+from demur.metrics.variance import Design, Population
 from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
 
 FOUR_FIFTHS = Fraction(4, 5)
@@ -37,6 +38,13 @@ _NOUNS = {
     "ppv": "precision",
     "mean_score_positive": "mean score of positives",
     "mean_score_negative": "mean score of negatives",
+}
+_UNDEFINED_BY = {
+    "tpr": "no positives",
+    "fpr": "no negatives",
+    "ppv": "nobody is selected",
+    "mean_score_positive": "no positives",
+    "mean_score_negative": "no negatives",
 }
 # A difference of two floats that equals the tolerance on paper must not exceed it.
 _ROUNDING = 1e-12
@@ -72,16 +80,17 @@ class Contrast:
         return len(self.names) * (len(self.names) - 1)
 
     def unequal_pair(
-        self, alpha: float | None, beyond: Fraction, factor: Fraction = Fraction(1)
+        self, design: Design, beyond: Fraction, factor: Fraction = Fraction(1), family: int = 1
     ) -> tuple[int, int] | None:
         """The pair (higher, lower) with `factor × higher − lower` surely above zero, and
-        estimated above `beyond`. In a sample, the one with the largest lower bound."""
-        if alpha is None:
+        estimated above `beyond`. In a sample, the one with the largest lower bound, where `family`
+        figures share the chance of a false find."""
+        if isinstance(design, Population):
             highest, lowest = max(self.values), min(self.values)
             if factor * highest - lowest > beyond:
                 return self.values.index(highest), self.values.index(lowest)
             return None
-        pairs = surely_above(self.means, alpha / self.ordered_pairs, float(factor))
+        pairs = surely_above(self.means, design.alpha / family / self.ordered_pairs, float(factor))
         is_wide = pairs.difference > float(beyond) + _ROUNDING
         bound = np.where(is_wide, pairs.difference - pairs.margin, 0)
         best = int(bound.argmax())
@@ -93,9 +102,13 @@ def judge_parity(
     groups: Mapping[str, Mapping[str, Measure]],
     rows: int,
     tolerance: Fraction,
-    alpha: float | None,
+    design: Design,
 ) -> Finding:
-    """The gap is the largest difference between two groups, in any of the claim's figures."""
+    """Judges a claim that some figures are equal across groups.
+
+    The gap is the largest difference between two groups, in any of the claim's figures.
+    Demographic parity also fails on the four-fifths rule (29 CFR 1607.4(D)).
+    """
     figures = PARITY_CLAIMS[claim]
     everything = [Contrast.of(figure, groups) for figure in figures]
     contrasts = [contrast for contrast in everything if len(contrast.names) > 1]
@@ -104,32 +117,35 @@ def judge_parity(
         gap = undefined("fewer than two groups have this figure")
         return Finding("undecided", gap, obstacle or "", float(tolerance))
 
-    share = None if alpha is None else alpha / len(contrasts)
-    finding = _measured(contrasts, tolerance, alpha)
+    finding = _measured(contrasts, tolerance, design)
     by_gap = sorted(contrasts, key=lambda contrast: contrast.gap, reverse=True)
-    unequal = [(c, pair) for c in by_gap if (pair := c.unequal_pair(share, tolerance))]
+    unequal = [
+        (c, pair)
+        for c in by_gap
+        if (pair := c.unequal_pair(design, tolerance, family=len(contrasts)))
+    ]
     if unequal:
         return _failed(finding, *max(unequal, key=lambda found: _difference(*found)))
     is_parity = claim == "demographic_parity"
-    if is_parity and (pair := contrasts[0].unequal_pair(share, Fraction(0), FOUR_FIFTHS)):
+    if is_parity and (pair := contrasts[0].unequal_pair(design, Fraction(0), FOUR_FIFTHS)):
         return _failed(finding, contrasts[0], pair)
     if obstacle:
         return replace(finding, verdict="undecided", summary=obstacle)
 
     subject = " and the ".join(_NOUNS[figure] for figure in figures)
-    if alpha is None or finding.gap.high is None:
+    if isinstance(design, Population) or finding.gap.high is None:
         return replace(finding, summary=_agreement(subject, finding.gap, tolerance))
     if finding.gap.high > tolerance:
-        needed = _rows_needed(contrasts, rows, float(tolerance), alpha)
+        needed = _rows_needed(contrasts, rows, float(tolerance), design.alpha)
         ending = undecided_ending(finding.gap, tolerance, needed)
         summary = f"Too few rows to compare the {subject}: {ending}"
         return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
-    if is_parity and (doubt := _doubted_ratio(finding, contrasts[0], rows, alpha)):
+    if is_parity and (doubt := _doubted_ratio(finding, contrasts[0], rows, design.alpha)):
         return doubt
     return replace(finding, summary=_agreement(subject, finding.gap, tolerance))
 
 
-def impact_ratios(rates: Mapping[str, Measure], alpha: float | None) -> dict[str, Estimate]:
+def impact_ratios(rates: Mapping[str, Measure], design: Design) -> dict[str, Estimate]:
     """Each selection rate over the highest, divided exactly: 60/100 over 75/100 is 0.8."""
     shares = {
         name: Fraction(measure.numerator) / Fraction(measure.denominator)
@@ -140,22 +156,22 @@ def impact_ratios(rates: Mapping[str, Measure], alpha: float | None) -> dict[str
     highest = max(shares.values())
     if highest == 0:
         return dict.fromkeys(rates, undefined("nobody in any group is selected"))
-    if alpha is None:
+    if isinstance(design, Population):
         return {name: estimate(share / highest) for name, share in shares.items()}
-    low, high = ratio_bounds(Mean.stacked([m.mean for m in rates.values() if m.mean]), alpha)
+    low, high = ratio_bounds(Mean.stacked([m.mean for m in rates.values() if m.mean]), design.alpha)
     return {
         name: estimate(share / highest, (low[place], high[place]))
         for place, (name, share) in enumerate(shares.items())
     }
 
 
-def _measured(contrasts: list[Contrast], tolerance: Fraction, alpha: float | None) -> Finding:
+def _measured(contrasts: list[Contrast], tolerance: Fraction, design: Design) -> Finding:
     """The gap and its evidence. The lower bound allows for the search over pairs; the upper one
     need not, because the true gap belongs to one fixed pair."""
     size = max(contrast.gap for contrast in contrasts)
-    if alpha is None:
+    if isinstance(design, Population):
         return Finding("holds", estimate(size), "", float(tolerance))
-    low, high, p_value = 0.0, 0.0, 1.0
+    low, high, p_value, alpha = 0.0, 0.0, 1.0, design.alpha
     for contrast in contrasts:
         tests = len(contrasts) * contrast.ordered_pairs
         sure = surely_above(contrast.means, alpha / tests)
@@ -173,8 +189,7 @@ def _obstacle(contrasts: list[Contrast], groups: Mapping[str, Mapping[str, Measu
     for contrast in contrasts:
         lacking = [name for name in groups if not groups[name][contrast.figure].is_defined]
         if lacking:
-            reason = groups[lacking[0]][contrast.figure].reason.replace(" in this group", "")
-            noun = _NOUNS[contrast.figure]
+            noun, reason = _NOUNS[contrast.figure], _UNDEFINED_BY[contrast.figure]
             return f"The {noun} is undefined for {words.listed(lacking, 3)} ({reason})."
     return None
 

@@ -1,7 +1,54 @@
-"""The table of figures."""
+"""The table of figures: each one's title, where it applies, and how it is worked out.
 
-from dataclasses import dataclass
-from typing import Literal
+A figure here is in the JSON, the reports and `--require` once `Slice` has a field of its name.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from demur.core.estimate import Estimate
+from demur.core.histogram import Histogram
+from demur.core.predictions import Kind
+from demur.metrics import rates, scores
+from demur.metrics.auc import auc
+from demur.metrics.ece import ece
+from demur.metrics.measure import Mass, Measure
+from demur.metrics.rates import (
+    EVERYBODY_SELECTED,
+    NO_NEGATIVES,
+    NO_POSITIVES,
+    NOBODY_SELECTED,
+    Confusion,
+)
+from demur.metrics.selective import abstention
+from demur.metrics.settings import Settings
+from demur.metrics.slope import calibration_line
+from demur.metrics.variance import Design
+
+Shared = TypeVar("Shared")
+# Groups can be compared on a `Measure`. An `Estimate` brings an interval of its own kind.
+Measured: TypeAlias = Measure | Estimate
+
+
+@dataclass(frozen=True)
+class SliceSums:
+    """One slice's histogram under an audit's settings: all that a figure is a function of."""
+
+    histogram: Histogram
+    settings: Settings
+    _known: dict[Any, Any] = field(default_factory=dict)
+
+    def once(self, work: Callable[[Histogram, Settings], Shared]) -> Shared:
+        """The result of work that several figures share."""
+        if work not in self._known:
+            self._known[work] = work(self.histogram, self.settings)
+        result: Shared = self._known[work]
+        return result
+
+
+Applies: TypeAlias = Callable[[SliceSums], bool]
+Compute: TypeAlias = Callable[[SliceSums], Measured | None]
 
 
 @dataclass(frozen=True)
@@ -11,34 +58,128 @@ class Figure:
 
     title: str
     topic: Literal["decisions", "scores", "abstention"]
+    applies: Applies
+    compute: Compute
     by_group: bool = True
 
 
+def _decides(part: SliceSums) -> bool:
+    return part.settings.kind.is_binary
+
+
+def _gives_chances(part: SliceSums) -> bool:
+    return part.settings.kind.has_probabilities
+
+
+def _abstains(part: SliceSums) -> bool:
+    return _gives_chances(part) and part.settings.cutpoints.reject_cost is not None
+
+
+def _labelled(also: Applies = lambda _: True) -> Applies:
+    return lambda part: part.settings.labelled and also(part)
+
+
+def _has_loss(loss: str) -> Applies:
+    return lambda part: loss in part.histogram.totals
+
+
+_LABELLED_DECISION, _LABELLED_ABSTENTION = _labelled(_decides), _labelled(_abstains)
+_LABELLED_SCORE = _labelled(lambda part: part.settings.kind is Kind.PROBABILITY)
+_LABELLED_RANKING = _labelled(lambda part: part.settings.kind in (Kind.PROBABILITY, Kind.RATING))
+
+
+def _rate(
+    title: str,
+    sides: Callable[[Confusion], tuple[Mass, Mass]],
+    reason: str = "",
+    applies: Applies = _LABELLED_DECISION,
+) -> Figure:
+    """A rate of the decision, from its hits and its misses."""
+
+    def compute(part: SliceSums) -> Measure:
+        return part.settings.design.rate(*sides(part.once(rates.confusion)), reason)
+
+    return Figure(title, "decisions", applies, compute)
+
+
+def _mean_score(title: str, applies: Applies, outcome: int | None = None) -> Figure:
+    return Figure(
+        title,
+        "scores",
+        applies,
+        lambda part: rates.mean_score(part.histogram, part.settings.design, outcome),
+    )
+
+
+def _diagnostic(
+    title: str,
+    work: Callable[..., dict[str, Estimate]],
+    name: str,
+    applies: Applies = _LABELLED_SCORE,
+) -> Figure:
+    """One of several figures that `work` gives together, for all the rows."""
+    return Figure(title, "scores", applies, lambda part: part.once(work).get(name), by_group=False)
+
+
+def _abstention(
+    title: str, name: str, applies: Applies = _LABELLED_ABSTENTION, *, by_group: bool = True
+) -> Figure:
+    return Figure(title, "abstention", applies, lambda part: part.once(abstention)[name], by_group)
+
+
 FIGURES = {
-    "base_rate": Figure("Base rate", "decisions"),
-    "mean_score": Figure("Mean score", "scores"),
-    "brier": Figure("Brier score", "scores"),
-    "reliability": Figure("Reliability", "scores", by_group=False),
-    "resolution": Figure("Resolution", "scores", by_group=False),
-    "uncertainty": Figure("Uncertainty", "scores", by_group=False),
-    "log_loss": Figure("Log loss", "scores", by_group=False),
-    "auc": Figure("AUC", "scores"),
-    "ece": Figure("ECE", "scores", by_group=False),
-    "ece_if_calibrated": Figure("ECE if calibrated", "scores", by_group=False),
-    "calibration_slope": Figure("Calibration slope", "scores", by_group=False),
-    "calibration_intercept": Figure("Calibration intercept", "scores", by_group=False),
-    "accuracy": Figure("Accuracy", "decisions"),
-    "selection_rate": Figure("Selection rate", "decisions"),
-    "impact_ratio": Figure("Impact ratio", "decisions"),
-    "tpr": Figure("True positive rate", "decisions"),
-    "fpr": Figure("False positive rate", "decisions"),
-    "fnr": Figure("False negative rate", "decisions"),
-    "ppv": Figure("Precision (PPV)", "decisions"),
-    "npv": Figure("Negative PV", "decisions"),
-    "mean_score_positive": Figure("Positives' score (u)", "scores"),
-    "mean_score_negative": Figure("Negatives' score (v)", "scores"),
-    "answer_rate": Figure("Answer rate", "abstention"),
-    "answered_wrong": Figure("Answered and wrong", "abstention", by_group=False),
-    "selective_risk": Figure("Error if answered", "abstention"),
-    "total_cost": Figure("Total cost", "abstention"),
+    "base_rate": _rate("Base rate", lambda c: (c.tp + c.fn, c.tn + c.fp)),
+    "mean_score": _mean_score("Mean score", _gives_chances),
+    "brier": Figure("Brier score", "scores", _has_loss("brier"), lambda s: s.once(scores.brier)),
+    "reliability": _diagnostic("Reliability", scores.decomposition, "reliability"),
+    "resolution": _diagnostic("Resolution", scores.decomposition, "resolution"),
+    "uncertainty": _diagnostic("Uncertainty", scores.decomposition, "uncertainty"),
+    "log_loss": Figure(
+        "Log loss",
+        "scores",
+        _has_loss("log_loss"),
+        lambda s: s.once(scores.log_loss),
+        by_group=False,
+    ),
+    "auc": Figure("AUC", "scores", _LABELLED_RANKING, lambda s: s.once(auc)),
+    "ece": _diagnostic("ECE", ece, "ece", _labelled(_gives_chances)),
+    "ece_if_calibrated": _diagnostic(
+        "ECE if calibrated", ece, "ece_if_calibrated", _labelled(_gives_chances)
+    ),
+    "calibration_slope": _diagnostic("Calibration slope", calibration_line, "slope"),
+    "calibration_intercept": _diagnostic("Calibration intercept", calibration_line, "intercept"),
+    "accuracy": _rate("Accuracy", lambda c: (c.tp + c.tn, c.fp + c.fn), applies=_labelled()),
+    "selection_rate": _rate(
+        "Selection rate", lambda c: (c.tp + c.fp, c.tn + c.fn), applies=_decides
+    ),
+    # It needs every group's selection rate, so `evaluate` fills it in.
+    "impact_ratio": Figure("Impact ratio", "decisions", _decides, lambda _: None),
+    "tpr": _rate("True positive rate", lambda c: (c.tp, c.fn), NO_POSITIVES),
+    "fpr": _rate("False positive rate", lambda c: (c.fp, c.tn), NO_NEGATIVES),
+    "fnr": _rate("False negative rate", lambda c: (c.fn, c.tp), NO_POSITIVES),
+    "ppv": _rate("Precision (PPV)", lambda c: (c.tp, c.fp), NOBODY_SELECTED),
+    "npv": _rate("Negative PV", lambda c: (c.tn, c.fn), EVERYBODY_SELECTED),
+    "mean_score_positive": _mean_score("Positives' score (u)", _LABELLED_SCORE, 1),
+    "mean_score_negative": _mean_score("Negatives' score (v)", _LABELLED_SCORE, 0),
+    "answer_rate": _abstention("Answer rate", "answer_rate", _abstains),
+    "answered_wrong": _abstention("Answered and wrong", "answered_wrong", by_group=False),
+    "selective_risk": _abstention("Error if answered", "selective_risk"),
+    "total_cost": _abstention("Total cost", "total_cost"),
 }
+
+
+def measure(
+    histogram: Histogram, settings: Settings, names: Iterable[str] = FIGURES
+) -> dict[str, Measured]:
+    """Those of the named figures that apply to this slice."""
+    part = SliceSums(histogram, settings)
+    found = {name: FIGURES[name].compute(part) for name in names if FIGURES[name].applies(part)}
+    return {name: figure for name, figure in found.items() if figure is not None}
+
+
+def estimates(measured: Mapping[str, Measured], design: Design) -> dict[str, Estimate]:
+    """Each figure with its interval."""
+    return {
+        name: design.estimate(figure) if isinstance(figure, Measure) else figure
+        for name, figure in measured.items()
+    }

@@ -21,7 +21,7 @@ from demur.core.arithmetic import Array, dot, floats
 class Mean:
     """A mean, the variance of one row, and the effective number of rows; scalars or arrays.
 
-    `heft` is the made-up row's weight, in effective rows.
+    `extra_weight` is the made-up row's weight, in effective rows.
     """
 
     value: Any

@@ -1,9 +1,13 @@
-"""Rates of the decision, and mean scores. A rate is its hits against its misses."""
+"""The counts behind the rates of a decision, and mean scores."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 from demur.core.arithmetic import count_below, total
 from demur.core.histogram import Histogram
-from demur.metrics.measure import Mass, Measure, average, rate
+from demur.metrics.measure import Mass, Measure
 from demur.metrics.settings import Settings
+from demur.metrics.variance import Design
 
 NO_POSITIVES = "no positives in this group"
 NO_NEGATIVES = "no negatives in this group"
@@ -11,43 +15,44 @@ NOBODY_SELECTED = "nobody in this group is selected"
 EVERYBODY_SELECTED = "everybody in this group is selected"
 
 
+class Confusion(NamedTuple):
+    """The confusion matrix: true and false negatives, and false and true positives."""
+
+    tn: Mass
+    fn: Mass
+    fp: Mass
+    tp: Mass
+
+
 def first_selected(histogram: Histogram, settings: Settings) -> int:
-    """The position of the lowest score that reaches the threshold. A tie is selected."""
+    """The position of the lowest score that reaches the threshold. A tie is selected.
+
+    With several classes every top label is put forward as right, so all are selected.
+    """
+    if not settings.kind.is_binary:
+        return 0
     return count_below(histogram.score, settings.cutpoints.threshold, settings.precision)
 
 
-def decision_rates(histogram: Histogram, settings: Settings) -> dict[str, Measure]:
-    cut = first_selected(histogram, settings)
-    tn, fn = (Mass.of(histogram, outcome, slice(cut)) for outcome in (0, 1))
-    fp, tp = (Mass.of(histogram, outcome, slice(cut, None)) for outcome in (0, 1))
-    rates = {"selection_rate": rate(tp + fp, tn + fn)}
-    if not settings.labelled:
-        return rates
-    return rates | {
-        "base_rate": rate(tp + fn, tn + fp),
-        "accuracy": rate(tp + tn, fp + fn),
-        "tpr": rate(tp, fn, NO_POSITIVES),
-        "fpr": rate(fp, tn, NO_NEGATIVES),
-        "fnr": rate(fn, tp, NO_POSITIVES),
-        "ppv": rate(tp, fp, NOBODY_SELECTED),
-        "npv": rate(tn, fn, EVERYBODY_SELECTED),
-    }
+def confusion(histogram: Histogram, settings: Settings) -> Confusion:
+    cut, mass = first_selected(histogram, settings), settings.design.mass
+    sides = (slice(cut), slice(cut, None))
+    return Confusion(*(mass(histogram, outcome, side) for side in sides for outcome in (0, 1)))
 
 
-def outcome_rate(histogram: Histogram, scores: slice = slice(None)) -> Measure:
+def outcome_rate(histogram: Histogram, design: Design, scores: slice = slice(None)) -> Measure:
     """The share of positives among the rows at some scores."""
-    return rate(Mass.of(histogram, 1, scores), Mass.of(histogram, 0, scores), "no rows here")
+    hits, misses = design.mass(histogram, 1, scores), design.mass(histogram, 0, scores)
+    return design.rate(hits, misses, "no rows here")
 
 
-def mean_score(histogram: Histogram) -> Measure:
-    summed = total(histogram.expected)
-    return average(summed, histogram.mean_score, histogram.weight, histogram.weight_squares)
-
-
-def mean_score_given(histogram: Histogram, outcome: int) -> Measure:
-    mass = histogram.mass[outcome]
-    squares = mass if histogram.squares is histogram.mass else histogram.squares[outcome]
-    reason = NO_POSITIVES if outcome else NO_NEGATIVES
-    return average(
-        total(histogram.score_mass[outcome]), histogram.mean_score, mass, squares, reason
-    )
+def mean_score(histogram: Histogram, design: Design, outcome: int | None = None) -> Measure:
+    """The mean score of the rows with one outcome, or of all."""
+    if outcome is None:
+        summed, weight = total(histogram.expected), histogram.total_weight
+    else:
+        summed, weight = total(histogram.score_mass[outcome]), total(histogram.mass[outcome])
+    mean = design.mean(histogram, histogram.mean_score, outcome) if weight > 0 else None
+    # On the grid, the cells' means give the noise but only approximate the value.
+    mean = mean and replace(mean, value=summed / weight)
+    return Measure(summed, weight, mean, NO_POSITIVES if outcome else NO_NEGATIVES)

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind
 from demur.core.tally import Cutpoints, HasCutpoints
+from demur.metrics.variance import Design, design_at
 from demur.options import Numeric, proportion
 from demur.words import quoted
 
@@ -28,7 +30,7 @@ Tolerance: TypeAlias = Numeric | Mapping[str, Numeric] | Iterable[Numeric]
 
 @dataclass(frozen=True)
 class Settings(HasCutpoints):
-    """`confidence_level` is None for a population, which has no noise to allow for."""
+    """What the rows are and how they are judged. A population has no `confidence_level`."""
 
     kind: Kind
     labelled: bool
@@ -37,9 +39,9 @@ class Settings(HasCutpoints):
     confidence_level: Fraction | None
     precision: str = "float64"
 
-    @property
-    def alpha(self) -> float | None:
-        return None if self.confidence_level is None else float(1 - self.confidence_level)
+    @cached_property
+    def design(self) -> Design:
+        return design_at(self.confidence_level)
 
     def to_dict(self) -> dict[str, Any]:
         cost, level = self.cutpoints.reject_cost, self.confidence_level

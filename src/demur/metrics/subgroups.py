@@ -6,6 +6,7 @@ costs the test nothing but a correction for the few rules that are tried.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 from scipy import special
@@ -17,8 +18,8 @@ from demur.core.estimate import estimate
 from demur.core.matrix import chunks
 from demur.core.predictions import Feature, Kind, Predictions
 from demur.core.sampling import canonical, recounted, split
-from demur.metrics.intervals import Mean
 from demur.metrics.results import Subgroup
+from demur.metrics.variance import Design, Sample
 
 Conditions = tuple[Condition, ...]
 
@@ -27,40 +28,44 @@ _MOST_RULES, _MOST_CONDITIONS, _MOST_SEARCHED_ROWS = 5, 600, 100_000
 _CUTS, _NAMES = 20, 20
 _LEAST_SHARE, _MOST_SHARE, _LEAST_ROWS = 0.005, 0.6, 15
 _LEAST_EVIDENCE = 2.5
+_USUAL = Sample(Fraction(19, 20))
 # A second condition must add this much evidence, or it only describes noise.
 _WORTH_A_CONDITION = 1.1
 
 
-def find_subgroups(rows: Predictions, alpha: float | None) -> list[Subgroup]:
+def find_subgroups(rows: Predictions, design: Design) -> list[Subgroup]:
     """The confirmed subgroups, surest first. A population needs no confirming."""
-    return sorted(_found(rows, alpha).values(), key=lambda subgroup: subgroup.p_value or 0)
+    return sorted(_found(rows, design).values(), key=lambda subgroup: subgroup.p_value or 0)
 
 
 def confirmed_rules(rows: Predictions) -> tuple[Conditions, ...]:
-    return tuple(_found(rows, 0.05))
+    """The rules of the subgroups that a sample confirms at the usual level."""
+    return tuple(_found(rows, _USUAL))
 
 
-def _found(rows: Predictions, alpha: float | None) -> dict[Conditions, Subgroup]:
+def _found(rows: Predictions, design: Design) -> dict[Conditions, Subgroup]:
     rows, _ = canonical(_as_binary(rows))
     searched = tested = rows
-    if alpha is not None:
+    if isinstance(design, Sample):
         share = min(0.5, _MOST_SEARCHED_ROWS / len(rows))
         parts = split(rows, [share, 1 - share], np.random.default_rng(0))
         searched, tested = (recounted(rows, part) for part in parts)
     if not len(searched) or not len(tested):
         return {}
-    rules = search(searched, searched.values, exact=alpha is None)
-    return {r: found for r in rules if (found := _confirmed(r, rows, tested, alpha, len(rules)))}
+    rules = search(searched, searched.values, design)
+    return {r: found for r in rules if (found := _confirmed(r, rows, tested, design, len(rules)))}
 
 
-def search(rows: Predictions, score: Array, *, exact: bool = False) -> list[Conditions]:
+def search(rows: Predictions, score: Array, design: Design) -> list[Conditions]:
     """The rules with the most evidence. Each is sought among the rows that no earlier one took."""
     conditions = _conditions(rows.features, rows.mass)
     met = np.array([each.met(rows.features[each.column]) for each in conditions], dtype=bool)
     if not len(conditions):
         return []
-    unit = 1e-12 if exact else rows.unit
-    spread = rows.mass if exact else rows.squares * score * (1 - score)
+    unit, spread, least_evidence = 1e-12, rows.mass, 0.0
+    if isinstance(design, Sample):
+        unit, spread = design.unit(rows), design.row_variances(rows, score * (1 - score))
+        least_evidence = _LEAST_EVIDENCE
     terms = (
         np.stack([rows.mass, rows.mass * (rows.outcome - score), spread / unit]) / rows.mass.sum()
     )
@@ -70,7 +75,7 @@ def search(rows: Predictions, score: Array, *, exact: bool = False) -> list[Cond
     while len(rules) < _MOST_RULES:
         evidence = _evidence(sums, row_share) * np.where(np.eye(len(met)), _WORTH_A_CONDITION, 1)
         first, second = np.unravel_index(evidence.argmax(), evidence.shape)
-        if not evidence[first, second] > (0 if exact else _LEAST_EVIDENCE):
+        if not evidence[first, second] > least_evidence:
             break
         rule = tuple(conditions[place] for place in sorted({int(first), int(second)}))
         rules.append(_sharpened(rule, rows.features, terms * is_free, row_share))
@@ -136,7 +141,7 @@ def _conditions(features: Mapping[str, Feature], mass: Array) -> list[Condition]
             )
             for cut in sorted({float(f"{cut:.4g}") for cut in cuts} - {np.inf, -np.inf}):
                 conditions += [Condition(column, "<", cut), Condition(column, ">=", cut)]
-            names = [""] * ("" in feature.names)
+            names = [""] if "" in feature.names else []
         conditions += [Condition(column, "=", name) for name in names]
         conditions += [Condition(column, "!=", name) for name in names if len(names) > 2]
     return conditions
@@ -153,28 +158,32 @@ def _pair_sums(met: Array, terms: Array) -> Array:
 
 
 def _confirmed(
-    rule: Conditions, rows: Predictions, tested: Predictions, alpha: float | None, family: int
+    rule: Conditions, rows: Predictions, tested: Predictions, design: Design, family: int
 ) -> Subgroup | None:
-    """A two-sided binomial test at the mean score, which unequal scores only make cautious."""
+    """The subgroup, if the `tested` rows confirm it.
+
+    The test is a two-sided binomial one at the mean score, which unequal scores only make cautious.
+    """
     own = tested.take(members(rule, tested.features))
     if not len(own):
         return None
-    residual = Mean.of(own.outcome - own.values, own.mass, own.squares)
-    happened = Mean.of(own.outcome, own.mass, own.squares)
-    rate, said, p_value = float(happened.value), float(own.mass @ own.values / own.mass.sum()), None
-    if alpha is not None:
-        share, chance = np.clip((rate, said) if rate > said else (1 - rate, 1 - said), 0, 1)
-        tail = special.betainc(share * happened.size, (1 - share) * happened.size + 1, chance)
-        p_value = min(2 * family * float(np.nan_to_num(tail, nan=1)), 1.0)
-        if p_value >= alpha:
-            return None
-    if abs(residual.value) < SMALLEST_GAP:
+    rate, said = (float(own.mass @ each / own.mass.sum()) for each in (own.outcome, own.values))
+    if abs(rate - said) < SMALLEST_GAP:
         return None
+    p_value, interval, where = None, None, ""
+    if isinstance(design, Sample):
+        size = design.mean_of_rows(own, own.outcome).size
+        share, chance = np.clip((rate, said) if rate > said else (1 - rate, 1 - said), 0, 1)
+        tail = special.betainc(share * size, (1 - share) * size + 1, chance)
+        p_value = min(2 * family * float(np.nan_to_num(tail, nan=1)), 1.0)
+        if p_value >= design.alpha:
+            return None
+        residual = design.mean_of_rows(own, own.outcome - own.values)
+        interval = residual.interval(design.alpha, least=-1.0)
+        where = ", in the part held back to confirm it"
     count = round(rows.counts[members(rule, rows.features)].sum())
-    gap = estimate(residual.value, None if alpha is None else residual.interval(alpha, least=-1.0))
     summary = (
         f"Where {rule_text(rule)} ({words.counted(count, 'row')}), the model says "
-        f"{words.percent(said)} but the true rate is {words.percent(rate)}"
-        f"{'' if alpha is None else ', in the part held back to confirm it'}."
+        f"{words.percent(said)} but the true rate is {words.percent(rate)}{where}."
     )
-    return Subgroup(rule_text(rule), count, gap, p_value, summary)
+    return Subgroup(rule_text(rule), count, estimate(rate - said, interval), p_value, summary)

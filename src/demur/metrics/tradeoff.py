@@ -16,6 +16,7 @@ from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, estimate
 from demur.metrics.fairness import Contrast
 from demur.metrics.measure import Measure
+from demur.metrics.variance import Design, Population
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Budget:
 
     group: str
     base_rate: Estimate
-    spent: Estimate | None
-    forced_fpr: Estimate | None
+    spent: Estimate | None = None
+    forced_fpr: Estimate | None = None
 
     def to_dict(self) -> dict[str, Any]:
         figures = {"base_rate": self.base_rate, "spent": self.spent, "forced_fpr": self.forced_fpr}
@@ -57,15 +58,16 @@ class Tradeoff:
 def explain_tradeoff(
     groups: Mapping[str, Mapping[str, Measure]],
     overall: Mapping[str, Measure],
-    alpha: float | None,
+    design: Design,
 ) -> Tradeoff:
+    """Finds the two groups whose base rates differ most surely, and what that forces on them."""
     mixed = {name: group for name, group in groups.items() if 0 < group["base_rate"].value < 1}
     if len(mixed) < 2:
         return Tradeoff(False, "Fewer than two groups have both outcomes, so no conflict shows.")
     base_rates = Contrast.of("base_rate", mixed)
-    pair = base_rates.unequal_pair(alpha, beyond=Fraction(0))
+    pair = base_rates.unequal_pair(design, beyond=Fraction(0))
     if pair is None:
-        closeness = "equal" if alpha is None else "too close to tell apart"
+        closeness = "equal" if isinstance(design, Population) else "too close to tell apart"
         return Tradeoff(
             False,
             f"The base rates are {closeness}, so nothing here forces a choice between "

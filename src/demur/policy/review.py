@@ -19,10 +19,10 @@ from demur.core.top_label import TopLabels
 from demur.decide.fair import FairThresholds
 from demur.decide.rule import AnswerAll, Cases, Decided, Rule, decide_rows, set_sizes
 from demur.metrics.calibration import judge_calibration
-from demur.metrics.ece import ece
-from demur.metrics.measure import Mass, average, average_loss, rate
-from demur.metrics.scores import log_loss
+from demur.metrics.figures import estimates, measure
+from demur.metrics.measure import Measure
 from demur.metrics.settings import SAMPLE_TOLERANCE, Settings
+from demur.metrics.variance import design_at
 from demur.policy.plan import Plan
 
 _STAGES = ("before", "after")
@@ -123,14 +123,9 @@ def _score_figures(
     size = len(groups.names)
 
     def figures(part: Histogram) -> dict[str, Any]:
-        return {
-            "calibration": judge_calibration(part, settings, tolerance, size).to_dict(),
-            "log_loss": log_loss(part, alpha).to_dict(),
-            "brier": average_loss(part, "brier")
-            .estimate(alpha, 1 + (rows.kind is Kind.CLASSES))
-            .to_dict(),
-            "ece": ece(part, settings)["ece"].to_dict(),
-        }
+        found = estimates(measure(part, settings, ("log_loss", "brier", "ece")), settings.design)
+        finding = judge_calibration(part, settings, tolerance, size).finding
+        return {"calibration": finding.to_dict()} | {k: v.to_dict() for k, v in found.items()}
 
     return map(figures, histograms(tally.cells, np.arange(size), size))
 
@@ -211,21 +206,18 @@ def _joined(parts: Sequence[_Shares]) -> dict[str, Array]:
 def _rate_figures(
     rows: Predictions, groups: Categories, shares: dict[str, Array], alpha: float | None
 ) -> Iterator[dict[str, Any]]:
+    design = design_at(None if alpha is None else 1 - Fraction(str(alpha)))
     for members in rows_of_each(groups.codes, len(groups.names)):
-        mass, squares = rows.mass[members], rows.squares[members]
-        figures = {}
+        own, figures = rows.take(members), {}
         for name, both in shares.items():
             hit, given = both[:, members]
             if name == "mean_set_size":
-                size = average(float(dot(mass, hit)), hit, mass, squares)
-                figures[name] = size.estimate(alpha, most=len(rows.classes)).to_dict()
-                continue
-            hits, misses = (
-                Mass(float(dot(mass, s)), float(dot(squares, s))) for s in (hit, given - hit)
-            )
-            figures[name] = (
-                rate(hits, misses, "no such rows in this group").estimate(alpha).to_dict()
-            )
+                mean, most = design.mean_of_rows(own, hit), len(rows.classes)
+                found = Measure(dot(own.mass, hit), own.mass.sum(), mean, most=most)
+            else:
+                hits, misses = (design.mass_of_rows(own, s) for s in (hit, given - hit))
+                found = design.rate(hits, misses, "no such rows in this group")
+            figures[name] = design.estimate(found).to_dict()
         yield figures
 
 

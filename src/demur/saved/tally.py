@@ -18,11 +18,10 @@ from demur.core.predictions import Kind
 from demur.core.tally import Cutpoints, Layout, Rows, Sums
 from demur.saved import TALLY_HEADER
 from demur.saved.atomic import PathLike, replacing, strict_json
-from demur.saved.versions import Strict, check_format, damaged, validated
+from demur.saved.versions import Rational, Strict, check_format, damaged, validated
 
 FORMAT = "demur.tally/1"
 _REMEDY = "Copy it again, or make it again with demur tally."
-_Rational = Annotated[str, Field(pattern=r"^-?\d+(/[1-9]\d*)?$", max_length=2000)]
 _SheetName = Literal["cells", "class_cells", "ideal_cells"]
 
 
@@ -41,8 +40,8 @@ class _Header(Strict):
     by: tuple[str, ...]
     classes: tuple[str, ...]
     positive: str | None
-    threshold: _Rational
-    reject_cost: _Rational | None
+    threshold: Rational
+    reject_cost: Rational | None
     bins: Annotated[int, Field(ge=1, le=limits.BINS)]
     exact: bool
     precision: Literal["bfloat16", "float16", "float32", "float64"]

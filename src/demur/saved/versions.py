@@ -1,13 +1,17 @@
 """What all of demur's saved formats share: a version, and strict checking."""
 
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from demur.core.errors import DemurError
 from demur.words import printable, quoted
 
 Model = TypeVar("Model", bound=BaseModel)
+# Digits only: `Fraction` would spend minutes expanding 1e999999999.
+Rational = Annotated[str, Field(pattern=r"^-?\d+(/[1-9]\d*)?$", max_length=9000)]
 
 
 class Strict(BaseModel):
@@ -36,9 +40,16 @@ def check_format(document: Any, expected: str, title: str) -> None:
 
 
 def validated(model: type[Model], document: Any, title: str, remedy: str) -> Model:
-    try:
+    with refusing_invalid(title, remedy):
         return model.model_validate(document)
+
+
+@contextmanager
+def refusing_invalid(title: str, remedy: str, *, skip: int = 0) -> Iterator[None]:
+    """Turns pydantic's first complaint into an error, less the first `skip` steps of its place."""
+    try:
+        yield
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
+        place = ".".join(map(str, first["loc"][skip:]))
         raise damaged(title, f"{place}: {first['msg']}".lstrip(": "), remedy) from None

@@ -1,0 +1,41 @@
+"""Opening the JSON of an audit."""
+
+from typing import Any
+
+from demur.api.audit import Audit
+from demur.core.predictions import Kind
+from demur.core.tally import Cutpoints
+from demur.metrics.results import FORMAT, Results
+from demur.metrics.settings import Settings
+from demur.saved.results import as_written, read_through, restored
+from demur.saved.versions import Strict, check_format
+
+
+class _SavedSettings(Strict):
+    kind: Kind
+    labelled: bool
+    threshold: float | None
+    reject_cost: float | None
+    bins: int
+    confidence_level: float | None
+    tolerance: dict[str, float]
+
+    def restored(self) -> Settings:
+        threshold, cost, level = (
+            None if value is None else as_written(value)
+            for value in (self.threshold, self.reject_cost, self.confidence_level)
+        )
+        threshold = Cutpoints().threshold if threshold is None else threshold
+        tolerance = {claim: as_written(value) for claim, value in self.tolerance.items()}
+        return Settings(
+            self.kind, self.labelled, Cutpoints(threshold, cost, self.bins), tolerance, level
+        )
+
+
+def audit_from(document: Any, title: str) -> Audit:
+    check_format(document, FORMAT, title)
+    fields = {key: value for key, value in document.items() if key not in ("format", "mode")}
+    return Audit(**vars(restored(Results, fields, title)))
+
+
+read_through(Settings, _SavedSettings, _SavedSettings.restored)
