@@ -1,10 +1,15 @@
 """A file as people save it reads the same as a clean one, or is refused with its cause."""
 
+import bz2
 import csv
 import gzip
 import io
 import lzma
+import subprocess
+import sys
+import tracemalloc
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,11 +18,18 @@ import demur
 from demur.tables.files import File, open_table
 from demur.tables.formats.delimited import DelimitedTable
 from demur.tables.formats.header import Hints
+from demur.tables.formats.streams import TextFile
 from demur.tables.table import ReadOptions
 from tests.helpers import batches_of
 
 CLEAN = "g,y,p\n01,1,0.9\n1,0,0.2\nNA,1,0.6\nZoë,0,0.7\n"
 BODY = CLEAN.removeprefix("g,y,p\n")
+COMPRESSORS = {
+    "gzip": lambda content: gzip.compress(content, mtime=0),
+    "bzip2": bz2.compress,
+    "xz": lzma.compress,
+    "zstd": lambda content: pa.compress(content, "zstd", asbytes=True),
+}
 SAME = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";"),
@@ -35,6 +47,8 @@ SAME = {
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "utf-16 unmarked, low byte first": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -56,8 +70,11 @@ SAME = {
     "signed labels": "g,y,p\n01,+1,0.9\n1,-1,0.2\nNA,1,0.6\nZoë,\u22121,0.7\n",
     "stray quote": 'g,y,p,n\n01,1,0.9,5" nail\n1,0,0.2,\nNA,1,0.6,6" nail\nZoë,0,0.7,\n',
     "line ends in a cell": 'g,y,p,n\n01,1,0.9,"a\n2,1,0.1,b\n"\n1,0,0.2,\nNA,1,0.6,\nZoë,0,0.7,\n',
-    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
-    "xz": lzma.compress(CLEAN.encode()),
+    **{name: compress(CLEAN.encode()) for name, compress in COMPRESSORS.items()},
+    **{
+        f"{name} in two parts": compress(CLEAN[:9].encode()) + compress(CLEAN[9:].encode())
+        for name, compress in COMPRESSORS.items()
+    },
     "json lines": '{"g":"01","y":true,"p":0.9}\n{"y":0,"g":1,"p":"0.2"}\n\n'
     '{"g":"NA","y":1,"p":6e-1}\n{"g":"Zoë","y":0,"p":0.7,"n":[1]}',
 }
@@ -132,9 +149,81 @@ def test_another_encoding_can_be_named(write):
     assert list(demur.audit(path, by="g", encoding="shift_jis").groups["g"]) == ["東京"]
 
 
-def test_a_cut_off_archive_is_refused(write):
-    with pytest.raises(demur.DemurError, match="cut off"):
-        demur.audit(write(gzip.compress(CLEAN.encode())[:-10]))
+def text_of(path, size=None, encoding=None):
+    return b"".join(block for block, _ in TextFile(path, "it", encoding).blocks(size)).decode()
+
+
+@pytest.mark.parametrize("size", [1, 7, None])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_no_character_is_split_between_blocks(write, encoding, size):
+    text = "g\n" + "\U0001f600\u010a\u0a0d東\r\n" * 40
+    assert text_of(write(text.encode(encoding)), size) == text
+
+
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_each_line_has_its_own_encoding(write, mark):
+    """Taken alone, the ß and its closing quote would pass for UTF-8, and ÿþ for a mark."""
+    lines = {"Zoë 東\n": "utf-8", "Gruß“ Zoë\n": "cp1252", "ÿþ é\n": "cp1252", "\ufeffg\n": "utf-8"}
+    content = b"".join(line.encode(encoding) for line, encoding in lines.items())
+    assert text_of(write(mark + content)) == "".join(lines)
+
+
+@pytest.mark.parametrize("cell", ['<meta charset="koi8-r">', '<?xml encoding="koi8-r"?>'])
+def test_neither_a_cell_nor_an_installed_detector_sets_the_encoding(write, monkeypatch, cell):
+    monkeypatch.setattr("bs4.dammit._chardet_dammit", lambda _: "koi8-r")
+    text = f"{cell}é{cell}€\n"
+    assert text_of(write(text.encode("cp1252"))) == text
+    with pytest.raises(demur.DemurError, match=r"not whole text.*--encoding"):
+        text_of(write(text.encode("cp1252").replace(b"\x80", b"\x81")))
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        (CLEAN.encode("cp1252"), "utf-8"),
+        (CLEAN.encode(), "ascii"),
+        (CLEAN.encode("utf-16")[:-1], None),
+        ("g\n、\n".encode("shift_jis"), None),
+        ("名,y,p\n".encode("utf-16-le"), None),
+        (bytes(range(256)), None),
+    ],
+)
+def test_text_in_no_allowed_encoding_is_refused(write, monkeypatch, content, encoding):
+    monkeypatch.setattr("bs4.dammit._chardet_dammit", lambda _: None)
+    with pytest.raises(demur.DemurError, match="--encoding"):
+        text_of(write(content), encoding=encoding)
+
+
+def test_utf8_is_read_without_importing_the_decoder(write):
+    code = "import sys, demur; demur.audit(sys.argv[1]); sys.exit('bs4' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, write(CLEAN)], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("form", ["clean", *COMPRESSORS])
+@pytest.mark.parametrize("name", ["rows", "rows.csv.gz", "rows.csv.xz"])
+def test_the_content_tells_the_compression_whatever_the_name(write, form, name):
+    assert text_of(write(SAME[form], name)) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_large_archive_is_never_held_whole(write, encoding):
+    path = write(gzip.compress((("x" * 995 + "Zoë\n") * 20_000).encode(encoding), 1))
+    file = TextFile(path, "it", None)
+    next(file.blocks(2**16))  # So that imports are not counted.
+    tracemalloc.start()
+    size = sum(len(block) for block, _ in file.blocks(2**16))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert size == 20_000_000
+    assert peak < size / 10
+
+
+@pytest.mark.parametrize("form", COMPRESSORS)
+def test_a_cut_off_or_damaged_archive_is_refused(write, form):
+    whole = SAME[form]
+    for content in (whole[:-10], whole[:-1], whole[:6] + b"\xff" * 40):
+        with pytest.raises(demur.DemurError, match="cut off or damaged"):
+            demur.audit(write(content))
 
 
 @pytest.mark.parametrize(

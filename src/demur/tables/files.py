@@ -1,4 +1,4 @@
-"""From the paths that a user gives to tables. A file's kind is told by its content."""
+"""Finds the files that a user's paths stand for, and opens each as its content tells."""
 
 import glob
 import os
@@ -18,7 +18,6 @@ from demur.core.errors import DemurError
 from demur.saved import TALLY_HEADER
 from demur.saved.atomic import PathLike
 from demur.tables.formats.header import Hints
-from demur.tables.formats.streams import TextFile
 from demur.tables.table import ReadOptions, Table
 from demur.words import printable
 
@@ -34,13 +33,17 @@ HELD_DATABASES: MutableMapping[object, tuple[int, int]] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class File:
-    """`title` is what messages call it. `partition` holds the `name=value` folders above it."""
+    """An input file.
+
+    `title` is what messages call it. `partition` holds the `name=value` folders above it.
+    """
 
     path: Path
     title: str
     partition: Mapping[str, str] = field(default_factory=dict)
 
     def start(self, size: int = 64) -> bytes:
+        """The first bytes, which tell what kind of file it is."""
         try:
             if identity(self.path) in list(HELD_DATABASES.values()):
                 return _SQLITE[:size]
@@ -55,7 +58,7 @@ class File:
 
     @property
     def is_head(self) -> bool:
-        """A safetensors file opens with its header's length, in eight bytes."""
+        """Whether it is a safetensors file, which opens with an eight-byte length and JSON."""
         return self.start()[5:9] == b"\0\0\0{" or self.path.suffix == ".safetensors"
 
     @property
@@ -66,13 +69,13 @@ class File:
 
 
 def identity(path: Path) -> tuple[int, int]:
-    """The same under every name and link of a file."""
+    """A file's device and inode, which are the same under every name and link."""
     found = path.stat()
     return found.st_dev, found.st_ino
 
 
 def find_files(paths: Iterable[PathLike], cleanup: ExitStack) -> list[File]:
-    """Folders and globs expanded. Pipes are copied to disk, so that they can be read twice."""
+    """Expands folders and globs, and copies pipes to disk so that they can be read twice."""
     files = [file for path in paths for file in _expand(os.fspath(path), cleanup)]
     seen: set[Path] = set()
     for file in files:
@@ -91,7 +94,7 @@ def existing_files(name: PathLike) -> list[Path]:
 
 
 def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
-    """Each format's module is imported only when a file needs it."""
+    """The file as a table. Each format's module is imported only when a file needs it."""
     start = file.start()
     if start.startswith(_SQLITE):
         raise DemurError(
@@ -106,6 +109,8 @@ def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
         from demur.tables.formats.excel import ExcelTable
 
         return ExcelTable(file.path, file.title, hints, options.sheet)
+
+    from demur.tables.formats.streams import TextFile
 
     text = TextFile(file.path, file.title, options.encoding)
     first_block = next((block for block, _ in text.blocks(2**12) if block.strip()), b"")
@@ -142,7 +147,7 @@ def _expand(name: str, cleanup: ExitStack) -> list[File]:
 
 
 def _folder(folder: Path) -> list[Path]:
-    """Writers mark their own bookkeeping with a leading dot or underscore."""
+    """The files under a folder, less the bookkeeping that starts with a dot or underscore."""
     return [
         path
         for path in sorted(folder.rglob("*"))

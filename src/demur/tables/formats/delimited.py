@@ -1,4 +1,4 @@
-"""CSV and its kin. Arrow reads each regular block; Python's csv module reads the others."""
+"""Reads CSV and TSV. Arrow reads each regular block; Python's csv module reads the others."""
 
 import codecs
 import csv
@@ -13,7 +13,7 @@ import pyarrow.csv
 from demur.core import limits
 from demur.core.errors import DemurError
 from demur.tables.formats.dialect import Dialect, detect_dialect, records, split_lines
-from demur.tables.formats.header import Furniture, Hints, filled_width
+from demur.tables.formats.header import Hints, NonDataRows, filled_width
 from demur.tables.formats.streams import TextFile, count_lines
 from demur.tables.table import Batch, Table, by_line, text_batch
 from demur.words import counted
@@ -34,6 +34,8 @@ class _Parsed:
 
 
 class DelimitedTable(Table):
+    """The rows of a text file whose fields are parted by one character."""
+
     def __init__(self, file: TextFile, hints: Hints, separator: str | None) -> None:
         dialect = detect_dialect(_start_of(file), hints, separator)
         if dialect is None:
@@ -43,7 +45,7 @@ class DelimitedTable(Table):
         self.hints_at_commas = dialect.separator == ";"
         self._file = file
         self._dialect: Dialect = dialect
-        self._furniture = Furniture([*dialect.titles, dialect.header])
+        self._non_data = NonDataRows([*dialect.titles, dialect.header])
         if dialect.titles:
             skipped = counted(len(dialect.titles), "line")
             self.notes.append(f"Skipped {skipped} above the header of {self.title}.")
@@ -109,7 +111,7 @@ class DelimitedTable(Table):
             return None
         columns = {position: table[str(position)].combine_chunks() for position in positions}
         is_padded = all(_longest(table[name]) == 0 for name in names[width:])
-        if not is_padded or self._may_hold_furniture(columns):
+        if not is_padded or self._may_hold_non_data(columns):
             return None
 
         def place(row: int) -> str:
@@ -117,7 +119,7 @@ class DelimitedTable(Table):
 
         return Batch(columns, table.num_rows, place, progress)
 
-    def _may_hold_furniture(self, columns: dict[int, pa.Array]) -> bool:
+    def _may_hold_non_data(self, columns: dict[int, pa.Array]) -> bool:
         """Whether some row matches an empty row, the header or a title in all these columns."""
         for row in ([], self._dialect.header, *self._dialect.titles):
             suspects = columns
@@ -133,12 +135,13 @@ class DelimitedTable(Table):
         return False
 
     def _parse(self, block: bytes, first_line: int) -> _Parsed:
+        """The block read by the csv module, which can name the line of a fault."""
         lines = split_lines(block.decode())
         numbers = _line_numbers(lines, first_line)
         rows, row_lines, done = [], [], 0
         try:
             for end, row in records(lines, self._dialect.separator, strict=True):
-                if row not in self._furniture:
+                if row not in self._non_data:
                     rows.append(self._fitted(row, lines[done:end], numbers[done]))
                     row_lines.append(numbers[done])
                 done = end
@@ -188,7 +191,7 @@ def _line_numbers(lines: list[str], first: int) -> list[int]:
 
 
 def _block_size(block: bytes) -> int:
-    """One that parts no CR from its LF. Within a quoted cell, Arrow would lose that LF."""
+    """A block size for Arrow that parts no CR from its LF, which a quoted cell would lose."""
     size = ARROW_BLOCK_BYTES
     while any(block[at - 1 : at + 1] == b"\r\n" for at in range(size, len(block), size)):
         size += 1
@@ -196,8 +199,11 @@ def _block_size(block: bytes) -> int:
 
 
 def _owned_by_arrow(block: bytes) -> pa.Buffer:
-    """A copy. Arrow's threads may be the last to let go of their input, and letting go of a
-    Python object while the interpreter shuts down aborts the process."""
+    """A copy of the block in Arrow's own memory.
+
+    Arrow's threads may be the last to let go of their input, and letting go of a Python object
+    while the interpreter shuts down aborts the process.
+    """
     copy = pa.allocate_buffer(len(block))
     memoryview(copy).cast("B")[:] = block
     return copy
@@ -208,8 +214,10 @@ def _longest(column: pa.ChunkedArray) -> int:
 
 
 def _quotes_are_regular(block: bytes, separator: str) -> bool:
-    """Whether every quote opens a cell, closes one, or is doubled. Arrow would let an unclosed
-    quote swallow the rows after it."""
+    """Whether every quote opens a cell, closes one, or is doubled.
+
+    Arrow would let an unclosed quote swallow the rows after it.
+    """
     codes = np.frombuffer(b"\n" + block + b"\n", dtype=np.uint8)
     quotes = np.flatnonzero(codes == _QUOTE)
     borders = np.zeros(256, dtype=bool)

@@ -1,4 +1,4 @@
-"""How a delimited text file is laid out, worked out from its first lines."""
+"""Finds a delimited file's separator and header from its first lines."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from demur.core import limits
 from demur.core.errors import DemurError
@@ -26,9 +27,20 @@ _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*(\r\n|\n|\r)', re.IGNORECASE)
 _SAMPLE_ROWS = 200
 
 
+class _Rank(NamedTuple):
+    """How well a separator fits a file. An earlier field outweighs the later ones."""
+
+    header_matches: int
+    makes_columns: bool
+    regular_share: float
+
+
 @dataclass(frozen=True)
 class Dialect:
-    """`padding` empty fields may end a row. The data starts `body_start` bytes into the text."""
+    """The layout of a delimited file.
+
+    `padding` empty fields may end a row. The data starts `body_start` bytes into the text.
+    """
 
     separator: str
     names: Sequence[str]
@@ -38,7 +50,7 @@ class Dialect:
     sample: Sequence[Sequence[str]]
     body_start: int
     lines_above_body: int
-    merit: tuple[int, bool, float]
+    rank: _Rank
 
 
 def records(
@@ -52,7 +64,7 @@ def records(
 
 
 def split_lines(text: str) -> list[str]:
-    """With their ends. `str.splitlines` would also split at characters that a cell may hold."""
+    """The lines, with their ends. `str.splitlines` also splits at what a cell may hold."""
     return io.StringIO(text, newline="").readlines()
 
 
@@ -69,8 +81,8 @@ def detect_dialect(start: str, hints: Hints, separator: str | None) -> Dialect |
     found = [dialect for mark in candidates if (dialect := _with_separator(lines, mark, hints))]
     if len(found) > 1:
         # Spaces also occur inside names and titles, so they must earn their place.
-        found = [dialect for dialect in found if dialect.separator != " " or dialect.merit[1]]
-    return max(found, key=lambda dialect: dialect.merit, default=None)
+        found = [each for each in found if each.separator != " " or each.rank.makes_columns]
+    return max(found, key=lambda dialect: dialect.rank, default=None)
 
 
 def _checked(separator: str) -> str:
@@ -83,6 +95,7 @@ def _checked(separator: str) -> str:
 
 
 def _with_separator(lines: list[str], separator: str, hints: Hints) -> Dialect | None:
+    """The layout that the lines have if this is their separator."""
     filled = (found for found in records(lines, separator, strict=False) if filled_width(found[1]))
     numbered = list(islice(filled, _SAMPLE_ROWS))
     if not numbered:
@@ -107,12 +120,12 @@ def _with_separator(lines: list[str], separator: str, hints: Hints) -> Dialect |
         sample=[row for row in body if len(row) >= len(names)],
         body_start=len("".join(lines[:lines_read]).encode()),
         lines_above_body=lines_read,
-        merit=(hints.evidence(header), len(names) > 1 and regularity >= 0.5, regularity),
+        rank=_Rank(hints.matches(header), len(names) > 1 and regularity >= 0.5, regularity),
     )
 
 
 def _has_row_names(lines: list[str], header_end: int, body: list[list[str]]) -> bool:
-    """R's `write.table` quotes a name before each row, and gives that column no header."""
+    """Whether each row opens with a quoted name that has no header, as R writes them."""
     is_quoted = all(line.startswith('"') for line in lines[header_end - 1 : header_end + 1])
     firsts = [row[0] for row in body]
     return is_quoted and len(set(firsts)) == len(firsts)

@@ -1,4 +1,4 @@
-"""Workbooks. Every cell is turned back into the text that its author would recognise."""
+"""Reads Excel and OpenDocument workbooks, each cell as the text that its author would know."""
 
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
@@ -11,8 +11,8 @@ from demur.core import limits
 from demur.core.errors import DemurError
 from demur.tables.formats.header import (
     ROWS_SEARCHED,
-    Furniture,
     Hints,
+    NonDataRows,
     filled_width,
     find_header,
     name_key,
@@ -25,6 +25,8 @@ _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
 class ExcelTable(Table):
+    """The rows of one sheet: the one named, or the one whose header fits best."""
+
     def __init__(self, path: Path, title: str, hints: Hints, sheet: str | None) -> None:
         sheets = _open_sheets(path, title, sheet)
         tops = {name: list(islice(_rows(cells), ROWS_SEARCHED)) for name, cells in sheets.items()}
@@ -33,14 +35,14 @@ class ExcelTable(Table):
         place = find_header(top, hints)
         super().__init__(title, [cell.strip() for cell in top[place]])
         self._sheet, self._above_body = sheets[name], place + 1
-        self._furniture = Furniture(top[: place + 1])
+        self._non_data = NonDataRows(top[: place + 1])
         if len(sheets) > 1:
             self.notes.append(f"Read the sheet {quoted(name)} of {title}. --sheet names another.")
         if place:
             self.notes.append(f"Skipped {counted(place, 'row')} above the header of {title}.")
 
     def sample(self, position: int) -> Sequence[str]:
-        """Only what was typed as text shows its author's decimal mark."""
+        """The first cells that were typed as text. Only they show their author's decimal mark."""
         cells = (row[position] for row in islice(self._sheet.iter_rows(), 4 * ROWS_SEARCHED))
         return [cell for cell in cells if isinstance(cell, str)]
 
@@ -52,14 +54,14 @@ class ExcelTable(Table):
         numbers: Collection[int] = (),
     ) -> Iterator[Batch]:
         body = islice(_rows(self._sheet, numbers), self._above_body, None)
-        data = self._without_total(each for each in body if each[1] not in self._furniture)
+        data = self._without_total(each for each in body if each[1] not in self._non_data)
         while numbered := list(islice(data, batch_rows(8 * len(self.names)))):
             lines, rows = zip(*numbered, strict=True)
             progress = lines[-1] / (self._sheet.total_height + 1)
             yield text_batch(rows, positions, by_line(lines, "row"), progress)
 
     def _without_total(self, rows: Iterator[_Row]) -> Iterator[_Row]:
-        """A last row is a total if it alone opens with such a word, and has a blank cell."""
+        """Drops a last row that alone opens with a word such as Total, and has a blank cell."""
         last, is_a_value = next(rows, None), False
         if last is None:
             return
@@ -114,8 +116,8 @@ def _check_unpacked_size(path: Path, title: str) -> None:
 def _choose_sheet(tops: dict[str, list[_Row]], title: str, hints: Hints) -> str:
     if not tops:
         raise DemurError(f"{title} is empty. It needs a header and at least one row.")
-    evidence = {name: max(hints.evidence(row) for _, row in top) for name, top in tops.items()}
-    best = [name for name in tops if evidence[name] == max(evidence.values())]
+    matches = {name: max(hints.matches(row) for _, row in top) for name, top in tops.items()}
+    best = [name for name in tops if matches[name] == max(matches.values())]
     if len(best) > 1:
         raise DemurError(
             f"{title} has several sheets that could hold the data: {listed(best, 20)}. "
@@ -139,9 +141,8 @@ def _rows(sheet: CalamineSheet, numbers: Collection[int] = ()) -> Iterator[_Row]
         row = [_text(cell) for cell in cells]
         for at in numbers:
             # A stored 1.234 must not look like a thousand that someone typed.
-            row[at] += "0" * (
-                isinstance(cells[at], float) and row[at][-4:-3] == "." and "e" not in row[at]
-            )
+            if isinstance(cells[at], float) and row[at][-4:-3] == "." and "e" not in row[at]:
+                row[at] += "0"
         carried = [merge for merge in carried if merge[1] >= index]
         if filled_width(row):
             for at, _, text in carried:

@@ -1,4 +1,4 @@
-"""Data frames and arrays that are already in memory. No frame library is imported here."""
+"""Reads data frames and arrays that are in memory, without importing any frame library."""
 
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -103,6 +103,7 @@ def frame_table(data: Any, arrays: Mapping[str, Any]) -> Table:
 
 
 def is_spark_frame(data: Any) -> bool:
+    """Whether this is a Spark DataFrame, classic or Connect."""
     return any(
         kind.__name__ == "DataFrame" and kind.__module__.startswith("pyspark.sql.")
         for kind in type(data).__mro__
@@ -136,6 +137,7 @@ def _columns_of(data: Any) -> list[tuple[str, Any]]:
 
 
 def _is(value: Any, module: str, *names: str) -> bool:
+    """`isinstance`, for a library that may not have been imported."""
     library = sys.modules.get(module)
     return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
 
@@ -146,6 +148,7 @@ def _is_one_column(value: Any) -> bool:
 
 
 def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+    """A column of any kind as an Arrow array. A matrix becomes a column of lists."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if _is(values, "polars", "Series"):

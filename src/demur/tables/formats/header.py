@@ -1,4 +1,4 @@
-"""Which row names the columns, and how a flag's name matches a column's."""
+"""Finds the row that names a table's columns, and matches the names asked for against it."""
 
 import re
 from collections import Counter
@@ -32,7 +32,8 @@ class Hints:
     asked: tuple[str, ...] = ()
     usual: tuple[str, ...] = ()
 
-    def evidence(self, row: Sequence[str]) -> int:
+    def matches(self, row: Sequence[str]) -> int:
+        """How many of the names the row holds. One that was asked for counts twice."""
         keys = {name_key(cell) for cell in row}
         asked = sum(
             name_key(name) in keys
@@ -56,15 +57,15 @@ def find_header(rows: Sequence[Sequence[str]], hints: Hints) -> int:
     usual_width = Counter(map(len, rows)).most_common(1)[0][0]
     fullest = max(_filled(row) for row in rows if len(row) == usual_width)
 
-    def merit(place: int) -> tuple[int, bool, int]:
+    def rank(place: int) -> tuple[int, bool, int]:
         row = rows[place]
         is_full = _filled(row) >= max(fullest - 1, min(fullest, 2))
-        return hints.evidence(row), is_full, -place
+        return hints.matches(row), is_full, -place
 
-    return max(range(min(len(rows), ROWS_SEARCHED)), key=merit)
+    return max(range(min(len(rows), ROWS_SEARCHED)), key=rank)
 
 
-class Furniture:
+class NonDataRows:
     """Recognises the rows that are not data: empty ones, and the header or titles repeated."""
 
     def __init__(self, header_and_titles: Sequence[Sequence[str]]) -> None:
@@ -72,12 +73,13 @@ class Furniture:
         self._openings = {key[0] for key in self._rows if key} | {""}
 
     def __contains__(self, row: Sequence[str]) -> bool:
-        if row and not self.may_open_with(row[0]):
+        if row and not self._may_open_with(row[0]):
             return False
         key = self._key(row)
         return not key or key in self._rows
 
-    def may_open_with(self, cell: str) -> bool:
+    def _may_open_with(self, cell: str) -> bool:
+        """A quick test of the first cell, which spares most rows the full comparison."""
         if cell[:1].isdigit() and cell.replace(".", "", 1).isdigit():
             return cell in self._openings
         return name_key(cell) in self._openings

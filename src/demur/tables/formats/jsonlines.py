@@ -1,4 +1,4 @@
-"""JSON Lines. Numbers stay the text that they were written as."""
+"""Reads JSON Lines. Numbers stay the text that they were written as."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -18,6 +18,8 @@ class _Number(str):
 
 
 class JsonLinesTable(Table):
+    """The rows of a file with one object on each line. Every key is a column."""
+
     def __init__(self, file: TextFile) -> None:
         self._file = file
         self._decoder = json.JSONDecoder(
@@ -94,6 +96,7 @@ def _text(value: Any) -> str | None:
 
 
 def _written(value: Any) -> str:
+    """The value as JSON again, with its numbers as they were written."""
     if isinstance(value, dict):
         return f"{{{', '.join(f'{_written(k)}: {_written(v)}' for k, v in value.items())}}}"
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Parquet files, with the columns that a partitioned folder keeps in its paths."""
+"""Reads Parquet files, with the columns that a partitioned folder keeps in its paths."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +13,8 @@ from demur.words import quoted
 
 
 class ParquetTable(Table):
+    """The rows of one Parquet file, read a row group at a time."""
+
     def __init__(self, path: Path, title: str, partition: Mapping[str, str]) -> None:
         self.title, self._path = title, path
         with self._opened() as file:
@@ -60,7 +62,7 @@ class ParquetTable(Table):
             yield from file.iter_batches(size, row_groups=[group], columns=names)
 
     def _check_text(self, position: int, column: pa.Array) -> None:
-        """Arrow's reader takes a file's word that its text is UTF-8."""
+        """Refuses text that is not UTF-8. Arrow's reader takes the file's word for it."""
         values = column.dictionary if pa.types.is_dictionary(column.type) else column
         try:
             values.validate(full=_is_plain_text(values.type))

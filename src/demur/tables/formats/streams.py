@@ -1,15 +1,20 @@
-"""A text file as blocks of UTF-8, whatever its compression and encoding."""
+"""A text file as blocks of UTF-8, whatever its compression and encoding.
 
-import bz2
+Libraries make every choice. xopen tells the compression. Arrow recodes a named or a wide encoding,
+and passes UTF-8 through untouched. Bytes that are still not UTF-8 go to `UnicodeDammit`.
+"""
+
 import codecs
-import gzip
-import lzma
-import zlib
-from collections.abc import Callable, Iterator
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
+from xopen import xopen
 
 from demur.core import limits
 from demur.core.errors import DemurError
@@ -17,24 +22,16 @@ from demur.words import quoted
 
 BLOCK_BYTES = 2**23
 
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
-}
-_MARKED_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _DOS_END_OF_FILE = b"\x1a"
+# A line from its first byte beyond ASCII to its last. These repeat far more than whole lines do.
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff](?:[^\r\n]*[\x80-\xff])?")
 
 
 class TextFile:
-    """Blocks end at line ends. With no encoding given or marked, each line is UTF-8 if it can
-    be, and Windows-1252 if not, so a file's last line may be the first to tell."""
+    """A file that is read in blocks of whole lines, so that memory stays bounded.
+
+    With no encoding named or marked, each line is UTF-8 if it can be, and Windows-1252 if not.
+    """
 
     def __init__(self, path: Path, title: str, encoding: str | None) -> None:
         self.path, self.title, self.encoding = path, title, encoding
@@ -68,27 +65,19 @@ class TextFile:
 
     def _chunks(self, size: int) -> Iterator[tuple[bytes, float]]:
         length = max(self.path.stat().st_size, 1)
-        with self.path.open("rb") as raw:
-            magic = raw.peek(8)
-            unpack = next((use for mark, use in _UNPACKERS.items() if magic.startswith(mark)), None)
-            stream = raw if unpack is None else unpack(raw)
+        # Opened by descriptor, the file has no name for xopen to trust above its content.
+        with open(os.open(self.path, os.O_RDONLY), "rb") as raw:
             try:
-                chunk = stream.read(max(size, 64))
-                encoding = self.encoding or _marked_encoding(chunk)
-                decoder = None if encoding is None else codecs.getincrementaldecoder(encoding)()
-                is_first = True
+                unpacked: Any = xopen(raw, "rb", threads=0)
+                named = self.encoding or json.detect_encoding(unpacked.peek(4)).removesuffix("-sig")
+                stream = pa.transcoding_input_stream(pa.PythonFile(unpacked, "r"), named, "utf-8")
+                chunk = stream.read(max(size, 64)).removeprefix(codecs.BOM_UTF8)
                 while chunk:
-                    text = chunk if decoder is None else decoder.decode(chunk).encode()
-                    yield (
-                        text.removeprefix(codecs.BOM_UTF8) if is_first else text,
-                        raw.tell() / length,
-                    )
-                    chunk, is_first = stream.read(size), False
-                if decoder is not None:
-                    decoder.decode(b"", final=True)
+                    yield chunk, raw.tell() / length
+                    chunk = stream.read(size)
             except UnicodeError:
                 raise self._undecodable() from None
-            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            except Exception as error:  # Each of xopen's backends has error classes of its own.
                 raise DemurError(
                     f"{self.title} is cut off or damaged ({error}). Copy or export it again."
                 ) from None
@@ -102,34 +91,31 @@ class TextFile:
         if block.isascii() or _is_utf8(block):
             return block
         self.has_windows_text = True
-        try:
-            return b"".join(
-                line if _is_utf8(line) else line.decode("cp1252").encode()
-                for line in block.splitlines(keepends=True)
-            )
-        except UnicodeDecodeError:
-            raise self._undecodable() from None
+        recoded = cache(self._recoded)
+        return _BEYOND_ASCII.sub(lambda found: recoded(found[0]), block)
+
+    def _recoded(self, text: bytes) -> bytes:
+        from bs4 import UnicodeDammit  # Slow to import, and most files never need it.
+
+        allowed = ["utf-8"] if self.encoding else ["utf-8", "cp1252"]
+        # The space keeps the first letters from being dropped as a byte order mark.
+        read = UnicodeDammit(b" " + text, known_definite_encodings=allowed)
+        # Past these encodings it would guess, with whichever statistical detector is installed.
+        if read.original_encoding not in allowed or read.contains_replacement_characters:
+            raise self._undecodable()
+        return str(read.unicode_markup)[1:].encode()
 
     def _undecodable(self) -> DemurError:
         tried = self.encoding or "UTF-8, UTF-16 or Windows-1252"
         return DemurError(
-            f"{self.title} is not whole text in {tried}. Name its encoding with --encoding."
+            f"{self.title} is not whole text in {tried}. Unless it is cut off or holds binary "
+            "data, name its encoding with --encoding."
         )
 
 
 def count_lines(block: bytes) -> int:
+    """The number of line ends. A lone carriage return counts only where no line feed does."""
     return block.count(b"\n") or block.count(b"\r")
-
-
-def _marked_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKED_ENCODINGS.items():
-        if start.startswith(mark):
-            return encoding
-    # UTF-16 with no mark shows itself by a zero beside every Latin letter.
-    even, odd = start[:64:2], start[1:64:2]
-    if odd.count(0) > len(odd) / 2 and not even.count(0):
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 and not odd.count(0) else None
 
 
 def _is_utf8(text: bytes) -> bool:
