@@ -8,11 +8,11 @@ import numpy as np
 
 from benchmarks.images import Array
 from benchmarks.online.shifts import AFTER, CALIBRATION, Shift
+from benchmarks.online.streams import play
 from benchmarks.online.tuning import aci_settings
 from demur.monitor.learners.base import Learner, sets_at
 from demur.monitor.learners.ocpq import Ocpq, dense_grid, even_grid
 from demur.monitor.learners.tracker import Tracker
-from demur.monitor.run import play
 
 GRIDS = {"OCPQ, even grid": even_grid(21), "OCPQ, dense grid": dense_grid()}
 _TUNING_SEED = 1000
@@ -38,7 +38,7 @@ def judged(stream: Shift, thresholds: Array, queried: Array, given: Array) -> Fi
 def learnt(learner: Learner[Any], shift: Shift, seed: int) -> Figures:
     """A learner that queries every round is ACI, which gives out every set too."""
     stream = shift.shuffled(seed)
-    played = play(learner, len(stream.label), seed, stream.scores.__getitem__)
+    played = play(learner, stream.scores, seed)
     return judged(stream, played.thresholds, played.queried, ~played.queried | (played.rates == 1))
 
 

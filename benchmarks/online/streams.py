@@ -1,13 +1,15 @@
 """Simulated streams of the true label's score, and a learner's rounds on them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demur.monitor import alarm, step
 from demur.monitor.coins import coins
 from demur.monitor.learners.base import Learner
-from demur.monitor.run import Played, play
+from demur.monitor.step import DecidedRounds
 
 Array = NDArray[Any]
 KINDS = ("independent", "drifting", "bursty", "adversarial")
@@ -28,12 +30,31 @@ def fixed_scores(kind: str, rounds: int, random: np.random.Generator) -> Array:
     return np.where(phase % 2, 0.97, 0.01)
 
 
-def on_fixed(learner: Learner[Any], kind: str, rounds: int, seed: int) -> tuple[Played, Array]:
+def play(learner: Learner[Any], scores: Array, seed: int) -> DecidedRounds:
+    """The monitor's rounds on a stream of scores, with prompt labels. The top class is taken to be
+    wrong where the score is above ½, as it is with two classes."""
+    state, rounds = step.start(learner), range(len(scores))
+    return step.decide(learner, state, seed, rounds, lambda n: (scores[n], scores[n] > 0.5))
+
+
+def alarms_in(errors: Sequence[bool], baseline: tuple[float, float]) -> list[int]:
+    """The places in a run of labels at which the alarm sounds."""
+    state, sounded = alarm.start(*baseline), []
+    for place, is_error in enumerate(errors):
+        state, sounds = alarm.observe(state, is_error)
+        if sounds:
+            sounded.append(place)
+    return sounded
+
+
+def on_fixed(
+    learner: Learner[Any], kind: str, rounds: int, seed: int
+) -> tuple[DecidedRounds, Array]:
     scores = fixed_scores(kind, rounds, np.random.default_rng(seed))
-    return play(learner, rounds, seed, scores.__getitem__), scores
+    return play(learner, scores, seed), scores
 
 
-def against_adversary(learner: Learner[Any], rounds: int, seed: int) -> tuple[Played, Array]:
+def against_adversary(learner: Learner[Any], rounds: int, seed: int) -> tuple[DecidedRounds, Array]:
     """An adversary that knows the learner's state and every past coin, but not the next coin.
 
     It behaves for ten rounds after each query, and otherwise just beats the threshold in one
@@ -42,23 +63,24 @@ def against_adversary(learner: Learner[Any], rounds: int, seed: int) -> tuple[Pl
     draws, coin = coins(seed, 0, rounds)
     rates, easy = learner.query_rates(0, rounds), np.random.default_rng(seed).beta(1, 9, rounds)
     queried = coin < rates
-    thresholds, scores, state, first = np.empty(rounds), np.empty(rounds), learner.start(), 0
+    thresholds, scores, state, first = np.empty(rounds), np.empty(rounds), step.start(learner), 0
     for last in [*np.flatnonzero(queried[:-1]).tolist(), rounds - 1]:
         span = slice(first, last + 1)
-        thresholds[span] = learner.thresholds(state, first, draws[span])
+        thresholds[span] = learner.thresholds(state.learner, first, draws[span])
         beating = np.clip(thresholds[span] + 1e-4, 0, 1)
         since = np.arange(last + 1 - first)
         scores[span] = np.where((since >= 10) & (since % 8 == 2), beating, easy[span])
-        state, first = learner.learn(state, last, scores[last], thresholds[last]), last + 1
-    return Played(thresholds, rates, queried, scores[queried]), scores
+        learnt = learner.learn(state.learner, last, scores[last], thresholds[last])
+        state, first = state._replace(learner=learnt), last + 1
+    return DecidedRounds(thresholds, rates, queried, scores[queried], state), scores
 
 
-def coverage_so_far(played: Played, scores: Array) -> Array:
+def coverage_so_far(played: DecidedRounds, scores: Array) -> Array:
     given = ~played.queried
     return np.cumsum((scores <= played.thresholds) & given) / np.maximum(np.cumsum(given), 1)
 
 
-def bounds_ever_wrong(played: Played, scores: Array, risk: float = 0.05) -> bool:
+def bounds_ever_wrong(played: DecidedRounds, scores: Array, risk: float = 0.05) -> bool:
     """Checked at each queried miss and the round before it, where the bounds are most at risk,
     and at fifty other rounds."""
     coverage, given = coverage_so_far(played, scores), np.cumsum(~played.queried)

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from benchmarks.checkpoints import print_table
+from benchmarks.online.streams import play
 from demur.core.predictions import by_class
 from demur.monitor.learners.base import sets_at
 from demur.monitor.learners.tracker import Tracker
-from demur.monitor.run import play
 
 Array = NDArray[Any]
 STEPS = (Fraction(1, 400), Fraction(1, 200), Fraction(1, 100), Fraction(1, 50))
@@ -53,7 +53,7 @@ def measured(tracker: Tracker, probs: Array, label: Array, seeds: int) -> tuple[
     """The mean absolute error of coverage, and the mean set size."""
     scores, found = 1 - probs[np.arange(len(label)), label], []
     for seed in range(seeds):
-        played = play(tracker, len(label), seed, scores.__getitem__)
+        played = play(tracker, scores, seed)
         given = ~played.queried | (tracker.query_rate == 1)
         coverage = (scores <= played.thresholds)[given].mean()
         found.append(

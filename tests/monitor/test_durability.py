@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import demur
-from demur.monitor.stores.sqlite import Store
+from demur.monitor.stores.sqlite import SqliteStore
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
@@ -46,7 +46,7 @@ def test_losing_the_race_to_make_a_file_keeps_the_winners_locks(tmp_path):
         winners.append(demur.Monitor.open(path, classes=["a", "b"]))
         return "", ""
 
-    loser = Store(path, overtaken)
+    loser = SqliteStore(path, overtaken)
     with winners[0] as winner:
         assert_still_shared(winner, path)
     loser.close()

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import demur
+from benchmarks.online.streams import play
 from demur.monitor import alarm
 from demur.monitor.bounds import _SHARES, _WEIGHTS, coverage_bounds
 from demur.monitor.coins import coins
 from demur.monitor.learners.ocpq import Ocpq, even_grid
 from demur.monitor.learners.tracker import Tracker
-from demur.monitor.run import play
 
 SCORES = np.random.default_rng(0).beta(1, 3, 3000)
 
@@ -30,7 +30,7 @@ def test_ocpq_is_the_published_algorithm():
         else:
             earned += reward[chosen]
     learner = Ocpq(beta, even_grid(11), rounds)
-    played = play(learner, rounds, 7, SCORES.__getitem__)
+    played = play(learner, SCORES, 7)
     assert played.thresholds == pytest.approx(expected)
     assert learner.regret(SCORES, played.thresholds, played.queried) == pytest.approx(
         rewards.sum(axis=0).max() - earned
@@ -60,21 +60,14 @@ def test_the_tracker_is_its_definition():
         if coin < 0.2:
             level += step * (alpha - int(score > expected[-1]))
             kept = [*kept, score][-50:]
-    assert (
-        play(
-            Tracker(1 - alpha, 0.2, step, 50), len(SCORES), 7, SCORES.__getitem__
-        ).thresholds.tolist()
-        == expected
-    )
+    assert play(Tracker(1 - alpha, 0.2, step, 50), SCORES, 7).thresholds.tolist() == expected
 
 
 @pytest.mark.parametrize(
     "scores", [np.linspace(0, 0.999, 20_000), np.zeros(20_000)], ids=["rising", "constant"]
 )
 def test_the_queried_miss_rate_is_within_its_slack_on_any_stream(scores):
-    played = play(
-        Tracker(Fraction(9, 10), 1.0, step=Fraction(1, 200)), len(scores), 0, scores.__getitem__
-    )
+    played = play(Tracker(Fraction(9, 10), 1.0, step=Fraction(1, 200)), scores, 0)
     assert abs(np.mean(scores > played.thresholds) - 0.1) <= (0.9 + 0.005) / (0.005 * len(scores))
 
 
@@ -105,9 +98,7 @@ def test_coins_depend_on_the_seed_and_round_alone():
 
 
 def bounds(misses, pending=0):
-    return coverage_bounds(
-        9540, {0.046: misses}, {0.046: pending}, first_rate=0.046, lowest_rate=0.046, risk=0.05
-    )
+    return coverage_bounds(9540, {0.046: misses}, {0.046: pending}, rates=(0.046, 0.046), risk=0.05)
 
 
 def test_the_mixture_is_near_the_best_single_tilt_and_tighter_than_a_union_of_twelve():
@@ -134,9 +125,7 @@ def test_the_alarms_evidence_is_a_martingale():
 
 def test_each_bound_is_where_its_mixture_of_martingales_reaches_two_over_the_risk():
     given_out, seen, rate, risk = 10_000, 50, 0.05, 0.05
-    low, high = coverage_bounds(
-        given_out, {rate: seen}, {}, first_rate=rate, lowest_rate=rate, risk=risk
-    )
+    low, high = coverage_bounds(given_out, {rate: seen}, {}, rates=(rate, rate), risk=risk)
     largest = -math.log(1 - rate)
     for coverage, tilts in ((low, largest * _SHARES), (high, -2 * largest * _SHARES)):
         cost = -np.log((1 - (1 - rate) * np.exp(tilts)) / rate)

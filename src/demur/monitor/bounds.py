@@ -4,6 +4,10 @@ Each would-be miss is queried with chance ε, whatever the learner and the strea
 given out, exp(λD − Σ c(λ, ε)) over the queried misses is a martingale of mean 1, where
 c(λ, ε) = −ln((1 − (1 − ε)e^λ)/ε). So is any mixture over λ, and by Ville's inequality it ever
 reaches 1/δ with chance at most δ. Positive λ bound D from above, and negative λ from below.
+
+The mean is 1 because a would-be miss multiplies it by e^λ with chance 1 − ε and by e^(−c) with
+chance ε. Mixing is Robbins's method; see Howard, Ramdas, McAuliffe and Sekhon (2021),
+"Time-uniform, nonparametric, nonasymptotic confidence sequences".
 """
 
 import math
@@ -25,34 +29,33 @@ def coverage_bounds(
     misses: Mapping[float, int],
     pending: Mapping[float, int],
     *,
-    first_rate: float,
-    lowest_rate: float,
+    rates: tuple[float, float],
     risk: float,
 ) -> tuple[float, float]:
-    """`misses` and `pending` count queried rounds by their query rate.
+    """The least and the most that 1 − D/`given_out` can be. Each end has half of the `risk`.
 
-    A query with no label yet is a miss for the lower bound, and a hit for the upper one. The λ
-    are fixed by the `first_rate`, and those too large for the `lowest_rate` so far drop out.
+    `misses` and `pending` count queried rounds by their query rate. A query with no label yet is a
+    miss for the lower bound, and a hit for the upper one. `rates` are the first query rate, which
+    fixes the λ, and the lowest so far: the λ that are too large for it drop out.
     """
     if not given_out:
         return 0.0, 1.0
+    first_rate, lowest_rate = rates
     tilts = -math.log1p(-first_rate) * _SHARES
     allowed = tilts < -math.log1p(-lowest_rate) * (1 - 1e-9)
     feared = {rate: misses.get(rate, 0) + pending.get(rate, 0) for rate in {*misses, *pending}}
-    most = (
-        _crossing(tilts[allowed], _LOG_WEIGHTS[allowed], feared, risk / 2)
-        if allowed.any()
-        else math.inf
-    )
+    most = math.inf
+    if allowed.any():
+        most = _crossing(tilts[allowed], _LOG_WEIGHTS[allowed], feared, risk / 2)
     fewest = _crossing(-2 * tilts, _LOG_WEIGHTS, misses, risk / 2)
     low, high = (min(max(1 - count / given_out, 0.0), 1.0) for count in (most, fewest))
     return min(low, high), high
 
 
 def _crossing(tilts: Array, log_weights: Array, misses: Mapping[float, int], risk: float) -> float:
-    """The D at which the mixture reaches 1/risk.
+    """The D at which Σ_λ weight_λ exp(λD − Σ c(λ, ε)) reaches 1/risk. `tilts` are the λ.
 
-    Its logarithm is convex in D, so Newton's steps from the best single λ never overshoot.
+    The sum's logarithm is convex in D, so Newton's steps from the best single λ never overshoot.
     """
     offsets = log_weights + math.log(risk)
     for rate, count in misses.items():

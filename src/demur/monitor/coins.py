@@ -14,7 +14,7 @@ _BLOCK = 1024
 
 
 def coins(seed: int, first: int, count: int) -> tuple[Array, Array]:
-    """For rounds `first` onwards, counted from 0: the draw of a threshold, and the query's coin."""
+    """Two uniform numbers for each round from `first`: a threshold's draw and a query's coin."""
     blocks = [_block(seed, n) for n in range(first // _BLOCK, (first + count - 1) // _BLOCK + 1)]
     joined = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
     chosen = joined[first % _BLOCK : first % _BLOCK + count]
@@ -23,6 +23,7 @@ def coins(seed: int, first: int, count: int) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=4)
 def _block(seed: int, number: int) -> Array:
+    """One block of rounds' numbers. Each is 53 bits of SHAKE-128 over 2^53, so in [0, 1)."""
     stream = hashlib.shake_128(f"demur coins {seed} {number}".encode()).digest(16 * _BLOCK)
     bits = np.frombuffer(stream, dtype="<u8").reshape(_BLOCK, 2)
     return floats((bits >> np.uint64(11)) * 2.0**-53)

@@ -1,4 +1,4 @@
-"""One call's items, checked and turned into probabilities."""
+"""What a caller sends to a live monitor, checked: items become probabilities, labels classes."""
 
 import hashlib
 import json
@@ -22,8 +22,12 @@ from demur.words import counted, listed, quoted
 
 
 @dataclass(frozen=True)
-class Items:
-    """`fingerprints` tell a retry from another item under the same id."""
+class ItemBatch:
+    """One call's items, ready to decide.
+
+    `fingerprints` tell a retry from another item under the same id. `review` marks the items on
+    which the policy abstains, and `texts` are for a reviewer.
+    """
 
     ids: list[str]
     fingerprints: list[bytes]
@@ -32,8 +36,11 @@ class Items:
     texts: list[str | None]
 
 
-class Intake:
-    """`order` names the columns of a list of numbers; `classes` is the monitor's own order."""
+class ItemParser:
+    """Reads the items and labels of one monitor.
+
+    `order` names the columns of a list of numbers; `classes` is the monitor's own order.
+    """
 
     def __init__(
         self, classes: Sequence[str], order: Sequence[str], policy: MonitoredPolicy | None
@@ -42,16 +49,16 @@ class Intake:
         self._order = order
         self._columns = np.array([list(order).index(name) for name in classes])
 
-    def items(self, probs: Any, logits: Any, ids: Any, texts: Any, by: Any) -> Items:
+    def items(self, probs: Any, logits: Any, ids: Any, texts: Any, by: Any) -> ItemBatch:
+        """The arguments of `Monitor.decide_many` as a batch. An item with no id gets a new one."""
         if (probs is None) == (logits is None):
             raise DemurError("Give each item its probs, or its logits, but not both.")
         is_logit = probs is None
         given = self._matrix(logits if is_logit else probs, is_logit)
         size = len(given)
         groups = [self._groups(row) for row in _one_each("by", by, size)]
-        salts = [
-            b"logits" * is_logit + (json.dumps(row).encode() if row else b"") for row in groups
-        ]
+        scale = b"logits" if is_logit else b""
+        salts = [scale + json.dumps(row).encode() if row else scale for row in groups]
         fingerprints = [
             hashlib.blake2b(row.tobytes() + salt, digest_size=12).digest()
             for row, salt in zip(given, salts, strict=True)
@@ -65,9 +72,10 @@ class Intake:
             None if text is None else _text("An item's text", text, limits.ITEM_CHARACTERS)
             for text in _one_each("items", texts, size)
         ]
-        return Items(names, fingerprints, probabilities, review, shown)
+        return ItemBatch(names, fingerprints, probabilities, review, shown)
 
     def label(self, value: object) -> int:
+        """The place of a label among the classes."""
         found = self.index.find(str(value).strip())
         if found is None:
             raise DemurError(
@@ -102,12 +110,14 @@ class Intake:
         return values.take(self._columns, axis=1)
 
     def _in_order(self, row: Mapping[Any, Any]) -> list[Any]:
+        """Numbers that came by class name, in the order of a list."""
         by_class = {self.index.classes[self.label(name)]: value for name, value in row.items()}
         if len(by_class) != len(row) or len(row) != len(self._order):
             raise DemurError(f"Give one number for each of the classes {listed(self._order, 20)}.")
         return [by_class[name] for name in self._order]
 
     def _groups(self, row: Any) -> list[str]:
+        """An item's value in each column that the policy calibrates by."""
         columns = self._policy.columns if self._policy else ()
         if columns and not (isinstance(row, Mapping) and set(columns) <= set(row)):
             raise DemurError(f"The policy needs each item's {listed(columns)}. Give them in by.")
@@ -116,6 +126,7 @@ class Intake:
     def _probabilities(
         self, given: Array, is_logit: bool, groups: list[list[str]]
     ) -> tuple[Array, list[bool]]:
+        """Each item's probabilities, calibrated by any policy, and whether that abstains."""
         if not len(given):
             return given, []
         values = _checked(given, is_logit)
@@ -135,25 +146,22 @@ class Intake:
 
 
 def checked_id(value: object) -> str:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, str | int | np.integer | uuid.UUID)
-        or value == ""
-    ):
+    """An id as text, so that 7 and "7" are the same id."""
+    is_id = isinstance(value, str | int | np.integer | uuid.UUID) and not isinstance(value, bool)
+    if not is_id or value == "":
         raise DemurError(f"An id is a text or a whole number, not {quoted(value)}.")
     return _text("An id", str(value), limits.ID_CHARACTERS)
 
 
 def _by_name(row: Any) -> Any:
-    """A pandas series names its classes in its index, unless that only counts them."""
+    """A pandas series as a dict, unless its index only counts. Any other row is left as it is."""
     is_named = hasattr(row, "to_dict") and list(getattr(row, "index", ())) != list(range(len(row)))
     return row.to_dict() if is_named else row
 
 
 def _check_range(given: Array, is_logit: bool) -> None:
-    is_sound = (
-        np.isfinite(given.max(axis=1)) if is_logit else ((given >= 0) & (given <= 1)).all(axis=1)
-    )
+    """Refuses a probability outside [0, 1], and logits whose largest is not finite."""
+    is_sound = np.isfinite(given.max(1)) if is_logit else ((given >= 0) & (given <= 1)).all(1)
     if not is_sound.all():
         row = int(is_sound.argmin())
         rule = "finite numbers" if is_logit else "from 0 to 1; give log-odds as logits"
@@ -164,6 +172,7 @@ def _check_range(given: Array, is_logit: bool) -> None:
 
 
 def _checked(given: Array, is_logit: bool) -> Array:
+    """Logits as they came, or probabilities scaled to sum to 1. A sum far from 1 is refused."""
     _check_range(given, is_logit)
     try:
         return given if is_logit else normalised(Numbers(given, None)).values
@@ -172,15 +181,13 @@ def _checked(given: Array, is_logit: bool) -> Array:
 
 
 def _one_each(name: str, values: Any, size: int) -> list[Any]:
+    """An optional argument of a batch, as a list with one entry for each item."""
     if values is None:
         return [None] * size
-    if (
-        isinstance(values, str | Mapping)
-        or not isinstance(values, Iterable)
-        or len(listed_values := list(values)) != size
-    ):
+    is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+    if not is_list or len(entries := list(values)) != size:
         raise DemurError(f"{name} must be a list with one entry for each of the {size:,} items.")
-    return listed_values
+    return entries
 
 
 def _text(subject: str, value: object, longest: int) -> str:

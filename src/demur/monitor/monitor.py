@@ -1,23 +1,26 @@
-"""The monitor: a pure learner, and a file that makes its answers last."""
+"""`demur.Monitor`: the live monitor.
+
+Each call checks its input, reads the state from a store, takes the pure step of `step.py`, and
+writes the result back, all in one transaction.
+"""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from fractions import Fraction
 from itertools import compress
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from demur.core.errors import DemurError
+from demur.monitor import step
 from demur.monitor.answers import Answer, ConflictError, Queued, Status, UnknownIdError
-from demur.monitor.coins import coins
-from demur.monitor.inputs import Items, checked_id
-from demur.monitor.knowledge import Knowledge
+from demur.monitor.bounds import coverage_bounds
+from demur.monitor.inputs import ItemBatch, checked_id
 from demur.monitor.learners.base import sets_at
 from demur.monitor.settings import LIVE_METHODS, parse_settings
 from demur.monitor.setup import Setup
-from demur.monitor.stores.sqlite import Round, Store
+from demur.monitor.stores.base import Store, StoredRound
+from demur.monitor.stores.opening import open_store
 from demur.options import Numeric, whole_number
 from demur.policy.file import read_policy
 from demur.policy.policy import FittedPolicy
@@ -35,8 +38,8 @@ class Monitor:
     """
 
     def __init__(self, store: Store, setup: Setup) -> None:
-        self._store, self._setup, self._settings = store, setup, setup.settings
-        self._known: tuple[int, Knowledge] | None = None
+        self._store, self._setup, self._learner = store, setup, setup.settings.learner
+        self._cached: tuple[int, step.MonitorState] | None = None
 
     @classmethod
     def open(
@@ -79,20 +82,20 @@ class Monitor:
             baseline_accuracy=baseline_accuracy,
             baseline_rows=baseline_rows,
         )
-        fitted = (
-            policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
-        )
+        if policy is not None and not isinstance(policy, FittedPolicy):
+            policy = read_policy(policy)
         classes = classes if classes is None or isinstance(classes, str) else list(classes)
 
         def first_contents() -> tuple[str, str]:
-            setup = Setup.new(given, classes, fitted)
-            return setup.model_dump_json(), Knowledge.start(setup.settings).to_json()
+            setup = Setup.new(given, classes, policy)
+            state = step.start(setup.settings.learner, setup.settings.baseline)
+            return setup.model_dump_json(), state.to_json()
 
-        store = Store(Path(path), first_contents)
+        store = open_store(path, first_contents)
         try:
             with store.transaction(writes=False):
-                setup = Setup.from_json(store.settings(), store.title)
-            setup.check_same(given, classes, fitted, store.title)
+                setup = Setup.from_json(store.setup(), store.title)
+            setup.check_same(given, classes, policy, store.title)
         except BaseException:
             store.close()
             raise
@@ -107,7 +110,7 @@ class Monitor:
         logits: Any = None,
         by: Mapping[str, Any] | None = None,
     ) -> Answer:
-        """One round. A retry with the same `id` gets the same answer.
+        """Gives one item its set, or queries it. A retry with the same `id` gets the same answer.
 
         Args:
             probs: One probability for each class, as a list or a dict. With two classes, the
@@ -128,27 +131,20 @@ class Monitor:
         by: Any = None,
     ) -> list[Answer]:
         """`decide` for several items, with a list for each keyword: all are recorded, or none."""
-        batch = self._setup.intake.items(probs, logits, ids, items, by)
+        batch = self._setup.parser.items(probs, logits, ids, items, by)
         with self._store.transaction():
             held = self._store.find(batch.ids)
-            firsts: dict[str, int] = {}
-            for place, name in enumerate(batch.ids):
-                first = (
-                    held[name].fingerprint
-                    if name in held
-                    else batch.fingerprints[firsts.setdefault(name, place)]
-                )
-                if first != batch.fingerprints[place]:
-                    raise ConflictError(
-                        f"The id {quoted(name)} was already decided on other probabilities. "
-                        "Send the same ones to retry, or give a new item a new id."
-                    )
-            if firsts:
-                new = self._rounds(batch, list(firsts.values()))
+            if places := _new_places(batch, held):
+                new = self._new_rounds(batch, places)
                 self._store.add(new)
                 held |= {each.id: each for each in new}
-        named: dict[bytes | None, tuple[Any, ...] | None] = {None: None}
-        return [self._answer(held[name], named) for name in batch.ids]
+        rounds = [held[name] for name in batch.ids]
+        # A batch repeats few sets many times, so each is unpacked once.
+        sets = {bits: self._classes_in(bits) for bits in {each.members for each in rounds}}
+        return [
+            Answer(r.id, r.round, r.members is None, sets[r.members], r.reason == "policy")
+            for r in rounds
+        ]
 
     def label(self, id: str | int, label: object) -> None:
         """Records an item's true class. Only a random query's label teaches the monitor."""
@@ -162,19 +158,19 @@ class Monitor:
                 f"There are {len(ids):,} ids but {len(labels):,} labels. Give one of each."
             )
         pairs = [
-            (checked_id(name), self._setup.intake.label(value))
+            (checked_id(name), self._setup.parser.label(value))
             for name, value in zip(ids, labels, strict=True)
         ]
         with self._store.transaction():
             held = self._store.find([name for name, _ in pairs])
-            before = knowledge = self._knowledge()
+            state, labelled = self._state(), []
             for name, label in pairs:
                 if self._is_new_label(held.get(name), name, label):
                     held[name] = held[name]._replace(label=label)
                     self._store.set_label(held[name].round, label)
-                    knowledge = self._taught(knowledge, held[name], label)
-            if knowledge is not before:
-                self._store.save_knowledge(knowledge.to_json())
+                    labelled.append(held[name])
+            if queries := [each for each in labelled if each.reason == "query"]:
+                self._store.save_state(self._after_labels(state, queries).to_json())
 
     def queue(self, limit: int = 100, *, after: int = 0) -> list[Queued]:
         """The items that wait for a label, oldest first, from the round past `after`."""
@@ -190,37 +186,39 @@ class Monitor:
     def status(self) -> Status:
         """The counts, the bounds on coverage, the set sizes and the alarm, as they are now."""
         with self._store.transaction(writes=False):
-            knowledge, issued = self._knowledge(), self._store.issued()
+            state, issued = self._state(), self._store.issued()
             rounds, sets, members = self._store.totals()
             _, old_sets, old_members = self._store.totals(rounds - _RECENT_ROUNDS)
             queued = self._store.queue_length()
-        settings, queries = self._settings, sum(issued.values())
-        low, high = knowledge.bounds(settings, rounds, issued)
+        settings, queries = self._setup.settings, sum(issued.values())
+        pending = {rate: count - state.labelled.get(rate, 0) for rate, count in issued.items()}
+        rates = self._learner.query_rate_at(0), self._learner.query_rate_at(max(rounds - 1, 0))
+        risk = 1 - settings.confidence_level
+        low, high = coverage_bounds(rounds - queries, state.missed, pending, rates=rates, risk=risk)
+        recent_sets, recent_members = sets - old_sets, members - old_members
         return Status(
             method=settings.method,
             classes=self._setup.classes,
             target=float(Fraction(settings.coverage)),
-            query_rate=float(settings.learner.query_rates(rounds, 1)[0]),
+            query_rate=self._learner.query_rate_at(rounds),
             confidence_level=settings.confidence_level,
             rounds=rounds,
             queries=queries,
-            pending=queries - sum(knowledge.labelled.values()),
+            pending=sum(pending.values()),
             queued=queued,
             coverage_low=low,
             coverage_high=high,
             mean_set_size=members / sets if sets else None,
-            recent_set_size=(members - old_members) / (sets - old_sets)
-            if sets > old_sets
-            else None,
-            alarm=len(knowledge.alarms) > knowledge.cleared,
-            alarms=knowledge.alarms,
+            recent_set_size=recent_members / recent_sets if recent_sets else None,
+            alarm=len(state.alarms) > state.cleared,
+            alarms=state.alarms,
         )
 
     def clear_alarm(self) -> None:
         """Marks the alarms so far as dealt with. They stay listed."""
         with self._store.transaction():
-            knowledge = self._knowledge()
-            self._store.save_knowledge(replace(knowledge, cleared=len(knowledge.alarms)).to_json())
+            state = self._state()
+            self._store.save_state(state._replace(cleared=len(state.alarms)).to_json())
 
     def prune(self, keep: int) -> int:
         """Forgets all but the last `keep` rounds and the queue, and says how many went.
@@ -241,57 +239,67 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _knowledge(self) -> Knowledge:
-        """Only what was read from the file is cached, so a failed write leaves no trace here."""
+    def _state(self) -> step.MonitorState:
+        """The stored state. Only what was read is cached, so a failed write leaves no trace."""
         version = self._store.version()
-        if self._known is None or self._known[0] != version:
+        if self._cached is None or self._cached[0] != version:
             try:
-                self._known = version, Knowledge.from_json(self._store.knowledge(), self._settings)
+                state = step.MonitorState.from_json(self._store.state(), self._learner)
             except (LookupError, TypeError, ValueError) as error:
                 raise damaged(self._store.title, repr(error), "Restore it from a copy.") from None
-        return self._known[1]
+            self._cached = version, state
+        return self._cached[1]
 
-    def _rounds(self, batch: Items, places: list[int]) -> list[Round]:
+    def _new_rounds(self, batch: ItemBatch, places: list[int]) -> list[StoredRound]:
+        """Decides the items at these places of the batch, and lays each out for the store."""
         done, sets, members = self._store.totals()
-        learner, size = self._settings.learner, len(places)
-        draws, coin = coins(self._settings.seed, done, size)
-        thresholds = np.full(size, learner.thresholds(self._knowledge().learner, done, draws))
-        rates, probabilities = learner.query_rates(done, size), batch.probabilities[places]
-        chosen = sets_at(probabilities, thresholds)
-        columns = (chosen.sum(axis=1), coin < rates, thresholds, rates)
+        numbers = range(done, done + len(places))
+        decided = step.decide(self._learner, self._state(), self._setup.settings.seed, numbers)
+        chosen = sets_at(batch.probabilities[places], decided.thresholds)
+        columns = (decided.queried, decided.thresholds, decided.rates, chosen.sum(axis=1))
         packed, rounds = np.packbits(chosen, axis=1), []
-        for row, (place, count, is_query, threshold, rate) in enumerate(
-            zip(places, *(c.tolist() for c in columns), strict=True)
+        for row, (place, is_query, threshold, rate, size) in enumerate(
+            zip(places, *(column.tolist() for column in columns), strict=True)
         ):
             reason = "query" if is_query else "policy" if batch.review[place] else None
-            sets, members = sets + (not is_query), members + count * (not is_query)
-            rounds.append(
-                Round(
-                    done + row + 1,
-                    batch.ids[place],
-                    batch.fingerprints[place],
-                    None if is_query else packed[row].tobytes(),
-                    reason,
-                    threshold,
-                    rate,
-                    probabilities[row].astype("<f8").tobytes() if is_query else None,
-                    batch.texts[place] if reason else None,
-                    sets,
-                    members,
-                )
+            if not is_query:
+                sets, members = sets + 1, members + size
+            stored = StoredRound(
+                done + row + 1,
+                batch.ids[place],
+                batch.fingerprints[place],
+                None if is_query else packed[row].tobytes(),
+                reason,
+                threshold,
+                rate,
+                batch.probabilities[place].astype("<f8").tobytes() if is_query else None,
+                batch.texts[place] if reason else None,
+                sets,
+                members,
             )
+            rounds.append(stored)
         return rounds
 
-    def _answer(self, held: Round, named: dict[bytes | None, tuple[Any, ...] | None]) -> Answer:
-        """`named` remembers each set's classes, as a batch repeats few sets many times."""
-        if held.members is not None and held.members not in named:
-            bits = f"{int.from_bytes(held.members):0{8 * len(held.members)}b}"
-            named[held.members] = tuple(compress(self._setup.classes, map(int, bits)))
-        return Answer(
-            held.id, held.round, held.members is None, named[held.members], held.reason == "policy"
-        )
+    def _after_labels(
+        self, state: step.MonitorState, queries: list[StoredRound]
+    ) -> step.MonitorState:
+        """The state after learning from these labelled queries, in the order given."""
+        numbers = np.frombuffer(b"".join(each.probabilities or b"" for each in queries), "<f8")
+        labels = np.array([each.label for each in queries])
+        scores, errors = step.outcomes(numbers.reshape(len(queries), -1), labels)
+        for r, score, error in zip(queries, scores.tolist(), errors.tolist(), strict=True):
+            state = step.learn(self._learner, state, r.round - 1, r.threshold, r.rate, score, error)
+        return state
 
-    def _is_new_label(self, held: Round | None, name: str, label: int) -> bool:
+    def _classes_in(self, members: bytes | None) -> tuple[Any, ...] | None:
+        """The classes of a stored set, or None for a query."""
+        if members is None:
+            return None
+        bits = f"{int.from_bytes(members):0{8 * len(members)}b}"
+        return tuple(compress(self._setup.classes, map(int, bits)))
+
+    def _is_new_label(self, held: StoredRound | None, name: str, label: int) -> bool:
+        """Whether the round had no label. An unknown id, or a changed label, is refused."""
         if held is None:
             raise UnknownIdError(
                 f"No decision has the id {quoted(name)}. It was never sent, or was pruned."
@@ -304,11 +312,16 @@ class Monitor:
             )
         return held.label is None
 
-    def _taught(self, knowledge: Knowledge, held: Round, label: int) -> Knowledge:
-        if held.probabilities is None:
-            return knowledge
-        probabilities = np.frombuffer(held.probabilities, dtype="<f8")
-        score, is_error = float(1 - probabilities[label]), int(probabilities.argmax()) != label
-        return knowledge.after_label(
-            self._settings, held.round, held.threshold, held.rate, score, is_error=is_error
-        )
+
+def _new_places(batch: ItemBatch, held: Mapping[str, StoredRound]) -> list[int]:
+    """Where each new id first comes in the batch. One reused on other numbers is refused."""
+    seen, places = {name: each.fingerprint for name, each in held.items()}, []
+    for place, (name, fingerprint) in enumerate(zip(batch.ids, batch.fingerprints, strict=True)):
+        if name not in seen:
+            places.append(place)
+        if seen.setdefault(name, fingerprint) != fingerprint:
+            raise ConflictError(
+                f"The id {quoted(name)} was already decided on other probabilities. "
+                "Send the same ones to retry, or give a new item a new id."
+            )
+    return places

@@ -1,23 +1,26 @@
-"""A monitor run over a labelled history, and judged with the labels that it never saw."""
+"""A replay: a monitor run over a labelled history, and judged with the labels that it never saw.
+
+The rounds go through the same step as a live monitor's, with each query labelled at once.
+"""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
 from demur.core.arithmetic import Array
 from demur.core.matrix import chunks
 from demur.core.tally import Rows
+from demur.monitor import step
 from demur.monitor.learners.base import sets_at
 from demur.monitor.learners.ocpq import Ocpq
-from demur.monitor.run import Played, alarms_in, play
 from demur.monitor.settings import MonitorSettings
-from demur.saved.versions import check_format, damaged
+from demur.saved.results import restored
+from demur.saved.versions import check_format
 
 FORMAT = "demur.replay/1"
 _HISTORY_POINTS = 50
@@ -38,16 +41,14 @@ class Run:
     regret: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name)
-            for name in Run.__annotations__
-            if name != "regret" or self.regret is not None
-        }
+        names = (n for n in Run.__annotations__ if n != "regret" or self.regret is not None)
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ReplayResult(Run):
-    """Over several seeds the figures are means, and `alarms` and `history` are the first's.
+    """What a replay found. Over several seeds the figures are means, and `alarms` and `history`
+    are the first's.
 
     `class_coverage` is the coverage among each true class's rounds, which nothing promises.
     `accuracy` is the top label's. `reviews` counts the rounds on which the policy in front would
@@ -76,12 +77,8 @@ class ReplayResult(Run):
         """What `--json` writes."""
         own = {name: getattr(self, name) for name in ReplayResult.__annotations__}
         nested = {"rows": self.rows.to_dict(), "runs": [run.to_dict() for run in self.runs]}
-        return (
-            {"format": FORMAT}
-            | super().to_dict()
-            | {k: v for k, v in own.items() if v is not None}
-            | nested
-        )
+        present = {name: value for name, value in own.items() if value is not None}
+        return {"format": FORMAT} | super().to_dict() | present | nested
 
 
 class Checkpoint(NamedTuple):
@@ -105,15 +102,13 @@ def checkpoints(result: ReplayResult) -> list[Checkpoint]:
 def restored_replay(document: Any, title: str) -> ReplayResult:
     """The result that a saved `demur.replay/1` document holds."""
     check_format(document, FORMAT, title)
-    try:
-        return TypeAdapter(ReplayResult).validate_python(document)
-    except ValidationError as error:
-        raise damaged(title, error.errors()[0]["msg"], "Make it again.") from None
+    fields = {name: value for name, value in document.items() if name != "format"}
+    return restored(ReplayResult, fields, title)
 
 
 @dataclass(frozen=True)
 class Stream:
-    """The rows in order. `review` marks those that a policy would abstain on."""
+    """A labelled history, in order. `review` marks the rows that a policy would abstain on."""
 
     probabilities: Array
     label: Array
@@ -123,43 +118,37 @@ class Stream:
 
 
 def replay_stream(stream: Stream, settings: MonitorSettings, seeds: int) -> ReplayResult:
+    """Runs a monitor over the stream once for each of `seeds` seeds, from the settings' own."""
     probabilities, label, width = stream.probabilities, stream.label, len(stream.classes)
     rounds, learner, risk = len(label), settings.learner, 1 - settings.confidence_level
-    scores = 1 - probabilities[np.arange(rounds), label]
-    is_error = probabilities.argmax(axis=1) != label
+    ocpq = learner if isinstance(learner, Ocpq) else None
+    scores, is_error = step.outcomes(probabilities, label)
+    state = step.start(learner, settings.baseline)
     given_out, covered = np.zeros((2, width))
     runs: list[Run] = []
     history: dict[str, list[Any]] = {}
     for seed in range(settings.seed, settings.seed + seeds):
-        played = play(learner, rounds, seed, scores.__getitem__)
-        judged = _Judged.of(played, probabilities, scores, settings)
-        asked = np.flatnonzero(played.queried)
-        given_out += np.bincount(label, judged.given_out, width)
-        covered += np.bincount(label, judged.given_out & judged.covered, width)
-        alarms = (asked[alarms_in(is_error[asked].tolist(), settings.baseline)] + 1).tolist()
-        regret = (
-            learner.regret(scores, played.thresholds, played.queried)
-            if isinstance(learner, Ocpq)
-            else None
-        )
-        runs.append(
-            Run(
-                seed, len(asked), *judged.means(slice(None)), *judged.bounds(rounds), alarms, regret
-            )
-        )
-        history = history or judged.history()
+        run = step.decide(learner, state, seed, range(rounds), lambda n: (scores[n], is_error[n]))
+        scored = _ScoredRounds(run, probabilities, scores, settings)
+        given_out += np.bincount(label, scored.given_out, width)
+        covered += np.bincount(label, scored.given_out & scored.covered, width)
+        regret = ocpq.regret(scores, run.thresholds, run.queried) if ocpq else None
+        figures = (*scored.means(slice(None)), *scored.bounds(rounds))
+        runs.append(Run(seed, len(run.scores), *figures, list(run.state.alarms), regret))
+        history = history or scored.history()
 
     def mean(name: str) -> Any:
         values = [value for run in runs if (value := getattr(run, name)) is not None]
         return fmean(values) if len(values) > 1 else next(iter(values), None)
 
-    result = ReplayResult(
+    hashed = scores.astype("<f8").tobytes() + label.astype("<i8").tobytes()
+    return ReplayResult(
         seed=settings.seed,
         alarms=runs[0].alarms,
         **{name: mean(name) for name in Run.__annotations__ if name not in ("seed", "alarms")},
         method=settings.method,
         target=float(Fraction(settings.coverage)),
-        query_rate=float(learner.query_rates(0, 1)[0]),
+        query_rate=learner.query_rate_at(0),
         confidence_level=settings.confidence_level,
         rounds=rounds,
         classes=width,
@@ -170,43 +159,36 @@ def replay_stream(stream: Stream, settings: MonitorSettings, seeds: int) -> Repl
         accuracy=float(1 - is_error.mean()),
         reviews=int(stream.review.sum()),
         rows=stream.rows,
-        sha256=hashlib.sha256(
-            scores.astype("<f8").tobytes() + label.astype("<i8").tobytes()
-        ).hexdigest(),
+        sha256=hashlib.sha256(hashed).hexdigest(),
         runs=runs,
         history=history,
-    )
-    if not isinstance(learner, Ocpq):
-        return result
-    return replace(
-        result,
-        regret_bound=learner.regret_bound(rounds),
-        regret_bound_whp=learner.regret_bound(rounds, risk),
+        regret_bound=ocpq.regret_bound(rounds) if ocpq else None,
+        regret_bound_whp=ocpq.regret_bound(rounds, risk) if ocpq else None,
     )
 
 
-@dataclass(frozen=True)
-class _Judged:
-    """ACI sees every label and still gives out every set, so it needs no bounds."""
+class _ScoredRounds:
+    """One run against every label: each set's size, and whether it was given out and covered.
 
-    played: Played
-    given_out: Array
-    covered: Array
-    size: Array
-    risk: float | None
+    ACI sees every label and still gives out every set, so its coverage is known exactly.
+    """
 
-    @classmethod
-    def of(
-        cls, played: Played, probabilities: Array, scores: Array, settings: MonitorSettings
-    ) -> "_Judged":
+    def __init__(
+        self,
+        run: step.DecidedRounds,
+        probabilities: Array,
+        scores: Array,
+        settings: MonitorSettings,
+    ) -> None:
+        self._run, self._risk = run, 1 - settings.confidence_level
+        self._sees_all = settings.method == "aci"
         parts = chunks(*probabilities.shape)
-        sizes = (sets_at(probabilities[part], played.thresholds[part]) for part in parts)
-        size = np.concatenate([np.einsum("ij->i", members, dtype=np.int32) for members in sizes])
-        sees_all = settings.method == "aci"
-        risk = None if sees_all else 1 - settings.confidence_level
-        return cls(played, ~played.queried | sees_all, scores <= played.thresholds, size, risk)
+        sets = (sets_at(probabilities[part], run.thresholds[part]) for part in parts)
+        self.size = np.concatenate([np.einsum("ij->i", each, dtype=np.int32) for each in sets])
+        self.given_out, self.covered = ~run.queried | self._sees_all, scores <= run.thresholds
 
     def means(self, rounds: slice) -> tuple[float | None, float | None]:
+        """The coverage and the mean size of the sets given out in these rounds, if any were."""
         given = self.given_out[rounds]
         if not (count := np.count_nonzero(given)):
             return None, None
@@ -214,24 +196,19 @@ class _Judged:
         return float(covered / count), float(self.size[rounds].sum(where=given) / count)
 
     def bounds(self, rounds: int) -> tuple[float, float]:
-        if self.risk is not None:
-            return self.played.bounds(rounds, self.risk)
+        """What the monitor could have said of the coverage of the first `rounds`."""
+        if not self._sees_all:
+            return self._run.bounds(rounds, self._risk)
         known = float(self.covered[:rounds].mean())
         return known, known
 
     def history(self) -> dict[str, list[Any]]:
+        """Evenly spaced checkpoints, as one list for each of their fields."""
         stops = np.unique(np.linspace(0, len(self.size), _HISTORY_POINTS + 1).astype(int)).tolist()
         given, covered = np.cumsum(self.given_out), np.cumsum(self.covered & self.given_out)
-        points = [
-            Checkpoint(
-                stop,
-                float(covered[stop - 1] / given[stop - 1]) if given[stop - 1] else None,
-                *self.bounds(stop),
-                *self.means(slice(start, stop)),
-            )
-            for start, stop in pairwise(stops)
-        ]
-        return {
-            name: list(values)
-            for name, values in zip(Checkpoint._fields, zip(*points, strict=True), strict=True)
-        }
+        points = []
+        for start, stop in pairwise(stops):
+            so_far = float(covered[stop - 1] / given[stop - 1]) if given[stop - 1] else None
+            recent = self.means(slice(start, stop))
+            points.append(Checkpoint(stop, so_far, *self.bounds(stop), *recent))
+        return {name: [getattr(point, name) for point in points] for name in Checkpoint._fields}

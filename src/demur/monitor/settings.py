@@ -41,13 +41,13 @@ class MonitorSettings(Strict):
 
     @cached_property
     def learner(self) -> Learner[Any]:
+        """The method's learner. ACI is the tracker with every round queried."""
         coverage = Fraction(self.coverage)
         if self.method == "ocpq":
             grid = self.thresholds or even_grid(_USUAL_THRESHOLDS)
             return Ocpq(float(coverage), grid, self.horizon or FIRST_HORIZON, self.query_rate)
-        return Tracker(
-            coverage, 1.0 if self.method == "aci" else self.query_rate or USUAL_QUERY_RATE
-        )
+        rate = 1.0 if self.method == "aci" else self.query_rate or USUAL_QUERY_RATE
+        return Tracker(coverage, rate)
 
     @property
     def baseline(self) -> tuple[float, float]:
@@ -118,9 +118,8 @@ def parse_settings(
     if baseline_accuracy is not None:
         given["baseline_accuracy"] = float(proportion("--baseline-accuracy", baseline_accuracy))
     if baseline_rows is not None:
-        given["baseline_rows"] = whole_number(
-            "--baseline-rows", baseline_rows, least=1, most=10**12
-        )
+        rows = whole_number("--baseline-rows", baseline_rows, least=1, most=10**12)
+        given["baseline_rows"] = rows
     return MonitorSettings(**given)
 
 

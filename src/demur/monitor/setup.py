@@ -12,7 +12,7 @@ from pydantic import StrictBool, StrictInt, StrictStr
 
 from demur.core import limits
 from demur.core.errors import DemurError
-from demur.monitor.inputs import Intake
+from demur.monitor.inputs import ItemParser
 from demur.monitor.learners.ocpq import FIRST_HORIZON, Ocpq
 from demur.monitor.monitored_policy import MonitoredPolicy
 from demur.monitor.settings import USUAL_QUERY_RATE, MonitorSettings
@@ -27,7 +27,10 @@ _DEPLOYED_PARTS = ("classes", "calibrator", "rule", "groups", "unseen", "keep_ca
 
 
 class Setup(Strict):
-    """`order` is the order of an item's numbers, which a policy may have sorted for `classes`."""
+    """A monitor's settings, classes and policy, which are fixed when it is made.
+
+    `order` is the order of an item's numbers, which a policy may have sorted for `classes`.
+    """
 
     settings: MonitorSettings
     classes: tuple[_Class, ...]
@@ -38,42 +41,22 @@ class Setup(Strict):
     def new(
         cls, given: MonitorSettings, classes: Iterable[Any] | None, policy: FittedPolicy | None
     ) -> "Setup":
-        if classes is None and policy is None:
-            raise DemurError(
-                "A new monitor needs its classes. Give --classes for each, or --policy."
-            )
+        """A new monitor's setup: what was given, a secret seed, and what the policy lends."""
         named = None if classes is None else _checked_classes(classes)
         settings = given.with_defaults(seed=secrets.randbits(128))
         if settings.method != "ocpq":
             settings = settings.with_defaults(query_rate=USUAL_QUERY_RATE)
-        if policy is None:
-            assert named is not None
-            return cls(
-                settings=settings.checked(),
-                classes=named,
-                order=tuple(map(str, named)),
-                policy=None,
-            )
-
-        if policy.columns.positive is not None:
+        if policy is not None:
+            order, named = _policy_order(policy, named), typed_classes(policy.classes)
+            settings = settings.with_baseline(MonitoredPolicy(policy))
+        elif named is not None:
+            order = tuple(map(str, named))
+        else:
             raise DemurError(
-                "This policy picks one class from several columns, which leaves the order of an "
-                "item's numbers in doubt. Fit it without --positive, or on that class's --score."
+                "A new monitor needs its classes. Give --classes for each, or --policy."
             )
-        order = policy.classes if policy.is_binary else policy.columns.classes or policy.classes
-        if named is not None:
-            places = [ClassIndex(policy.classes).find(str(name)) for name in named]
-            if None in places or len(set(places)) != len(policy.classes):
-                raise DemurError(
-                    f"--classes must be the policy's own, {listed(policy.classes)}, or be left out."
-                )
-            order = tuple(policy.classes[place or 0] for place in places)
-        return cls(
-            settings=settings.with_baseline(MonitoredPolicy(policy)).checked(),
-            classes=typed_classes(policy.classes),
-            order=order,
-            policy=to_document(policy),
-        )
+        document = None if policy is None else to_document(policy)
+        return cls(settings=settings.checked(), classes=named, order=order, policy=document)
 
     @classmethod
     def from_json(cls, text: str, title: str) -> "Setup":
@@ -84,13 +67,12 @@ class Setup(Strict):
             raise damaged(title, str(error), remedy) from None
 
     @cached_property
-    def intake(self) -> Intake:
-        policy = (
-            None
-            if self.policy is None
-            else MonitoredPolicy(from_document(self.policy, "The monitor's policy"))
-        )
-        return Intake(policy.classes if policy else self.order, self.order, policy)
+    def parser(self) -> ItemParser:
+        """The reader of this monitor's items and labels."""
+        if self.policy is None:
+            return ItemParser(self.order, self.order, None)
+        policy = MonitoredPolicy(from_document(self.policy, "The monitor's policy"))
+        return ItemParser(policy.classes, self.order, policy)
 
     def check_same(
         self,
@@ -99,6 +81,7 @@ class Setup(Strict):
         policy: FittedPolicy | None,
         title: str,
     ) -> None:
+        """Refuses the first setting, list of classes or policy that differs from this setup's."""
         held = dict(self.settings)
         if isinstance(learner := self.settings.learner, Ocpq):
             held |= {"thresholds": learner.grid, "horizon": self.settings.horizon or FIRST_HORIZON}
@@ -107,8 +90,8 @@ class Setup(Strict):
         if "coverage" in differing:
             differing["coverage"] = setting(Fraction(held["coverage"]))
         if classes is not None:
-            places = [self.intake.index.find(str(name)) for name in _checked_classes(classes)]
-            if places != [self.intake.index.find(name) for name in self.order]:
+            places = [self.parser.index.find(str(name)) for name in _checked_classes(classes)]
+            if places != [self.parser.index.find(name) for name in self.order]:
                 differing["classes"] = ", ".join(self.order)
         if policy is not None:
             ours, theirs = self.policy or {}, to_document(policy)
@@ -122,13 +105,29 @@ class Setup(Strict):
             )
 
 
+def _policy_order(policy: FittedPolicy, named: tuple[Any, ...] | None) -> tuple[str, ...]:
+    """The policy's classes in the order of an item's numbers: as named, or as it was fitted."""
+    if policy.columns.positive is not None:
+        raise DemurError(
+            "This policy picks one class from several columns, which leaves the order of an "
+            "item's numbers in doubt. Fit it without --positive, or on that class's --score."
+        )
+    if named is None:
+        return policy.classes if policy.is_binary else policy.columns.classes or policy.classes
+    places = [ClassIndex(policy.classes).find(str(name)) for name in named]
+    if None in places or len(set(places)) != len(policy.classes):
+        raise DemurError(
+            f"--classes must be the policy's own, {listed(policy.classes)}, or be left out."
+        )
+    return tuple(policy.classes[place or 0] for place in places)
+
+
 def _checked_classes(classes: Iterable[Any]) -> tuple[Any, ...]:
+    """The classes as whole numbers or trimmed text. They must differ, and none may be blank."""
     values = [name.item() if isinstance(name, np.generic) else name for name in classes]
     named = tuple(name if isinstance(name, int) else str(name).strip() for name in values)
-    if (
-        isinstance(classes, str)
-        or not 2 <= len(set(map(str, named)) - {""}) == len(named) <= limits.CLASSES
-    ):
+    distinct = len(set(map(str, named)) - {""})
+    if isinstance(classes, str) or not 2 <= distinct == len(named) <= limits.CLASSES:
         raise DemurError(
             f"A monitor needs a list of 2 to {limits.CLASSES:,} classes with different names, "
             f"not {listed(named)}. On the command line, repeat --classes for each."

@@ -15,7 +15,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from demur.core.errors import DemurError
 from demur.monitor.answers import Answer, ConflictError, Queued, Status, UnknownIdError
 from demur.monitor.monitor import Monitor
-from demur.monitor.stores.sqlite import StorageError
+from demur.monitor.stores.base import StorageError
 from demur.service.bodies import Items, Labels
 from demur.service.guard import OPEN_PATH, Guard
 

@@ -3,9 +3,12 @@
 The threshold is a quantile of the last scores seen, at a miss level a that starts at
 α = 1 − coverage and moves by γ(α − missed) after each label. The level is never clipped: below
 0 the set is everything and above 1 it is nothing, which is what bounds it.
+
+Over n prompt labels of any stream, the miss rate is then within (max(α, 1 − α) + γ)/(γn) of α.
+See Gibbs and Candès (2021), "Adaptive conformal inference under distribution shift".
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, insort_left
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -22,27 +25,33 @@ LEAST_WINDOW, MISSES_IN_WINDOW = 200, 10
 
 
 class TrackerState(NamedTuple):
-    """The level is kept as the counts that it follows from, so that it gathers no rounding."""
+    """The window's scores, oldest first and sorted, and the counts of all labels and misses.
 
-    recent: tuple[float, ...] = ()
-    ranked: tuple[float, ...] = ()
-    labels: int = 0
-    misses: int = 0
+    The level a = α + γ(α · labels − misses) follows from the counts, so it gathers no rounding.
+    The lists are copied, never changed.
+    """
+
+    recent: list[float]
+    ranked: list[float]
+    labels: int
+    misses: int
 
 
 @dataclass(frozen=True)
 class Tracker(Learner[TrackerState]):
+    """The tracker's settings. `step` is γ, and `window` overrides how many scores are kept."""
+
     coverage: Fraction
     query_rate: float
     step: Fraction = STEP
     window: int | None = None
 
     def start(self) -> TrackerState:
-        return TrackerState()
+        return TrackerState([], [], 0, 0)
 
     def restored(self, saved: list[Any]) -> TrackerState:
         recent, ranked, labels, misses = saved
-        return TrackerState(tuple(recent), tuple(ranked), labels, misses)
+        return TrackerState(list(recent), list(ranked), labels, misses)
 
     def query_rates(self, first: int, count: int) -> Array:
         return np.full(count, self.query_rate)
@@ -58,14 +67,12 @@ class Tracker(Learner[TrackerState]):
     def learn(
         self, state: TrackerState, round_: int, score: float, threshold: float
     ) -> TrackerState:
-        recent, ranked = state.recent, list(state.ranked)
-        if len(recent) == self._kept:
-            del ranked[bisect_left(ranked, recent[0])]
-            recent = recent[1:]
-        ranked.insert(bisect_left(ranked, score), score)
-        return TrackerState(
-            (*recent, score), tuple(ranked), state.labels + 1, state.misses + (score > threshold)
-        )
+        """Adds the score to the window, in place of the oldest once it is full, and counts it."""
+        recent, ranked = [*state.recent, score], state.ranked.copy()
+        if len(recent) > self._kept:
+            del ranked[bisect_left(ranked, recent.pop(0))]
+        insort_left(ranked, score)
+        return TrackerState(recent, ranked, state.labels + 1, state.misses + (score > threshold))
 
     @cached_property
     def _kept(self) -> int:
@@ -73,6 +80,7 @@ class Tracker(Learner[TrackerState]):
 
     @cached_property
     def _in_whole_numbers(self) -> tuple[int, ...]:
+        """1, 1 − α, γα and γ, times a common denominator, so that the rank is exact and quick."""
         whole = self.coverage.denominator * self.step.denominator
         parts = (1, self.coverage, self.step * (1 - self.coverage), self.step)
         return tuple(int(part * whole) for part in parts)

@@ -1,4 +1,8 @@
-"""A monitor's SQLite file. Every change is one transaction, on disk before it is acknowledged."""
+"""The store that keeps a monitor in one SQLite file.
+
+Every change is one transaction, on disk before it is acknowledged. `Store` says what each method
+does.
+"""
 
 import os
 import sqlite3
@@ -7,9 +11,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from demur.core.errors import DemurError
+from demur.monitor.stores.base import StorageError, StoredRound
 from demur.saved.versions import check_format
 from demur.tables.files import HELD_DATABASES, identity
 from demur.words import printable
@@ -32,7 +37,7 @@ _PRAGMAS = (
 )
 
 # Each round carries the running totals, so that a decision changes no other row. `head` is apart
-# from `knowledge` so that checking for news does not read the news.
+# from `knowledge`, which holds the state, so that checking its version does not read it.
 _SCHEMA = """
 CREATE TABLE settings (document TEXT NOT NULL);
 CREATE TABLE head (version INTEGER NOT NULL);
@@ -54,34 +59,13 @@ CREATE TABLE rounds (
 );
 CREATE INDEX queue ON rounds (round) WHERE reason IS NOT NULL AND label IS NULL
 """
+_QUEUED = "reason IS NOT NULL AND label IS NULL"
 
 
-class StorageError(DemurError):
-    """The state file could not be read or written. The call changed nothing."""
-
-
-class Round(NamedTuple):
-    """`members` is the set as bits, or None for a query. `reason` is why a label is wanted."""
-
-    round: int
-    id: str
-    fingerprint: bytes
-    members: bytes | None
-    reason: str | None
-    threshold: float
-    rate: float
-    probabilities: bytes | None
-    item: str | None
-    sets_so_far: int
-    members_so_far: int
-    label: int | None = None
-
-
-class Store:
-    """Safe across threads and processes. Call its methods inside `transaction`."""
+class SqliteStore:
+    """A `Store` in one file, for the threads and processes of one machine."""
 
     def __init__(self, path: Path, first_contents: Callable[[], tuple[str, str]]) -> None:
-        """`first_contents` gives a new file's settings and knowledge, or raises if it cannot."""
         self.title, self._lock = printable(str(path)), threading.RLock()
         with self._translated():
             contents = None if path.exists() else first_contents()
@@ -115,46 +99,39 @@ class Store:
             self._db.close()
             HELD_DATABASES.pop(self, None)
 
-    def settings(self) -> str:
+    def setup(self) -> str:
         return str(self._value("SELECT document FROM settings"))
 
     def version(self) -> int:
         return int(self._value("SELECT version FROM head"))
 
-    def knowledge(self) -> str:
+    def state(self) -> str:
         return str(self._value("SELECT document FROM knowledge"))
 
-    def save_knowledge(self, document: str) -> None:
+    def save_state(self, document: str) -> None:
         self._db.execute("UPDATE knowledge SET document = ?", (document,))
         self._db.execute("UPDATE head SET version = version + 1")
 
     def totals(self, at_most: int = 2**63 - 1) -> tuple[int, int, int]:
         """The rounds, sets and members of sets, at the last round kept up to a number."""
-        query = (
-            "SELECT round, sets_so_far, members_so_far FROM rounds WHERE round <= ? ORDER "
-            "BY round DESC LIMIT 1"
-        )
-        totals: tuple[int, int, int] = self._db.execute(query, (at_most,)).fetchone() or (0, 0, 0)
-        return totals
+        query = "SELECT round, sets_so_far, members_so_far FROM rounds WHERE round <= ?"
+        last = self._db.execute(f"{query} ORDER BY round DESC LIMIT 1", (at_most,)).fetchone()
+        return last or (0, 0, 0)
 
-    def find(self, ids: Sequence[str]) -> dict[str, Round]:
-        found: dict[str, Round] = {}
+    def find(self, ids: Sequence[str]) -> dict[str, StoredRound]:
+        found: dict[str, StoredRound] = {}
         for start in range(0, len(ids), _IDS_PER_QUERY):
             some = ids[start : start + _IDS_PER_QUERY]
             query = f"SELECT * FROM rounds WHERE id IN ({','.join('?' * len(some))})"
-            found |= {row[1]: Round(*row) for row in self._db.execute(query, some)}
+            found |= {row[1]: StoredRound(*row) for row in self._db.execute(query, some)}
         return found
 
-    def add(self, rounds: Sequence[Round]) -> None:
-        self._db.executemany(
-            f"INSERT INTO rounds VALUES ({','.join('?' * len(Round._fields))})", rounds
-        )
+    def add(self, rounds: Sequence[StoredRound]) -> None:
+        slots = ",".join("?" * len(StoredRound._fields))
+        self._db.executemany(f"INSERT INTO rounds VALUES ({slots})", rounds)
         if rates := [(each.rate,) for each in rounds if each.members is None]:
-            count = (
-                "INSERT INTO issued VALUES (?, 1) ON CONFLICT (rate) DO UPDATE SET queries "
-                "= queries + 1"
-            )
-            self._db.executemany(count, rates)
+            or_count = "ON CONFLICT (rate) DO UPDATE SET queries = queries + 1"
+            self._db.executemany(f"INSERT INTO issued VALUES (?, 1) {or_count}", rates)
 
     def set_label(self, round_: int, label: int) -> None:
         self._db.execute("UPDATE rounds SET label = ? WHERE round = ?", (label, round_))
@@ -162,20 +139,15 @@ class Store:
     def issued(self) -> dict[float, int]:
         return dict(self._db.execute("SELECT rate, queries FROM issued"))
 
-    def queue(self, after: int, limit: int) -> list[Round]:
-        query = (
-            "SELECT * FROM rounds WHERE reason IS NOT NULL AND label IS NULL AND round > ? "
-            "ORDER BY round LIMIT ?"
-        )
-        return [Round(*row) for row in self._db.execute(query, (after, limit))]
+    def queue(self, after: int, limit: int) -> list[StoredRound]:
+        query = f"SELECT * FROM rounds WHERE {_QUEUED} AND round > ? ORDER BY round LIMIT ?"
+        return [StoredRound(*row) for row in self._db.execute(query, (after, limit))]
 
     def queue_length(self) -> int:
-        return int(
-            self._value("SELECT COUNT(*) FROM rounds WHERE reason IS NOT NULL AND label IS NULL")
-        )
+        return int(self._value(f"SELECT COUNT(*) FROM rounds WHERE {_QUEUED}"))
 
     def prune(self, up_to: int) -> int:
-        query = "DELETE FROM rounds WHERE round <= ? AND (reason IS NULL OR label IS NOT NULL)"
+        query = f"DELETE FROM rounds WHERE round <= ? AND NOT ({_QUEUED})"
         return self._db.execute(query, (up_to,)).rowcount
 
     def _value(self, query: str) -> Any:
@@ -185,14 +157,14 @@ class Store:
         return row[0]
 
     def _prepare(self, first_contents: Callable[[], tuple[str, str]]) -> None:
-        """Another program's database is refused before anything in it is changed."""
+        """Sets up the connection, and a new file's tables. Another's file is refused untouched."""
         with self.transaction(writes=False):
             is_new = self._is_new()
         for pragma in _PRAGMAS:
             self._db.execute(f"PRAGMA {pragma}")
         if not is_new:
             return
-        settings, knowledge = first_contents()
+        setup, state = first_contents()
         self._use_write_ahead_log()
         with self.transaction():
             if self._is_new():
@@ -200,21 +172,21 @@ class Store:
                     self._db.execute(statement)
                 self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 self._db.execute(f"PRAGMA user_version = {FORMAT.partition('/')[2]}")
-                for table, value in (("settings", settings), ("knowledge", knowledge), ("head", 0)):
+                for table, value in (("settings", setup), ("knowledge", state), ("head", 0)):
                     self._db.execute(f"INSERT INTO {table} VALUES (?)", (value,))
 
     def _is_new(self) -> bool:
+        """Whether the file is empty. One that is neither empty nor a monitor's is refused."""
         if not self._value("SELECT COUNT(*) FROM sqlite_master"):
             return True
         if self._value("PRAGMA application_id") != _APPLICATION_ID:
             raise DemurError(f"{self.title} is another program's database. Choose a new name.")
-        check_format(
-            {"format": f"demur.monitor/{self._value('PRAGMA user_version')}"}, FORMAT, self.title
-        )
+        version = self._value("PRAGMA user_version")
+        check_format({"format": f"demur.monitor/{version}"}, FORMAT, self.title)
         return False
 
     def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait its turn for this change, as it does for others."""
+        """Turns on the write-ahead log, retrying because SQLite does not wait its turn for this."""
         deadline = time.monotonic() + _WAIT_SECONDS
         while True:
             try:
@@ -227,6 +199,7 @@ class Store:
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
+        """Turns SQLite's and the system's errors into a `StorageError` that says what to do."""
         try:
             yield
         except sqlite3.ProgrammingError as error:
