@@ -66,7 +66,7 @@ class TextFile:
     def _chunks(self, size: int) -> Iterator[tuple[bytes, float]]:
         length = max(self.path.stat().st_size, 1)
         # Opened by descriptor, the file has no name for xopen to trust above its content.
-        with open(os.open(self.path, os.O_RDONLY), "rb") as raw:
+        with open(os.open(self.path, os.O_RDONLY), "rb") as raw:  # noqa: PTH123
             try:
                 unpacked: Any = xopen(raw, "rb", threads=0)
                 named = self.encoding or json.detect_encoding(unpacked.peek(4)).removesuffix("-sig")
