@@ -36,8 +36,8 @@ def test_missing_java_is_named(cli, write, monkeypatch, tmp_path):
     [
         ({"engine": "flink"}, "takes embedded or spark"),
         ({"engine": None, "master": "local"}, "--master is for paths read with --engine spark"),
-        ({"feature": "g"}, "need the rows on one machine"),
-        ({"baseline": "p"}, "need the rows on one machine"),
+        ({"feature": "g"}, "needs the rows on one machine"),
+        ({"baseline": "p"}, "needs the rows on one machine"),
         ({"score": "q"}, "'q' is not a column"),
         ({"score": [0.1, 0.2]}, "not an array"),
         ({"data": "-"}, "standard input"),

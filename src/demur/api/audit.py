@@ -7,7 +7,9 @@ from typing import Any
 
 from demur import options
 from demur.api.gate import judge, parse_demands
-from demur.api.tally import gather
+from demur.api.gathering import Tallying, gather
+from demur.api.notes import warn_of
+from demur.api.source import open_source
 from demur.core.errors import DemurError
 from demur.core.predictions import Predictions
 from demur.core.sampling import concatenated
@@ -20,8 +22,9 @@ from demur.metrics.subgroups import find_subgroups
 from demur.options import Numeric
 from demur.report.showing import Shown, write_page
 from demur.saved.atomic import PathLike, strict_json, write_text
-from demur.tables.columns import filters_in
-from demur.tables.request import warn_of
+from demur.tables.request import ColumnKeywords, Request, read_options
+from demur.tables.roles import ROLES
+from demur.tables.spark.engine import Engine
 from demur.words import quoted
 
 
@@ -126,7 +129,7 @@ def audit(
     >>> result.overall.calibration.verdict
     'undecided'
     """
-    keywords = dict(locals())
+    roles = {name: value for name, value in locals().items() if name in ROLES}
     # Options are checked before the rows are read, which may take minutes.
     level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
@@ -135,8 +138,25 @@ def audit(
     if omit_small and not hiring:
         raise DemurError("--omit-small is for the hiring table. Give --hiring too.")
 
-    kept: list[Predictions] | None = None if feature is None and baseline is None else []
-    sums = gather(keywords, kept)
+    given = ColumnKeywords(
+        roles=roles,
+        has_data=data is not None,
+        by=by,
+        feature=feature,
+        where=where,
+        positive=positive,
+        classes=classes,
+    )
+    # Applicants who were turned down have no outcome, and must not be left out for it.
+    columns = given.columns(wanted=("score",)) if hiring else given.columns()
+    reading = read_options(separator, decimal, encoding, sheet)
+    request = Request(columns, reading, population=bool(population), strict=strict)
+    tallying = Tallying(threshold, reject_cost, bins, bool(exact), prefers_exact=bool(hiring))
+    runner = Engine.chosen(data, engine, master)
+    with open_source(
+        data, runner, outputs=[json, html], progress=progress, takes_tallies=True
+    ) as source:
+        sums, kept = gather(source, request, tallying)
     layout = sums.layout
     settings = Settings(
         kind=layout.kind,
@@ -147,7 +167,7 @@ def audit(
         precision=sums.precision,
     )
     found = evaluate(sums, settings, keep_case=keep_case)
-    if kept is not None:
+    if kept:
         found = _with_row_work(found, concatenated(kept), keep_case)
     if hiring:
         found = replace(
@@ -160,7 +180,7 @@ def audit(
         return evaluate(sums, wider, keep_case=keep_case)
 
     requirements = [judge(demand, found, for_family) for demand in demands]
-    found = replace(found, sheet=sheet, where=[*map(str, filters_in(where))] or None)
+    found = replace(found, sheet=sheet, where=[*map(str, columns.where)] or None)
     result = Audit(**vars(replace(found, requirements=requirements or None)))
     write_page(result, html)
     warn_of(result.notes, result.rows)

@@ -1,26 +1,30 @@
 """A trained head as users hold it: it prints, saves and explains."""
 
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from demur.api.explained_rows import ExplainedRows, Highlights
+from demur.api.notes import warn_of
+from demur.api.source import open_source
 from demur.core.errors import DemurError
-from demur.core.tally import Rows
+from demur.core.rows import Rows
 from demur.evidential import trained
 from demur.evidential.explain import ACTIONS, Explanations, explain
 from demur.evidential.file import FORMAT, save_head
 from demur.options import whole_number
-from demur.report.progress import reading_progress
 from demur.report.showing import Printed
 from demur.saved.atomic import PathLike
-from demur.tables.features import MATRICES, FeatureReader
-from demur.tables.files import check_outputs, find_files
-from demur.tables.request import warn_of
-from demur.tables.sources import paths_in
+from demur.tables.columns import Columns
+from demur.tables.features import FeatureReader, feature_columns
+from demur.tables.request import ColumnKeywords, Request, read_options
+from demur.tables.roles import ROLES
+from demur.tables.table import Table
 from demur.words import quoted
+
+# As `out`: neither write the explanations nor hold them, since they grow with the rows.
+SUMMARY_ONLY: Any = object()
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,38 @@ class Head(trained.Trained, Printed):
         The head remembers its columns. `html` is a page of the cases most worth a look. `top`
         keeps only that many rows in `out`, in order of their priority for labelling.
         """
-        summary, parts = run_explain(self, dict(locals()), keep=out is None)
-        return Explanations.joined(parts) if out is None else summary
+        roles = {name: value for name, value in locals().items() if name in ROLES}
+        path = None if out is SUMMARY_ONLY else out
+        if top is not None and path is None:
+            raise DemurError("--top chooses the rows of --out. Give --out too.")
+        top = None if top is None else whole_number("--top", top, least=1, most=10**7)
+        self.network.to(chosen_device(device))
+        given = ColumnKeywords(roles=roles, has_data=data is not None, where=where)
+        reading = read_options(separator, decimal, encoding, sheet)
+        request = Request(_columns(self, given, feature, early), reading)
+
+        parts, reasons, cases, table = [], Counter(dict.fromkeys(ACTIONS, 0)), Highlights(), None
+        outputs = [html, None if path == "-" else path]
+        with open_source(data, outputs=outputs, progress=progress) as source, ExitStack() as stack:
+            tables = source.tables(request)
+            reader = FeatureReader(tables, _with_text(self, request, tables[0]), source.on_progress)
+            if path is not None:
+                table = stack.enter_context(
+                    ExplainedRows(self, tables, path, top, raw_text=raw_text)
+                )
+            for batch in reader.batches(whole=table is not None):
+                found = explain(self, batch.matrices)
+                reasons.update(found.rows.reason.tolist())
+                if out is None:
+                    parts.append(found.rows)
+                if html is not None:
+                    cases.add(batch, found)
+                if table is not None:
+                    table.add(batch, found.rows)
+            if html is not None:
+                cases.save(html, reasons, self.settings)
+        warn_of([*reader.notes, *(table.notes if table else ())])
+        return Explanations.joined(parts) if out is None else Summary(reader.rows, dict(reasons))
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file. It holds the training rows' features and texts."""
@@ -75,46 +109,26 @@ class Head(trained.Trained, Printed):
         return {"format": FORMAT, **self.settings.model_dump(mode="json")}
 
 
-def run_explain(
-    head: Head, keywords: Mapping[str, Any], *, keep: bool
-) -> tuple[Summary, list[Explanations]]:
-    """`keep` says whether to hold on to each batch's explanations, which grow with the rows."""
-    data, out, html, top = map(keywords.get, ("data", "out", "html", "top"))
-    if top is not None and out is None:
-        raise DemurError("--top chooses the rows of --out. Give --out too.")
-    top = None if top is None else whole_number("--top", top, least=1, most=10**7)
-    head.network.to(chosen_device(keywords.get("device", "auto")))
+def _columns(head: Head, given: ColumnKeywords, feature: Any, early: Any) -> Columns:
+    """The head's own features, wherever the call names no others."""
     own = head.settings.columns
-    if data is None and keywords.get("early") is None and "early" in own:
+    if not given.has_data and early is None and "early" in own:
         raise DemurError("This head was trained with an early layer's features. Pass early= too.")
-    given = {**keywords, **{role: own.get(role) for role in MATRICES if keywords.get(role) is None}}
+    feature = own.get("feature") if feature is None else feature
+    return feature_columns(given, feature, own.get("early") if early is None else early)
 
-    parts, reasons, cases, table = [], Counter(dict.fromkeys(ACTIONS, 0)), Highlights(), None
-    with ExitStack() as cleanup:
-        files = find_files(paths_in(data) or (), cleanup)
-        check_outputs([html, None if out == "-" else out], [file.path for file in files])
-        on_progress = cleanup.enter_context(reading_progress(keywords["progress"]))
-        reader = FeatureReader(given, files, on_progress, labelled=False, usual_text=own["text"])
-        if out is not None:
-            raw_text = bool(keywords.get("raw_text"))
-            table = cleanup.enter_context(
-                ExplainedRows(head, reader.tables, out, top, raw_text=raw_text)
-            )
-        for batch in reader.batches(whole=out is not None):
-            found = explain(head, batch.matrices)
-            reasons.update(found.rows.reason.tolist())
-            parts += [found.rows] * keep
-            if html is not None:
-                cases.add(batch, found)
-            if table is not None:
-                table.add(batch, found.rows)
-        if html is not None:
-            cases.save(html, reasons, head.settings)
-    warn_of([*reader.notes, *(table.notes if table else ())])
-    return Summary(reader.rows, dict(reasons)), parts
+
+def _with_text(head: Head, request: Request, table: Table) -> Request:
+    """Takes the column of text that the head was trained with, if the table has it."""
+    usual = head.settings.columns["text"]
+    if not usual or usual[0] not in table.names:
+        return request
+    roles = {"text": usual[0], **request.columns.roles}
+    return replace(request, columns=replace(request.columns, roles=roles))
 
 
 def chosen_device(name: str) -> str:
+    """The PyTorch device that --device stands for."""
     import torch
 
     if name == "auto":

@@ -1,32 +1,30 @@
 """`demur.fit`: repair the probabilities, then decide with a guarantee."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
+from demur.api.gathering import check_unchanged
+from demur.api.notes import warn_of
 from demur.api.policy import Policy
+from demur.api.source import Source, open_source
 from demur.core.errors import DemurError
-from demur.core.predictions import Kind
+from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import concatenated
 from demur.core.tally import Cutpoints, Rows, Sums
 from demur.options import Numeric
-from demur.policy import policy as plain
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
 from demur.policy.plan import Plan
 from demur.policy.policy import Inputs
-from demur.report.progress import reading_progress
 from demur.report.showing import write_page
 from demur.saved.atomic import PathLike
-from demur.tables.columns import CLASS_ROLES, OUTPUT_ROLES
-from demur.tables.files import File, check_outputs
 from demur.tables.formats.header import name_key
 from demur.tables.labels import Outcomes
 from demur.tables.read import Reader
-from demur.tables.reduction import check_unchanged
-from demur.tables.request import Request, warn_of
-from demur.tables.spark.engine import is_address, local_files, runs_on_spark
+from demur.tables.request import ColumnKeywords, Request, read_options
+from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
+from demur.tables.spark.engine import Engine
 from demur.words import listed, quoted
 
 
@@ -105,28 +103,36 @@ def fit(
     >>> policy.apply(score=[0.9, 0.1]).probability.round(3).tolist()
     [0.75, 0.25]
     """
-    keywords = dict(locals())
-    on_spark = runs_on_spark(keywords)
-    request, plan = Request.from_keywords(keywords), Plan.from_keywords(keywords)
-    with ExitStack() as cleanup:
-        files = local_files(data, cleanup, on_spark=on_spark)
-        check_outputs([out, html], [file.path for file in files])
-        if tallies := _tallies_in(data, files):
-            fitted, account = _from_tallies(tallies, request, plan, keep_case)
-        elif on_spark:
-            fitted, account = _from_spark(keywords, files, request, plan, cleanup)
+    plan = Plan.from_keywords(dict(locals()))
+    roles = {name: value for name, value in locals().items() if name in ROLES}
+    given = ColumnKeywords(
+        roles=roles,
+        has_data=data is not None,
+        by=by,
+        feature=feature,
+        where=where,
+        positive=positive,
+        classes=classes,
+    )
+    reading = read_options(separator, decimal, encoding, sheet)
+    request = Request(given.columns(), reading, population=bool(population), strict=strict)
+    runner = Engine.chosen(data, engine, master)
+    with open_source(
+        data, runner, outputs=[out, html], progress=progress, takes_tallies=True
+    ) as source:
+        if source.tally_files or not source.has_rows:
+            found = _from_tallies(source, request, plan)
+        elif source.on_spark:
+            found = _from_spark(source, request, plan)
         else:
-            request, plan = _with_per_column(request, plan, keywords)
-            reader = request.reader(data, files, cleanup.enter_context(reading_progress(progress)))
-            _check_labelled("label" in reader.columns.roles)
-            plan.check_against(reader.kind, (*reader.columns.by, *reader.columns.features))
-            rows = concatenated(list(reader))
-            cleanup.close()
-            warn_of(reader.notes, reader.rows)
-            names = rows.classes if rows.kind is Kind.CLASSES else reader.outcome_names
-            fitted = fit_policy(rows, plan, _inputs(reader), names, keep_case=keep_case)
-            account = reader.rows
-    policy = Policy(**vars(replace(fitted, report={"rows": account.to_dict(), **fitted.report})))
+            request, plan = _with_per_column(request, plan, has_data=given.has_data)
+            found = _from_rows(source, request, plan)
+    warn_of(found.notes, found.rows)
+    if isinstance(found.data, Sums):
+        fitted = fit_tally(found.data, plan, found.inputs, found.names, keep_case=keep_case)
+    else:
+        fitted = fit_policy(found.data, plan, found.inputs, found.names, keep_case=keep_case)
+    policy = Policy(**vars(replace(fitted, report={"rows": found.rows.to_dict(), **fitted.report})))
     warn_of(policy.notes)
     if out is not None:
         policy.save(out)
@@ -134,32 +140,30 @@ def fit(
     return policy
 
 
-def _check_labelled(is_labelled: bool) -> None:
-    if not is_labelled:
-        raise DemurError("A policy is fitted to outcomes. Name their column with --label.")
+@dataclass(frozen=True)
+class _Holdout:
+    """What a policy is fitted on. `names` are those of the classes."""
+
+    data: Predictions | Sums
+    inputs: Inputs
+    names: tuple[str, ...]
+    rows: Rows
+    notes: tuple[str, ...]
 
 
-def _tallies_in(data: Any, files: Sequence[File]) -> list[Sums]:
-    """The data as tallies; none, if it is rows."""
-    items = list(data) if isinstance(data, list | tuple) else [data]
-    if all(isinstance(item, Sums) for item in items):
-        return items
-    saved = [file for file in files if file.is_tally]
-    if not saved:
-        return []
-    if len(saved) < len(files) or any(map(is_address, items)):
+def _from_rows(source: Source, request: Request, plan: Plan) -> _Holdout:
+    reader = _labelled_reader(source, request)
+    plan.check_against(reader.kind, (*reader.columns.by, *reader.columns.features))
+    return _read_by(reader, concatenated(list(reader)))
+
+
+def _from_tallies(source: Source, request: Request, plan: Plan) -> _Holdout:
+    if source.has_rows:
         raise DemurError(
-            f"{saved[0].title} is a tally, and is given with rows. Merge them with demur tally, "
-            "and fit on that."
+            f"{source.tally_files[0].title} is a tally, and is given with rows. Merge them with "
+            "demur tally, and fit on that."
         )
-    from demur.saved.tally import load_tally
-
-    return [load_tally(file.path, file.title) for file in saved]
-
-
-def _from_tallies(
-    parts: Sequence[Sums], request: Request, plan: Plan, keep_case: bool
-) -> tuple[plain.FittedPolicy, Rows]:
+    parts = source.tallies()
     check_plan(plan)
     check_unchanged(parts, request)
     sums = parts[0].merged(parts[1:]) if len(parts) > 1 else parts[0]
@@ -174,45 +178,33 @@ def _from_tallies(
             "policy must. Tally that class's column as --score, or fit on the rows."
         )
     names = Outcomes("label", positive, against_rest=False, probabilities=False).names
-    warn_of(sums.notes, sums.rows)
-    inputs = Inputs(role, sums.columns[role])
-    return fit_tally(sums, plan, inputs, names, keep_case=keep_case), sums.rows
+    return _Holdout(sums, Inputs(role, sums.columns[role]), names, sums.rows, sums.notes)
 
 
-def _from_spark(
-    keywords: Mapping[str, Any],
-    files: Sequence[File],
-    request: Request,
-    plan: Plan,
-    cleanup: ExitStack,
-) -> tuple[plain.FittedPolicy, Rows]:
-    from demur.tables.spark.reading import SparkReader
-    from demur.tables.spark.sources import open_source
-
+def _from_spark(source: Source, request: Request, plan: Plan) -> _Holdout:
     check_plan(plan)
-    source = open_source(keywords["data"], files, request, keywords["master"], cleanup)
-    reader = SparkReader(source, request)
-    _check_labelled("label" in reader.columns.roles)
+    reader = _labelled_reader(source, request)
     is_weighted = "weight" in reader.columns.roles
     check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
     cost = plan.level if plan.goal == "reject_cost" else None
-    sums = reader.tally(Cutpoints(plan.threshold, cost), exact=False)
-    cleanup.close()
-    warn_of(sums.notes, sums.rows)
-    inputs, names = _inputs(reader), reader.outcome_names
-    return fit_tally(sums, plan, inputs, names, keep_case=keywords["keep_case"]), sums.rows
+    return _read_by(reader, reader.tally(Cutpoints(plan.threshold, cost), exact=False))
 
 
-def _with_per_column(
-    request: Request, plan: Plan, keywords: Mapping[str, Any]
-) -> tuple[Request, Plan]:
-    """The column that `per` names is a group, whether or not `by` lists it."""
+def _labelled_reader(source: Source, request: Request) -> Reader:
+    reader = source.reader(request)
+    if "label" not in reader.columns.roles:
+        raise DemurError("A policy is fitted to outcomes. Name their column with --label.")
+    return reader
+
+
+def _with_per_column(request: Request, plan: Plan, *, has_data: bool) -> tuple[Request, Plan]:
+    """Makes the column that `per` names a group, whether or not `by` lists it."""
     if plan.per in (None, "class"):
         return request, plan
     columns, per = request.columns, str(plan.per)
     if same := [name for name in columns.by if name_key(name) == name_key(per)]:
         return request, replace(plan, per=same[0])
-    if keywords["data"] is None:
+    if not has_data:
         raise DemurError(
             f"--per takes class or a group's column, not {quoted(per)}. The groups given are "
             f"{listed(columns.by) or 'none'}; name arrays as in by={{'sex': sex}}."
@@ -220,14 +212,16 @@ def _with_per_column(
     return replace(request, columns=replace(columns, by=(*columns.by, per))), plan
 
 
-def _inputs(reader: Reader) -> Inputs:
-    columns = reader.columns
+def _read_by(reader: Reader, data: Predictions | Sums) -> _Holdout:
+    columns, classes = reader.columns, reader.interpreter.classes
     role: Any = columns.output
     has_classes = role in CLASS_ROLES
-    return Inputs(
+    inputs = Inputs(
         role=role,
         column=columns.roles[role],
         id=columns.roles.get("id"),
-        classes=reader.class_columns if has_classes else None,
+        classes=(columns.classes or classes) if has_classes else None,
         positive=columns.positive if has_classes else None,
     )
+    names = classes if reader.kind is Kind.CLASSES else reader.interpreter.outcome_names
+    return _Holdout(data, inputs, names, reader.rows, reader.notes)

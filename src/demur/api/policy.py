@@ -1,22 +1,21 @@
 """A policy as users hold it: it prints, saves and applies itself."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, Self, get_args, overload
 
+from demur.api.notes import warn_of
+from demur.api.policy_columns import columns_for
+from demur.api.source import open_source
 from demur.options import LARGEST_SEED, choice, whole_number
 from demur.policy import policy as plain
-from demur.policy.apply import Application, request_for
+from demur.policy.apply import Application
 from demur.policy.decisions import Decisions, Written, collect, write
-from demur.report.progress import reading_progress
 from demur.report.showing import Shown
 from demur.saved.atomic import PathLike, strict_json, write_text
-from demur.tables.files import check_outputs
-from demur.tables.read import Reader
-from demur.tables.request import warn_of
-from demur.tables.sources import paths_in
-from demur.tables.spark.engine import local_files, runs_on_spark
+from demur.tables.request import ColumnKeywords, Request, read_options
+from demur.tables.roles import ROLES
+from demur.tables.spark.engine import Engine
 from demur.words import counted
 
 
@@ -79,39 +78,40 @@ class Policy(plain.FittedPolicy, Shown):
             unseen: "overall" gives a group that the fit never saw the overall rule.
             raw_text: In CSV, do not guard text that a spreadsheet would run as a formula.
         """
-        keywords = dict(locals())
-        request, on_spark = request_for(self, keywords), runs_on_spark(keywords)
+        roles = {name: value for name, value in locals().items() if name in ROLES}
+        given = ColumnKeywords(
+            roles=roles,
+            has_data=data is not None,
+            by=by,
+            feature=feature,
+            where=where,
+            classes=classes,
+        )
+        reading = read_options(separator, decimal, encoding, sheet)
+        request = Request(columns_for(self, given), reading, strict=strict)
+        runner = Engine.chosen(data, engine, master)
         policy = self
         if unseen is not None:
             policy = replace(self, unseen=choice("--unseen", unseen, get_args(plain.Unseen)))
         if seed is not None:
             seed = whole_number("--seed", seed, least=0, most=LARGEST_SEED)
-        with ExitStack() as cleanup:
-            files = local_files(data, cleanup, on_spark=on_spark)
-            if on_spark:
+        # On Spark, `out` is a folder or an address, with checks of its own.
+        outputs = [] if runner.is_spark or out == "-" else [out]
+        with open_source(data, runner, outputs=outputs, progress=progress) as source:
+            if source.on_spark:
                 from demur.policy.on_spark import apply_on_spark, check_destination
-                from demur.tables.spark.reading import SparkReader
-                from demur.tables.spark.sources import open_source
 
-                check_destination(data, out, from_local_files=bool(files))
-                reader: Reader = SparkReader(
-                    open_source(data, files, request, master, cleanup), request
-                )
-                application = Application(policy, reader, seed, from_files=bool(paths_in(data)))
+                check_destination(data, out, from_local_files=bool(source.files))
+            reader, from_files = source.reader(request), bool(source.files or source.addresses)
+            application = Application(policy, reader, seed, from_files=from_files)
+            if source.on_spark:
                 result, notes = apply_on_spark(application, out, raw_text=raw_text)
+            elif out is None:
+                result, notes = collect(application), []
             else:
-                check_outputs([] if out == "-" else [out], [file.path for file in files])
-                on_progress = cleanup.enter_context(reading_progress(progress))
-                reader = request.reader(data, files, on_progress)
-                application = Application(policy, reader, seed, from_files=bool(files))
-                result, notes = (
-                    (collect(application), [])
-                    if out is None
-                    else write(application, out, raw_text=raw_text)
-                )
-        for reason, count in reader.rows.left_out.items():
-            if reason.startswith("missing"):
-                notes.append(f"{counted(count, 'row')} with a {reason} got empty results.")
+                result, notes = write(application, out, raw_text=raw_text)
+        for noun, count in reader.rows.missing.items():
+            notes.append(f"{counted(count, 'row')} with a missing {noun} got empty results.")
         if count := application.counts["kept_input"]:
             notes.append(f"{counted(count, 'row')} got 0 for every class, and kept their input.")
         warn_of([*reader.notes, *notes])

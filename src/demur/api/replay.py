@@ -1,12 +1,14 @@
 """`demur.replay`: try a monitor on a labelled history."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from demur.api.notes import warn_of
+from demur.api.policy_columns import columns_for
+from demur.api.source import open_source
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Predictions
@@ -14,16 +16,15 @@ from demur.monitor import replay as plain
 from demur.monitor.front import Front
 from demur.monitor.settings import MonitorSettings, given_settings
 from demur.options import Numeric, whole_number
-from demur.policy.apply import matched_rows, request_for
+from demur.policy.apply import matched_rows
 from demur.policy.file import read_policy
 from demur.policy.policy import FittedPolicy
-from demur.report.progress import reading_progress
 from demur.report.showing import Shown, write_page
 from demur.saved.atomic import PathLike
-from demur.tables.files import check_outputs, find_files
+from demur.tables.columns import Columns
 from demur.tables.labels import class_key
-from demur.tables.request import Request, warn_of
-from demur.tables.sources import paths_in
+from demur.tables.request import ColumnKeywords, Request, read_options
+from demur.tables.roles import ROLES
 
 _MOST_SEEDS = 10_000
 
@@ -75,17 +76,23 @@ def replay(
     >>> result.rounds, result.coverage_low <= result.coverage <= result.coverage_high
     (1000, True)
     """
-    keywords = dict(locals())
-    given = given_settings(keywords, ("tracker", "ocpq", "aci"))
+    roles = {name: value for name, value in locals().items() if name in ROLES}
+    given = given_settings(dict(locals()), ("tracker", "ocpq", "aci"))
     seeds = whole_number("--seeds", seeds, least=1, most=_MOST_SEEDS)
     MonitorSettings(**given).checked()
     fitted = policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
     front = None if fitted is None else Front(fitted)
-    with ExitStack() as cleanup:
-        files = find_files(paths_in(data) or (), cleanup)
-        check_outputs([html], [file.path for file in files])
-        on_progress = cleanup.enter_context(reading_progress(progress))
-        reader = _request(keywords, front).reader(data, files, on_progress)
+    named = ColumnKeywords(
+        roles=roles,
+        has_data=data is not None,
+        by=by,
+        where=where,
+        positive=positive,
+        classes=classes,
+    )
+    reading = read_options(separator, decimal, encoding, sheet)
+    with open_source(data, outputs=[html], progress=progress) as source:
+        reader = source.reader(Request(_columns(named, front), reading, strict=strict))
         if "label" not in reader.columns.roles:
             raise DemurError("A replay needs every row's outcome. Name their column with --label.")
         parts = []
@@ -104,31 +111,28 @@ def replay(
     if front is not None and baseline_accuracy is None:
         defaults |= front.baseline()
     settings = MonitorSettings(**defaults | given)
-    names = front.classes if front else names or reader.outcome_names
+    names = front.classes if front else names or reader.interpreter.outcome_names
     stream = plain.Stream(probabilities, labels, review, names, reader.rows)
     result = Replay(**vars(plain.replay_stream(stream, settings, seeds)))
     write_page(result, html)
     return result
 
 
-def _request(keywords: Mapping[str, Any], front: Front | None) -> Request:
-    if keywords["by"] is not None and not (front and front.columns):
+def _columns(named: ColumnKeywords, front: Front | None) -> Columns:
+    """The columns that were named, or else those of the policy, with a label."""
+    if named.by is not None and not (front and front.columns):
         raise DemurError(
             "--by is for a --policy that calibrates by group. To replay one group, use --where."
         )
     if front is None:
-        return Request.from_keywords(keywords)
-    columns = (request := request_for(front.policy, keywords)).columns
+        return named.columns()
+    columns = columns_for(front.policy, named)
     event = front.classes[1] if front.is_binary else None
-    if keywords["positive"] is not None and class_key(str(keywords["positive"])) != class_key(
-        event or ""
-    ):
+    if named.positive is not None and class_key(str(named.positive)) != class_key(event or ""):
         raise DemurError(
             "--positive differs from the event that the --policy was fitted on. Drop it."
         )
-    return replace(
-        request, columns=replace(columns, wants_label=True, positive=columns.positive or event)
-    )
+    return replace(columns, wanted=("label",), positive=columns.positive or event)
 
 
 def _calibrated(rows: Predictions, front: Front | None) -> tuple[Array, Array]:

@@ -1,29 +1,27 @@
 """`demur.train`: an evidential head on a table of features."""
 
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
 from demur.api.explain import Head, chosen_device
+from demur.api.notes import warn_of
+from demur.api.source import open_source
 from demur.core import limits
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.core.tally import Rows
 from demur.evidential.methods import METHODS
 from demur.evidential.network import Shape
 from demur.evidential.trained import train_head
 from demur.evidential.training import Recipe, held_out
 from demur.options import Numeric, choice, exact_number, proportion, whole_number
-from demur.report.progress import reading_progress, training_progress
+from demur.report.progress import training_progress
 from demur.saved.atomic import PathLike
-from demur.tables.features import FeatureReader
-from demur.tables.files import check_outputs, find_files
-from demur.tables.labels import class_key, is_missing, value_key
-from demur.tables.request import warn_of
-from demur.tables.sources import paths_in
+from demur.tables.features import FeatureReader, feature_columns
+from demur.tables.labels import class_key, value_key
+from demur.tables.request import ColumnKeywords, Request, read_options
+from demur.tables.roles import ROLES
 from demur.words import listed, natural_order, quoted
 
 _MOST_VALIDATION_ROWS = 10_000
@@ -76,12 +74,13 @@ def train(
         evidence_bias: Added to the evidence's first bias. It moves the inter and intra split.
         device: "auto" takes a GPU if there is one; otherwise "cpu", "cuda" or "cuda:N".
     """
-    keywords = dict(locals())
-    recipe = _recipe(keywords)
+    roles = {name: value for name, value in locals().items() if name in ROLES}
+    recipe = _recipe(published, epochs, learning_rate, batch_size, seed)
+    usual_hidden = 0 if published else 256
     form = {
         "method": choice("--method", method, METHODS),
         "hidden": whole_number(
-            "--hidden", 256 * (not published) if hidden is None else hidden, least=0, most=16_384
+            "--hidden", usual_hidden if hidden is None else hidden, least=0, most=16_384
         ),
         "published": published,
         "evidence_bias": float(exact_number("--evidence-bias", evidence_bias)),
@@ -95,18 +94,14 @@ def train(
         else proportion("--validation", validation, ends=False)
     )
     device = chosen_device(device)
-    with ExitStack() as cleanup:
-        files = find_files(paths_in(data) or (), cleanup)
-        check_outputs([out], [file.path for file in files])
-        on_progress = cleanup.enter_context(reading_progress(progress))
-        reader = FeatureReader(
-            keywords | {"validation": column if is_condition else None},
-            files,
-            on_progress,
-            labelled=True,
-        )
-        matrices, names, rows = _gathered(reader, strict)
-    warn_of(reader.notes, rows)
+    roles["validation"] = column if is_condition else None
+    given = ColumnKeywords(roles=roles, has_data=data is not None, where=where)
+    columns = feature_columns(given, feature, early, wanted=("label",))
+    request = Request(columns, read_options(separator, decimal, encoding, sheet), strict=strict)
+    with open_source(data, outputs=[out], progress=progress) as source:
+        reader = FeatureReader(source.tables(request), request, source.on_progress)
+        matrices, names = _gathered(reader)
+    warn_of(reader.notes, reader.rows)
 
     classes, labels = _numbered(names["label"])
     if is_condition:
@@ -130,7 +125,10 @@ def train(
             recipe=recipe,
             described={
                 "classes": classes,
-                "columns": reader.columns | {"text": [text] * isinstance(text, str)},
+                "columns": {
+                    **reader.columns.matrices,
+                    "text": [text] if isinstance(text, str) else [],
+                },
                 "unfamiliar_share": share,
             },
             balanced=balanced,
@@ -150,37 +148,34 @@ def train(
     return head
 
 
-def _recipe(keywords: Mapping[str, Any]) -> Recipe:
-    usual_rate, usual_batch = (5e-4, 64) if keywords["published"] else (2e-3, 256)
-    rate, batch = keywords["learning_rate"], keywords["batch_size"]
-    rate = usual_rate if rate is None else float(exact_number("--learning-rate", rate))
+def _recipe(
+    published: bool, epochs: int, learning_rate: Numeric | None, batch: int | None, seed: int
+) -> Recipe:
+    usual_rate, usual_batch = (5e-4, 64) if published else (2e-3, 256)
+    rate = float(
+        exact_number("--learning-rate", usual_rate if learning_rate is None else learning_rate)
+    )
     if not 0 < rate < 1e30:
         raise DemurError(f"--learning-rate must be above 0, such as {usual_rate}.")
     return Recipe(
-        epochs=whole_number("--epochs", keywords["epochs"], least=1, most=10**6),
+        epochs=whole_number("--epochs", epochs, least=1, most=10**6),
         learning_rate=rate,
         batch_size=whole_number(
             "--batch-size", usual_batch if batch is None else batch, least=1, most=10**6
         ),
-        seed=whole_number("--seed", keywords["seed"], least=0, most=2**63),
+        seed=whole_number("--seed", seed, least=0, most=2**63),
     )
 
 
-def _gathered(
-    reader: FeatureReader, strict: bool
-) -> tuple[dict[str, Array], dict[str, list[str]], Rows]:
+def _gathered(reader: FeatureReader) -> tuple[dict[str, Array], dict[str, list[str]]]:
     """The rows that have a label. `place` names each by its position among those read."""
-    parts: dict[str, list[Array]] = {role: [] for role in reader.columns}
-    names: dict[str, list[str]] = {role: [] for role in (*reader.roles, "place")}
+    if "label" not in reader.columns.roles:
+        raise DemurError("A head is trained on classes. Name their column with --label.")
+    parts: dict[str, list[Array]] = {role: [] for role in reader.columns.matrices}
+    names: dict[str, list[str]] = {role: [] for role in (*reader.columns.roles, "place")}
     done = 0
     for each in reader.batches():
-        kept = [row for row, name in enumerate(each.names["label"]) if not is_missing(name)]
-        if strict and len(kept) < each.batch.size:
-            place = each.batch.place(min(set(range(each.batch.size)) - set(kept)))
-            raise DemurError(
-                f"In {each.binding.table.title}, {place}: the label is missing. Fill it "
-                "in, or drop --strict."
-            )
+        kept = np.arange(each.batch.size) if each.used is None else np.flatnonzero(each.used)
         for role, matrix in each.matrices.items():
             if parts[role] and matrix.shape[1] != parts[role][0].shape[1]:
                 raise DemurError(
@@ -188,14 +183,14 @@ def _gathered(
                 )
             parts[role].append(matrix[kept])
         for role, cells in each.names.items():
-            names[role] += [cells[row][: limits.ID_CHARACTERS] for row in kept]
-        names["place"] += [f"Training row {done + row + 1:,}" for row in kept]
+            names[role] += [cells[row][: limits.ID_CHARACTERS] for row in kept.tolist()]
+        names["place"] += [f"Training row {done + row + 1:,}" for row in kept.tolist()]
         done += each.batch.size
-    rows = Rows(len(names["label"]), {}) + Rows(0, {"missing label": done - len(names["label"])})
-    return {role: np.concatenate(own) for role, own in parts.items()}, names, rows
+    return {role: np.concatenate(own) for role, own in parts.items()}, names
 
 
 def _numbered(cells: list[str]) -> tuple[tuple[str, ...], Array]:
+    """The classes, each in its commonest spelling, and the index of each row's class."""
     counts = Counter(cells)
     spelling = {
         class_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))
@@ -204,7 +199,7 @@ def _numbered(cells: list[str]) -> tuple[tuple[str, ...], Array]:
     if not 2 <= len(classes) <= limits.CLASSES:
         raise DemurError(
             f"A head needs from 2 to {limits.CLASSES:,} classes, but --label has {len(classes):,}: "
-            f"{listed(classes) or 'every label is missing'}. Check --label and --where."
+            f"{listed(classes)}. Check --label and --where."
         )
     index = {name: place for place, name in enumerate(classes)}
     number = {name: index[spelling[class_key(name)]] for name in counts}

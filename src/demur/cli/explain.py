@@ -26,12 +26,12 @@ def explain(
     demur explain head.safetensors new.parquet --out why.parquet --html why.html
     demur explain head.safetensors pool.parquet --top 200 --out to_label.csv
     """
-    from demur.api.explain import run_explain
+    from demur.api.explain import SUMMARY_ONLY
     from demur.api.load import load_head
     from demur.api.show import reasons_view
 
     json = options.pop("json")
     protect_inputs([head, *files], out, json, options["html"])
-    keywords = given(options) | {"data": files, "out": out, "progress": shows_progress()}
-    summary, _ = run_explain(load_head(head), keywords, keep=False)
+    rows = SUMMARY_ONLY if out is None else out
+    summary = load_head(head).explain(files, out=rows, progress=shows_progress(), **given(options))
     present(reasons_view(summary), json, is_quiet=out == "-")

@@ -1,10 +1,11 @@
-"""A batch of rows that has passed validation."""
+"""A batch of rows that has passed validation, and the links between logits and probabilities."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -38,8 +39,8 @@ class Categories:
     codes: Array
     names: tuple[str, ...]
 
-    def take(self, rows: Array | slice) -> "Categories":
-        return Categories(self.codes[rows], self.names)
+    def take(self, rows: Array | slice) -> Self:
+        return replace(self, codes=self.codes[rows])
 
     def without_unused(self) -> "Categories":
         is_used = np.bincount(self.codes, minlength=len(self.names)) > 0
@@ -52,9 +53,6 @@ class Feature(Categories):
     """A column of names. `numbers` has what each name spells, or NaN where it is no number."""
 
     numbers: Array
-
-    def take(self, rows: Array | slice) -> "Feature":
-        return Feature(self.codes[rows], self.names, self.numbers)
 
     @property
     def is_numeric(self) -> bool:
@@ -72,6 +70,9 @@ class Predictions:
     `given` holds what the model gave, with one column per class for `Kind.CLASSES`. `label` is
     the class's index for that kind, whether the top label is right for `Kind.TOP_LABEL`, and
     otherwise the outcome, from 0 to 1. `precision` is the float type that the values came in.
+
+    `extras` has every further column, by its role. Those named in `incidental`, such as a text to
+    show, do not make two rows different.
     """
 
     kind: Kind
@@ -86,6 +87,8 @@ class Predictions:
     ids: Categories | None = None
     features: Mapping[str, Feature] = field(default_factory=dict)
     baseline: Array | None = None
+    extras: Mapping[str, Array | Categories] = field(default_factory=dict)
+    incidental: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.given)
@@ -127,6 +130,7 @@ class Predictions:
 
     @property
     def mass(self) -> Array:
+        """Each row's weight times its count."""
         return self.counts if self.weight is None else self.counts * self.weight
 
     @property
@@ -136,7 +140,7 @@ class Predictions:
 
     @property
     def unit(self) -> float:
-        """The weight of one effective row."""
+        """The weight of one effective row, Σw² / Σw: the mass over Kish's effective sample size."""
         return float(self.squares.sum() / self.mass.sum())
 
     @property
@@ -164,15 +168,21 @@ class Predictions:
             ids=None if self.ids is None else self.ids.take(rows),
             features={name: column.take(rows) for name, column in self.features.items()},
             baseline=None if self.baseline is None else self.baseline[rows],
+            extras={
+                role: column.take(rows) if isinstance(column, Categories) else column[rows]
+                for role, column in self.extras.items()
+            },
         )
 
 
 def sigmoid(logits: Array) -> Array:
+    """The probability 1 / (1 + exp(−z)) of each log-odds z."""
     with np.errstate(over="ignore"):
         return floats(1 / (1 + np.exp(-floats(logits))))
 
 
 def logit(probabilities: Array) -> Array:
+    """The log-odds ln(p / (1 − p)) of each probability p."""
     with np.errstate(divide="ignore"):
         return floats(np.log(probabilities / (1 - probabilities)))
 
@@ -183,6 +193,7 @@ def by_class(probability: Array) -> Array:
 
 
 def softmax(logits: Array) -> Array:
+    """exp(z) / Σ exp(z) over each row, shifted by its largest z so that nothing overflows."""
     odds = np.subtract(logits, logits.max(axis=1, keepdims=True), dtype=np.float64)
     np.exp(odds, out=odds)
     odds /= odds.sum(axis=1, keepdims=True)

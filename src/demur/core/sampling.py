@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,29 +18,24 @@ _WORTH_LISTING = 20_000
 
 
 def concatenated(batches: Sequence[Predictions]) -> Predictions:
-    """With several classes, some batches may hold logits and others probabilities."""
+    """The batches as one, without their ids. Logits beside probabilities become probabilities."""
     if len({batch.is_logit for batch in batches}) > 1:
         batches = [batch.with_probabilities(batch.by_class) for batch in batches]
     first = batches[0]
-
-    def joined(name: str) -> Array | None:
-        parts = [getattr(batch, name) for batch in batches]
-        return None if parts[0] is None else np.concatenate(parts)
 
     return replace(
         first,
         given=Matrix.stacked([batch.matrix for batch in batches])
         if any(isinstance(batch.given, Matrix) for batch in batches)
         else np.concatenate([batch.values for batch in batches]),
-        label=joined("label"),
-        weight=joined("weight"),
-        count=joined("count"),
-        groups={name: _joined_names([b.groups[name] for b in batches]) for name in first.groups},
+        label=_joined([batch.label for batch in batches]),
+        weight=_joined([batch.weight for batch in batches]),
+        count=_joined([batch.count for batch in batches]),
+        groups={name: _joined([b.groups[name] for b in batches]) for name in first.groups},
         ids=None,
-        features={
-            name: _joined_features([b.features[name] for b in batches]) for name in first.features
-        },
-        baseline=joined("baseline"),
+        features={name: _joined([b.features[name] for b in batches]) for name in first.features},
+        baseline=_joined([batch.baseline for batch in batches]),
+        extras={role: _joined([b.extras[role] for b in batches]) for role in first.extras},
     )
 
 
@@ -50,6 +46,7 @@ def canonical(rows: Predictions) -> tuple[Predictions, str]:
     """
     if rows.weight is not None and not rows.is_exact and np.ptp(rows.weight) == 0:
         rows = replace(rows, weight=None)
+    rows = replace(rows, extras={r: c for r, c in rows.extras.items() if r not in rows.incidental})
     keys = _row_keys(rows)
     order = np.argsort(keys)
     starts = run_starts(keys[order])
@@ -104,6 +101,7 @@ def with_hard_labels(rows: Predictions) -> Predictions:
 
 
 def _row_keys(rows: Predictions) -> Array:
+    """A 64-bit hash of each row's values, label, weight, groups, features and extras."""
     matrix = rows.matrix if rows.kind is Kind.CLASSES else Matrix.of(rows.values[:, None])
     salt = mixed(np.arange(matrix.width, dtype=np.uint64))
 
@@ -113,31 +111,32 @@ def _row_keys(rows: Predictions) -> Array:
         return [mixed(np.bitwise_xor(bits, salt, out=bits)).sum(axis=1)]
 
     (keys,) = matrix.per_row(key)
-    columns = [
-        floats(part).view(np.uint64) for part in (rows.label, rows.weight) if part is not None
-    ]
-    columns += [text_keys(column.names)[column.codes] for _, column in sorted(rows.groups.items())]
-    for _, feature in sorted(rows.features.items()):
-        # A number is the same however its source spells it.
-        spelled = (feature.numbers + 0.0).view(np.uint64)
-        columns.append(
-            np.where(np.isnan(feature.numbers), text_keys(feature.names), spelled)[feature.codes]
-        )
-    for column in columns:
-        keys = mixed(mixed(keys) ^ column)
+    columns = [part for part in (rows.label, rows.weight) if part is not None]
+    named = (rows.groups, rows.features, rows.extras)
+    for column in (*columns, *(each[name] for each in named for name in sorted(each))):
+        for bits in np.atleast_2d(_bits(column).T):
+            keys = mixed(mixed(keys) ^ bits)
     return keys
 
 
-def _joined_names(columns: Sequence[Categories]) -> Categories:
-    names = sorted({name for column in columns for name in column.names})
-    number = {name: code for code, name in enumerate(names)}
-    codes = [np.array([number[name] for name in c.names])[c.codes] for c in columns]
-    return Categories(np.concatenate(codes), tuple(names))
+def _bits(column: Array | Categories) -> Array:
+    if not isinstance(column, Categories):
+        return floats(column).view(np.uint64)
+    keys = text_keys(column.names)
+    if isinstance(column, Feature):
+        # A number is the same however its source spells it.
+        keys = np.where(np.isnan(column.numbers), keys, (column.numbers + 0.0).view(np.uint64))
+    return keys[column.codes]
 
 
-def _joined_features(columns: Sequence[Feature]) -> Feature:
-    joined = _joined_names(columns)
-    spelled = {
-        name: number for c in columns for name, number in zip(c.names, c.numbers, strict=True)
-    }
-    return Feature(joined.codes, joined.names, np.array([spelled[name] for name in joined.names]))
+def _joined(parts: Sequence[Any]) -> Any:
+    """One column from its parts, which are all arrays, all names, all features or all None."""
+    if not isinstance(parts[0], Categories):
+        return None if parts[0] is None else np.concatenate(parts)
+    names = tuple(sorted({name for part in parts for name in part.names}))
+    code = {name: place for place, name in enumerate(names)}
+    codes = np.concatenate([np.array([code[name] for name in p.names])[p.codes] for p in parts])
+    if not isinstance(parts[0], Feature):
+        return Categories(codes, names)
+    spelled = {name: value for p in parts for name, value in zip(p.names, p.numbers, strict=True)}
+    return Feature(codes, names, np.array([spelled[name] for name in names]))

@@ -1,6 +1,5 @@
 """The mergeable summary of any number of rows."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -14,6 +13,7 @@ from demur.core.cells import Cells, joined
 from demur.core.errors import DemurError
 from demur.core.grid import PRECISIONS, Grid
 from demur.core.predictions import Kind
+from demur.core.rows import Rows as Rows
 from demur.words import folded, listed, quoted, setting
 
 # Merging never lowers the number of distinct pairs of group and score, so whether this budget
@@ -22,25 +22,6 @@ EXACT_CELLS = 1_000_000
 _GRID_BITS = 10
 # Coarser, because there is one set of cells for every class.
 _CLASS_GRID_BITS = 6
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Where each row went: `read` is `used` plus all that were `left_out`, by reason."""
-
-    used: int = 0
-    left_out: Mapping[str, int] = field(default_factory=dict)
-
-    @property
-    def read(self) -> int:
-        return self.used + sum(self.left_out.values())
-
-    def __add__(self, other: "Rows") -> "Rows":
-        reasons = Counter(self.left_out) + Counter(other.left_out)
-        return Rows(self.used + other.used, dict(sorted(reasons.items())))
-
-    def to_dict(self) -> dict[str, object]:
-        return {"read": self.read, "used": self.used, "left_out": dict(self.left_out)}
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,8 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,11 +14,8 @@ from demur.core.predictions import Categories, Kind, Predictions
 from demur.decide.rule import Decided, set_sizes
 from demur.policy.policy import FittedPolicy, blank_features, decide
 from demur.tables.binding import Binding
-from demur.tables.columns import CLASS_ROLES, OUTPUT_ROLES
 from demur.tables.extend import empty_batch
-from demur.tables.formats.frames import column_names
 from demur.tables.read import Reader
-from demur.tables.request import Request
 from demur.tables.table import Batch
 from demur.words import listed
 
@@ -33,37 +29,6 @@ class Applied:
     used: Array | None
     calibrated: Predictions
     decided: Decided
-
-
-def request_for(policy: FittedPolicy, keywords: Mapping[str, Any]) -> Request:
-    """The policy's own columns, wherever the keywords name no other."""
-    inputs, given = policy.columns, dict(keywords)
-    role = next((name for name in OUTPUT_ROLES if given.get(name) is not None), inputs.role)
-    if (role in CLASS_ROLES, role == "rating") != (
-        inputs.classes is not None,
-        inputs.role == "rating",
-    ):
-        raise DemurError(f"This policy was fitted on --{inputs.role}, so it cannot take --{role}.")
-    if given.get(role) is None:
-        given[role] = inputs.column
-    if given.get("classes") is None and inputs.classes and column_names(given[role]) is None:
-        given["classes"] = inputs.classes
-    if not policy.rule.is_randomised:
-        given["id"] = None
-    elif given.get("id") is None and inputs.id is not None:
-        if given.get("data") is None:
-            raise DemurError("This policy keys its random draws on an id. Pass id= too.")
-        given["id"] = inputs.id
-    if not policy.groups:
-        given["by"] = None
-    elif given.get("by") is None:
-        if given.get("data") is None:
-            raise DemurError(f"This policy needs each row's {listed(policy.groups)}. Pass by= too.")
-        given["by"] = list(policy.groups)
-    if given.get("feature") is None and given.get("data") is not None:
-        given["feature"] = list(policy.calibrator.features) or None
-    request = Request.from_keywords(given | {"positive": inputs.positive})
-    return replace(request, columns=replace(request.columns, wants_label=False))
 
 
 class Application:

@@ -12,13 +12,14 @@ from typing import Any
 import pyarrow as pa
 
 from demur.core.errors import DemurError
+from demur.core.rows import FILTERED
 from demur.policy.apply import Application
 from demur.policy.decisions import Written, added_columns, summarised, write
 from demur.policy.policy import FittedPolicy
 from demur.saved.atomic import PathLike
 from demur.tables.extend import Extender
 from demur.tables.formats.frames import is_spark_frame
-from demur.tables.read import FILTERED, Reader
+from demur.tables.read import Reader
 from demur.tables.spark.engine import is_address
 from demur.tables.spark.parts import Part
 from demur.tables.spark.reading import SparkReader

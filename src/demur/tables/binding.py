@@ -13,30 +13,25 @@ from demur.core.predictions import Categories, Feature
 from demur.tables import cells, labels, outputs
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import (
-    CLASS_ROLES,
-    Columns,
     Filter,
     expand_patterns,
     find_class_columns,
     find_column,
 )
 from demur.tables.formats.header import match_pattern, name_key
+from demur.tables.parsers import Name, Names, Number
+from demur.tables.request import Request
+from demur.tables.roles import CLASS_ROLES, ROLES
 from demur.tables.table import Batch, Table
 from demur.words import quoted
 
-_NAME_ROLES = ("label", "prediction", "id", "text", "validation")
-
 
 class Binding:
-    def __init__(
-        self,
-        table: Table,
-        columns: Columns,
-        decimal: str | None,
-        exact: bool,
-        features: Sequence[int] = (),
-    ) -> None:
-        self.table = table
+    """A request's columns as positions in one table. An error says where its cell is."""
+
+    def __init__(self, table: Table, request: Request) -> None:
+        columns, decimal = request.columns, request.options.decimal
+        self.table, self._output, self._exact = table, columns.output, request.population
         patterns = {r: n for r, n in columns.roles.items() if r in CLASS_ROLES and "*" in n}
         self.roles = {
             role: find_column(table, name, role)
@@ -48,7 +43,11 @@ class Binding:
         own |= {name_key(n) for n in table.names for p in patterns.values() if match_pattern(p, n)}
         searched = expand_patterns(table, "feature", columns.features, own)
         self.features = {name: find_column(table, name, "feature") for name in searched}
-        if self.roles.get("label", -1) in (*self.features.values(), *features):
+        self.matrices = {
+            role: _positions(table, role, names) for role, names in columns.matrices.items()
+        }
+        in_matrices = [at for positions in self.matrices.values() for at in positions]
+        if self.roles.get("label", -1) in (*self.features.values(), *in_matrices):
             raise DemurError("The --label cannot be a --feature: it would give the answer away.")
         self._where: dict[int, list[Filter]] = {}
         for condition in columns.where:
@@ -60,21 +59,22 @@ class Binding:
         for role, pattern in patterns.items():
             self.class_columns = find_class_columns(table, pattern, role, taken)
 
-        numeric = [at for role, at in self.roles.items() if role not in _NAME_ROLES]
-        numeric += [*self.class_columns.values(), *features]
+        parsers = [(at, ROLES[role].parser) for role, at in self.roles.items()]
+        numeric = [at for at, parser in parsers if not isinstance(parser, Name)]
+        numeric += [*self.class_columns.values(), *in_matrices]
+        distinct = {at for at, parser in parsers if isinstance(parser, Name) and not parser.repeats}
         self.positions = sorted({*taken, *numeric})
         self._numeric = set(numeric)
-        self._few_valued = taken - self._numeric - {self.roles.get("id"), self.roles.get("text")}
-        style = cells.NumberStyle(decimal, is_stated=True)
+        self._few_valued = taken - self._numeric - distinct
+        self._style = cells.NumberStyle(decimal, is_stated=True)
         if decimal is None:
             sample = (cell for at in numeric[:20] for cell in table.sample(at))
-            style = cells.NumberStyle(
+            self._style = cells.NumberStyle(
                 cells.decimal_mark(sample), doubts_points=table.hints_at_commas
             )
-        self._numbers = outputs.NumberReader(style, exact)
 
     def batches(self, *, whole: bool = False) -> Iterator[Batch]:
-        """With `whole`, every column of the table, as it is stored."""
+        """The bound columns, or with `whole` every column of the table as it is stored."""
         if whole:
             return self.table.batches(range(len(self.table.names)), numbers=self._numeric)
         return self.table.batches(self.positions, labels=self._few_valued, numbers=self._numeric)
@@ -89,7 +89,8 @@ class Binding:
             for condition in sorted(conditions, key=lambda each: each.excludes):
                 matches = keys == labels.value_key(condition.value or MISSING)
                 is_wanted[matches] = not condition.excludes
-                self.conditions_met.update([condition] * bool(matches.any()))
+                if matches.any():
+                    self.conditions_met.add(condition)
             keep = is_wanted[found.codes] if keep is None else keep & is_wanted[found.codes]
         return keep
 
@@ -99,39 +100,47 @@ class Binding:
 
     def feature(self, batch: Batch, position: int) -> Feature:
         found = self.names(batch, position)
-        return cells.as_feature(found, self._numbers.style)
+        return cells.as_feature(found, self._style)
 
     def meanings(
         self, batch: Batch, role: str, meaning: Callable[[str], object], dtype: type
     ) -> Numbers:
+        """What the `meaning` makes of each name in a role's column."""
         position = self.roles[role]
         with self.blamed(batch, position):
             return labels.translate(cells.names(batch.columns[position]), meaning, dtype)
 
-    def numbers(self, batch: Batch, role: str, position: int | None = None) -> Numbers:
-        position = self.roles[role] if position is None else position
-        with self.blamed(batch, position):
-            found = self._numbers.read(batch.columns[position], role)
-        return replace(found, precision=self.table.precision(position) or found.precision)
+    def read(self, batch: Batch, role: str) -> Numbers | Names:
+        """A role's column, through the parser that the role declares."""
+        position, parser = self.roles[role], ROLES[role].parser
+        if isinstance(parser, Name):
+            with self.blamed(batch, position):
+                return parser.read(batch.columns[position])
+        return self.numbers(batch, role if parser else str(self._output), position)
 
-    def matrix(self, batch: Batch, role: str) -> Numbers:
+    def numbers(self, batch: Batch, role: str, at: int, parser: Number | None = None) -> Numbers:
+        """The column at a position, read as the role's numbers or by another parser."""
+        chosen = parser or ROLES[role].parser
+        assert isinstance(chosen, Number)
+        with self.blamed(batch, at):
+            found = chosen.read(batch.columns[at], role, self._style, self._exact)
+        return replace(found, precision=self.table.precision(at) or found.precision)
+
+    def class_matrix(self, batch: Batch, role: str, *, is_logit: bool) -> Numbers:
         """One column for each class, from several columns or from one of lists."""
         if self.class_columns:
             positions = self.class_columns.values()
             found = outputs.side_by_side([self.numbers(batch, role, at) for at in positions])
         else:
-            found = self.numbers(batch, role)
+            found = self.numbers(batch, role, self.roles[role])
         if found.values.ndim != 2:
-            single = "--score" if role == "probs" else "--logit"
+            single = "--logit" if is_logit else "--score"
             raise DemurError(
                 f"--{role} needs one column for each class, named by a pattern such as 'p_*' "
                 f"(in quotes). For a single column, give {single}; for a single row, a list of one."
             )
         with self.blamed(batch, self.roles.get(role)):
-            if role == "probs":
-                return outputs.normalised(found)
-            outputs.check_some_class_possible(found)
-        return found
+            return outputs.with_possible_class(found) if is_logit else outputs.normalised(found)
 
     @contextmanager
     def blamed(self, batch: Batch, position: int | None) -> Iterator[None]:
@@ -142,3 +151,10 @@ class Binding:
             column = "" if position is None else f", column {quoted(self.table.names[position])}"
             place = f"{self.table.title}, {batch.place(error.row)}{column}"
             raise DemurError(f"In {place}: {error.problem}") from None
+
+
+def _positions(table: Table, role: str, names: Sequence[str]) -> list[int]:
+    """As `find_column` for each name, but quick for thousands of them."""
+    places = {name: at for at, name in enumerate(table.names)}
+    is_plain = len(places) == len(table.names)
+    return [places[n] if is_plain and n in places else find_column(table, n, role) for n in names]

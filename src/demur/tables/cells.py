@@ -1,4 +1,4 @@
-"""Cells become numbers or names, according to the role of their column."""
+"""Cells become numbers or names, however their source spells or stores them."""
 
 import math
 import re
@@ -67,7 +67,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     sure = [cell.strip() for cell in cells if not _EITHER_WAY.fullmatch(cell.strip())]
     marks = {found[1] for cell in sure if (found := _DECIMAL.fullmatch(cell))}
     for thousands, decimal in (",.", ".,"):
-        marks.update(decimal * any(map(_THOUSANDS[thousands].fullmatch, sure)))
+        if any(map(_THOUSANDS[thousands].fullmatch, sure)):
+            marks.add(decimal)
     return marks.pop() if len(marks) == 1 else None
 
 
@@ -76,7 +77,7 @@ def names(column: pa.Array) -> Categories:
     if pa.types.is_nested(column.type):
         raise CellError(0, f"each cell holds several values ({column.type}), where one is needed.")
     if pa.types.is_null(column.type) or not len(column):
-        return Categories(np.zeros(len(column), dtype=np.intp), ("",) * bool(len(column)))
+        return Categories(np.zeros(len(column), dtype=np.intp), ("",) if len(column) else ())
     if not pa.types.is_dictionary(column.type):
         column = _encodable(column).dictionary_encode()
     indices, size = column.indices, len(column.dictionary)
@@ -92,7 +93,7 @@ def names(column: pa.Array) -> Categories:
 
 
 def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Numbers:
-    """With `exact`, every cell is read as the fraction that it spells."""
+    """Each cell as a float, or with `exact` as the fraction that it spells."""
     if pa.types.is_dictionary(column.type):
         column = _encodable(column.dictionary).take(column.indices)
     kind = column.type

@@ -1,4 +1,4 @@
-"""Tables of features: wide columns, one column of lists, or a matrix."""
+"""Reading a head's features: wide columns, one column of lists, or a matrix."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,117 +8,78 @@ import numpy as np
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.core.tally import Rows
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError
-from demur.tables.columns import USUAL_LABELS, Columns, expand_patterns, find_column, gather_columns
-from demur.tables.files import File
+from demur.tables.columns import Columns, expand_patterns, with_usual_names
 from demur.tables.formats.header import name_key
-from demur.tables.read import FILTERED, OnProgress
-from demur.tables.sources import file_tables, memory_table, read_options
+from demur.tables.parsers import Names, Number
+from demur.tables.read import OnProgress, Scan
+from demur.tables.request import ColumnKeywords, Request
 from demur.tables.table import Batch, Table
-from demur.words import quoted
 
-MATRICES = ("feature", "early")
-_NAME_ROLES = ("label", "text", "validation")
+_FEATURE = Number(takes_lists=True)
+
+
+def feature_columns(
+    given: ColumnKeywords, feature: Any, early: Any, wanted: tuple[str, ...] = ()
+) -> Columns:
+    """The columns, with the features and any early layer's as `matrices`."""
+    if feature is None:
+        raise DemurError(
+            "Name the features with --feature: a pattern such as 'f_*', a column "
+            "of lists, or each column in turn."
+        )
+    matrices = {"feature": feature, "early": early}
+    named = {name: found for name, value in matrices.items() if (found := _as_names(value))}
+    arrays = {name: value for name, value in matrices.items() if name not in named}
+    columns = replace(given, roles={**arrays, **given.roles}).columns(wanted)
+    return replace(
+        columns,
+        roles={role: name for role, name in columns.roles.items() if role not in matrices},
+        matrices=named | {name: [name] for name in arrays if name in columns.roles},
+    )
 
 
 @dataclass(frozen=True)
 class FeatureBatch:
-    """`matrices` has the features, and any early layer's. `names` has the text columns."""
+    """Every row of a batch. `used` marks those with no required value missing, or is None."""
 
     binding: Binding
     batch: Batch
     matrices: Mapping[str, Array]
     names: Mapping[str, list[str]]
+    used: Array | None
 
 
-class FeatureReader:
-    """`columns` says which columns each matrix came from, so that a head can find them again."""
+class FeatureReader(Scan):
+    """Its `columns.matrices` have their patterns expanded, so that a head can find them again."""
 
     def __init__(
-        self,
-        keywords: Mapping[str, Any],
-        files: Sequence[File],
-        on_progress: OnProgress | None,
-        *,
-        labelled: bool,
-        usual_text: Sequence[str] = (),
+        self, tables: Sequence[Table], request: Request, on_progress: OnProgress | None = None
     ) -> None:
-        given = {role: keywords.get(role) for role in (*MATRICES, *_NAME_ROLES)}
-        if given["feature"] is None:
-            raise DemurError(
-                "Name the features with --feature: a pattern such as 'f_*', a column "
-                "of lists, or each column in turn."
-            )
-        patterns = {role: found for role in MATRICES if (found := _as_names(given[role]))}
-        roles = {role: value for role, value in given.items() if role not in patterns}
-        columns = gather_columns(
-            roles, has_data=keywords["data"] is not None, where=keywords.get("where")
-        )
-        options = read_options(*map(keywords.get, ("separator", "decimal", "encoding", "sheet")))
-        hinted = replace(
-            columns, by=tuple(name for names in patterns.values() for name in names[:20])
-        )
-        self.tables = (
-            file_tables(files, hinted, options)
-            if files
-            else [memory_table(keywords["data"], columns)]
-        )
-        self.notes: list[str] = []
-        if labelled and "label" not in columns.roles:
-            columns = self._with_usual_label(columns)
-        patterns |= {role: [role] for role in MATRICES if role in columns.roles}
-        named = {role: name for role, name in columns.roles.items() if role in _NAME_ROLES}
-        if usual_text and usual_text[0] in self.tables[0].names:
-            named.setdefault("text", usual_text[0])
-        taken = {name_key(name) for name in (*named.values(), *(c.column for c in columns.where))}
-        self.columns = {
-            role: expand_patterns(self.tables[0], role, names, taken)
-            for role, names in patterns.items()
+        columns, _ = with_usual_names(request.columns, tables[0])
+        taken = {name_key(n) for n in (*columns.roles.values(), *(c.column for c in columns.where))}
+        matrices = {
+            role: expand_patterns(tables[0], role, patterns, taken)
+            for role, patterns in columns.matrices.items()
         }
-        self.roles, self.rows, self._on_progress = named, Rows(), on_progress
-        self._positions = [
-            {role: _positions(table, role, names) for role, names in self.columns.items()}
-            for table in self.tables
-        ]
-        self._bindings = [
-            Binding(
-                table,
-                replace(columns, roles=named),
-                options.decimal,
-                False,
-                [at for own in found.values() for at in own],
-            )
-            for table, found in zip(self.tables, self._positions, strict=True)
-        ]
+        columns = replace(request.columns, matrices=matrices)
+        super().__init__(tables, replace(request, columns=columns), on_progress)
 
     def batches(self, *, whole: bool = False) -> Iterator[FeatureBatch]:
-        for binding, positions in zip(self._bindings, self._positions, strict=True):
-            for unfiltered in binding.batches(whole=whole):
-                keep = binding.matching(unfiltered)
-                batch = unfiltered if keep is None else unfiltered.filtered(keep)
-                self.rows += Rows(batch.size, {FILTERED: unfiltered.size - batch.size})
-                if self._on_progress is not None:
-                    self._on_progress(self.rows.read, batch.progress)
-                if not batch.size:
-                    continue
-                matrices = {role: _matrix(binding, batch, own) for role, own in positions.items()}
-                cells = {role: binding.names(batch, at) for role, at in binding.roles.items()}
-                names = {
-                    role: [c.names[code] for code in c.codes.tolist()] for role, c in cells.items()
-                }
-                yield FeatureBatch(binding, batch, matrices, names)
-        self.notes += [note for table in self.tables for note in table.notes]
-        if not self.rows.used:
-            raise DemurError(f"There are no rows in {self.tables[0].title}, or --where keeps none.")
-
-    def _with_usual_label(self, columns: Columns) -> Columns:
-        fitting = [name for name in self.tables[0].names if name_key(name) in USUAL_LABELS]
-        if len(fitting) != 1:
-            raise DemurError("A head is trained on classes. Name their column with --label.")
-        self.notes.append(f"Took the column {quoted(fitting[0])} as --label.")
-        return replace(columns, roles={**columns.roles, "label": fitting[0]})
+        """The rows that --where keeps. `whole` batches have every column."""
+        for binding, batch in self._selected(whole=whole):
+            matrices = {role: _matrix(binding, batch, at) for role, at in binding.matrices.items()}
+            parts = {role: binding.read(batch, role) for role in binding.roles}
+            names = {
+                role: [part.values.names[code] for code in part.values.codes.tolist()]
+                for role, part in parts.items()
+                if isinstance(part, Names)
+            }
+            yield FeatureBatch(
+                binding, batch, matrices, names, self._account(parts, batch, binding)
+            )
+        self.check_some_used()
 
 
 def _as_names(value: Any) -> list[str] | None:
@@ -127,16 +88,10 @@ def _as_names(value: Any) -> list[str] | None:
     return list(names) if is_names else None
 
 
-def _positions(table: Table, role: str, names: Sequence[str]) -> list[int]:
-    places = {name: at for at, name in enumerate(table.names)}
-    is_plain = len(places) == len(table.names)
-    return [places[n] if is_plain and n in places else find_column(table, n, role) for n in names]
-
-
 def _matrix(binding: Binding, batch: Batch, positions: Sequence[int]) -> Array:
     parts = []
     for position in positions:
-        found = binding.numbers(batch, "feature", position)
+        found = binding.numbers(batch, "feature", position, _FEATURE)
         values = found.values.reshape(batch.size, -1)
         is_huge = (np.abs(values) > 1e30).any(axis=1)
         with binding.blamed(batch, position):

@@ -97,9 +97,9 @@ class Outcomes:
         others = sorted(name for key, name in self.seen.items() if key != class_key(self.positive))
         if not self.saw_positive:
             return [f"No {self._role} is {event}; the values are {listed(others)}."]
-        return [f"As a {self._role}, {listed(others)} all count against {event}."] * (
-            len(others) > 1
-        )
+        if len(others) > 1:
+            return [f"As a {self._role}, {listed(others)} all count against {event}."]
+        return []
 
     def meaning(self, text: str) -> Fraction | None:
         key = class_key(text)
@@ -115,7 +115,7 @@ class Outcomes:
         return Fraction(is_event)
 
     def _check_letters(self, text: str, key: str) -> None:
-        """Y/N and T/F are read as pairs only: F beside N may be fraud beside normal."""
+        """Refuses letters other than the pairs Y/N and T/F: F and N may be fraud and normal."""
         if key in _LETTERS or key in ("0", "1", "-1"):
             self._spellings.setdefault(key, text)
         keys = set(self._spellings)
@@ -213,7 +213,7 @@ def _plain(name: str) -> str:
 
 
 def _first_rows(cells: Categories) -> Array:
-    """A column of few values shows them all early, so the search widens only as it must."""
+    """The row in which each name first occurs. The search widens only as far as it must."""
     length = 256
     while True:
         codes, rows = np.unique(cells.codes[:length], return_index=True)

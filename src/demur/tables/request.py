@@ -1,73 +1,173 @@
-"""The keywords that say how to read rows, which every command shares."""
+"""A call's keywords about its rows, checked once and turned into a typed `Request`."""
 
-import sys
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from demur.core.errors import DemurWarning
-from demur.core.tally import Rows
-from demur.tables.columns import OUTPUT_ROLES, Columns, gather_columns
-from demur.tables.files import File
-from demur.tables.read import OnProgress, Reader
-from demur.tables.sources import file_tables, memory_table, read_options
-from demur.tables.table import ReadOptions
-from demur.words import counted
+import numpy as np
 
-ROLES = ("label", *OUTPUT_ROLES, "confidence", "weight", "count", "id", "baseline")
+from demur.core.errors import DemurError
+from demur.tables.columns import Columns, Filter, first_repeated
+from demur.tables.formats.frames import column_names
+from demur.tables.formats.header import name_key
+from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES
+from demur.tables.table import ReadOptions
+from demur.words import quoted
+
+_DECIMAL_MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 
 
 @dataclass(frozen=True)
 class Request:
+    """Which columns to read, and how. A `population` is read as exact fractions."""
+
     columns: Columns
     options: ReadOptions
-    population: bool
-    strict: bool
+    _: KW_ONLY
+    population: bool = False
+    strict: bool = False
 
-    @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Request":
-        columns = gather_columns(
-            {role: keywords.get(role) for role in ROLES},
-            has_data=keywords.get("data") is not None,
-            **{
-                name: keywords.get(name)
-                for name in ("by", "feature", "where", "positive", "classes")
-            },
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnKeywords:
+    """The keywords about columns as they were given: each names a column, holds one, or is None.
+
+    Without data (`has_data`), a list of strings is a column's values, not several names.
+    """
+
+    roles: Mapping[str, Any]
+    has_data: bool
+    by: Any = None
+    feature: Any = None
+    where: Any = None
+    positive: object = None
+    classes: Iterable[object] | None = None
+
+    def columns(self, wanted: tuple[str, ...] = ("score", "label")) -> Columns:
+        """Every column by name, with the arrays set apart. `wanted` is as in `Columns`."""
+        given = {role: value for role, value in self.roles.items() if value is not None}
+        _check_roles(given)
+        arrays = {role: value for role, value in given.items() if not isinstance(value, str)}
+        names = {role: role if role in arrays else value for role, value in given.items()}
+        where = _filters_in(self.where)
+        filtered = [condition.column for condition in where]
+        asked = {name_key(name) for name in (*names.values(), *filtered)}
+        groups, group_arrays = _groups(self.by, self.has_data, asked)
+        features, feature_arrays = _groups(self.feature, self.has_data, asked, "feature")
+        group_arrays |= feature_arrays
+        named = [name for role, name in names.items() if role not in arrays]
+        named += [name for name in (*groups, *features) if name not in group_arrays]
+        in_frame = {name_key(name) for name in (*named, *filtered)}
+        if clash := next((n for n in (*arrays, *group_arrays) if name_key(n) in in_frame), None):
+            raise DemurError(
+                f"{quoted(clash)} is both an array and the name of another column in this call. "
+                "Put the array into the frame under a name of its own."
+            )
+        if repeated := first_repeated(groups, name_key):
+            raise DemurError(f"The column {quoted(repeated)} is given twice. Give each --by once.")
+        matrix = next((given[role] for role in CLASS_ROLES if role in given), None)
+        if self.classes is not None and matrix is None:
+            raise DemurError(
+                "--classes names the columns of --probs or --logits. Give one of them."
+            )
+        classes = column_names(matrix) if self.classes is None else self.classes
+        return Columns(
+            roles=names,
+            by=tuple(groups),
+            where=tuple(where),
+            positive=None if self.positive is None else str(self.positive).strip(),
+            classes=None if classes is None else tuple(str(name).strip() for name in classes),
+            arrays=arrays | group_arrays,
+            wanted=wanted,
+            features=tuple(features),
         )
-        # Applicants who were turned down have no outcome, and must not be left out for it.
-        columns = replace(columns, wants_label=not keywords.get("hiring"))
-        options = read_options(*map(keywords.get, ("separator", "decimal", "encoding", "sheet")))
-        return cls(columns, options, bool(keywords.get("population")), bool(keywords.get("strict")))
 
-    def reader(
-        self, data: Any, files: Sequence[File] | None, on_progress: OnProgress | None = None
-    ) -> Reader:
-        """Reads the files if there are any, and otherwise the data in memory."""
-        if files:
-            tables = file_tables(files, self.columns, self.options)
-        else:
-            tables = [memory_table(data, self.columns)]
-        return Reader(
-            tables,
-            self.columns,
-            population=self.population,
-            strict=self.strict,
-            decimal=self.options.decimal,
-            on_progress=on_progress,
+
+def read_options(
+    separator: str | None, decimal: str | None, encoding: str | None, sheet: str | None
+) -> ReadOptions:
+    if decimal is not None and decimal.lower() not in _DECIMAL_MARKS:
+        raise DemurError(f"--decimal takes point or comma, not {quoted(decimal)}.")
+    mark = None if decimal is None else _DECIMAL_MARKS[decimal.lower()]
+    return ReadOptions(separator, mark, encoding, sheet)
+
+
+def _check_roles(given: Mapping[str, Any]) -> None:
+    outputs = [f"--{role}" for role in OUTPUT_ROLES if role in given]
+    if len(outputs) > 1:
+        raise DemurError(f"{' and '.join(outputs)} each name the model's output. Give only one.")
+    if "confidence" in given and "prediction" not in given:
+        raise DemurError(
+            "--confidence is the probability of a top label, so it needs --prediction. "
+            "For the probability of the event, use --score."
         )
 
 
-def warn_of(notes: Iterable[str], rows: Rows | None = None) -> None:
-    """Says aloud what was assumed, and which rows had a value missing."""
-    left_out = {} if rows is None else rows.left_out
-    lost = [
-        f"Left out {counted(count, 'row')} with a {reason}. --strict refuses such rows."
-        for reason, count in left_out.items()
-        if reason.startswith("missing")
+def _groups(
+    by: Any, has_data: bool, taken: set[str], noun: str = "group"
+) -> tuple[list[str], dict[str, Any]]:
+    """The names of the group columns, and those of them that came as arrays."""
+    if by is None or isinstance(by, str):
+        return [] if by is None else [by], {}
+    if (names := column_names(by)) is not None:
+        by = {name: by[original] for name, original in zip(names, _keys(by), strict=True)}
+    if isinstance(by, np.ndarray) and by.ndim == 2:
+        by = list(by.T)
+    if isinstance(by, Mapping):
+        return [str(name) for name in by], {str(name): values for name, values in by.items()}
+    is_list = isinstance(by, list | tuple)
+    is_several = is_list and (
+        any(_is_array(item) for item in by)
+        or not by
+        or (has_data and all(isinstance(item, str) for item in by))
+    )
+    items = list(by) if is_several else [by]
+    names = [
+        item
+        if isinstance(item, str)
+        else _own_name(item, taken) or _plain_name(noun, place, len(items))
+        for place, item in enumerate(items)
     ]
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("demur."):
-        frame, level = frame.f_back, level + 1
-    for message in (*notes, *lost):
-        warnings.warn(message, DemurWarning, stacklevel=level)
+    return names, {
+        n: item for n, item in zip(names, items, strict=True) if not isinstance(item, str)
+    }
+
+
+def _keys(frame: Any) -> Iterable[Any]:
+    keys: Iterable[Any] = getattr(frame, "column_names", None) or frame.columns
+    return keys
+
+
+def _is_array(item: Any) -> bool:
+    return hasattr(item, "__len__") and not isinstance(item, str | bytes)
+
+
+def _own_name(values: Any, taken: set[str]) -> str | None:
+    """A series derived from another column keeps that column's name, and must not replace it."""
+    name = getattr(values, "name", None)
+    return name if isinstance(name, str) and name_key(name) not in taken else None
+
+
+def _plain_name(noun: str, place: int, count: int) -> str:
+    return noun if count == 1 else f"{noun}_{place + 1}"
+
+
+def _filters_in(where: Any) -> list[Filter]:
+    if where is None:
+        return []
+    if isinstance(where, Mapping):
+        return [
+            Filter(str(name), str(value).strip())
+            for name, wanted in where.items()
+            for value in (wanted if _is_array(wanted) else [wanted])
+        ]
+    conditions = []
+    for condition in where if isinstance(where, list | tuple) else [where]:
+        name, equals, value = str(condition).partition("=")
+        if not equals or not name.strip("! ") or name.endswith(("<", ">")) or value[:1] == "=":
+            raise DemurError(
+                "--where takes COLUMN=VALUE or COLUMN!=VALUE, such as split=test, "
+                f"not {quoted(condition)}."
+            )
+        conditions.append(Filter(name.removesuffix("!").strip(), value.strip(), name[-1] == "!"))
+    return conditions

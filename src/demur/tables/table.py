@@ -96,7 +96,7 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def without_views(column: pa.Array) -> pa.Array:
-    """Polars hands over text as views, which few of Arrow's kernels take."""
+    """The column with plain text in place of views, which Polars gives and few kernels take."""
     if pa.types.is_dictionary(column.type):
         values = without_views(column.dictionary)
         if values.type == column.type.value_type:

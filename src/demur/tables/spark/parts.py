@@ -20,7 +20,7 @@ _BATCH_BYTES = 2**26
 
 @dataclass(frozen=True)
 class Part:
-    """`number` is its place among the parts, and `title` is what messages call it."""
+    """One task's rows. `number` is its place among the parts, and `title` names it in messages."""
 
     number: int
     title: str
@@ -110,7 +110,7 @@ def tasks_for(files: Sequence[File]) -> list[list[Piece]]:
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Spark sends 10,000 rows at a time, too few to repay the work done once for each batch."""
+    """The batches joined: Spark's 10,000 rows are too few to repay the work done on each."""
     held: list[pa.RecordBatch] = []
     rows = size = 0
     for batch in batches:

@@ -5,63 +5,20 @@ and the driver's reader meets them again, in order, to raise the errors and make
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeVar
 
 from demur.core.errors import DemurError
-from demur.core.predictions import Predictions
 from demur.core.tally import Cutpoints, Rows, Sums
-from demur.tables.labels import ClassIndex
+from demur.tables.interpreter import DecisionValues, Sighting, has_bare_decisions, survey_decisions
 from demur.tables.read import Reader
-from demur.tables.reduction import reduced, with_account
 from demur.tables.request import Request
 from demur.tables.spark.parts import Header, Part
-from demur.tables.spark.sources import Source
-from demur.tables.table import Table
-from demur.words import quoted
+from demur.tables.spark.sources import SparkSource
 
 Result = TypeVar("Result")
-DecisionValues: TypeAlias = dict[str, set[str]]
-# What was met (a role, "classes", "where" or "note"), and its value.
-Sighting: TypeAlias = tuple[str, Any]
-
-
-class PartReader(Reader):
-    """A reader that is told the whole table's hard decisions, and may find no usable row."""
-
-    def __init__(
-        self, tables: Sequence[Table], request: Request, decisions: DecisionValues
-    ) -> None:
-        self._decisions = decisions
-        super().__init__(
-            tables,
-            request.columns,
-            population=request.population,
-            strict=request.strict,
-            decimal=request.options.decimal,
-        )
-
-    def __iter__(self) -> Iterator[Predictions]:
-        return (converted.predictions for _, _, converted in self.converted() if converted)
-
-    def _decision_values(self) -> DecisionValues:
-        return self._decisions
-
-    def own_decisions(self) -> DecisionValues | None:
-        return super()._decision_values()
-
-    def sightings(self) -> Iterator[Sighting]:
-        keys = list(self._class_numbers)
-        for role, outcomes in self._outcomes.items():
-            for key, text in outcomes.seen.items():
-                yield role, text if self.kind.is_binary else keys[int(key)]
-        if self._index is not None:
-            yield "classes", tuple(self._index.classes)
-        for binding in self.bindings:
-            yield from (("where", condition) for condition in binding.conditions_met)
-            yield from (("note", note) for note in binding.table.notes)
 
 
 @dataclass(frozen=True)
@@ -72,9 +29,9 @@ class Instructions:
     request: Request
     decisions: DecisionValues
 
-    def reader(self, part: Part) -> PartReader:
+    def reader(self, part: Part) -> Reader:
         # With the first file's header in front, every part takes the same columns by usual name.
-        return PartReader([self.header, *part.tables], self.request, self.decisions)
+        return Reader([self.header, *part.tables], self.request, decisions=self.decisions)
 
 
 @dataclass(frozen=True)
@@ -94,33 +51,30 @@ class _Report(Generic[Result]):
         return self.results[0] if self.results else None
 
 
-class SparkReader(PartReader):
+class SparkReader(Reader):
     """The driver's reader. It sees no row; after `fold`, its `rows` and `notes` are the whole's."""
 
-    def __init__(self, source: Source, request: Request) -> None:
+    def __init__(self, source: SparkSource, request: Request) -> None:
         self.source = source
         self.recipe = Instructions(source.header, request, {})
         self._begin()
-        if self.columns.output == "prediction" and "confidence" not in self.columns.roles:
-            report = self._run(lambda reader, _: reader.own_decisions(), _all_decisions)
+        if has_bare_decisions(self.columns):
+            report = self._run(lambda reader, _: survey_decisions(reader.bindings), _all_decisions)
             if report.refusal is not None:
                 raise DemurError(report.refusal[1])
             self.recipe = replace(self.recipe, decisions=report.result or {})
             self._begin()
 
     def tally(self, cutpoints: Cutpoints, *, exact: bool) -> Sums:
-        population = self.recipe.request.population
+        """The sums of every part, merged."""
 
         def work(reader: Reader, _: int) -> Sums | None:
-            return reduced(reader, reader.columns, cutpoints, population=population, exact=exact)
+            return reader.reduced(reader.usable(), cutpoints, exact=exact)
 
-        sums = self.fold(work, _both_tallies)
-        if not self.rows.used:
-            raise DemurError(self._why_no_rows())
-        return with_account(sums, self)
+        return self.with_account(self.fold(work, _both_tallies))
 
     def fold(
-        self, work: Callable[[PartReader, int], Result], merge: Callable[[Result, Result], Result]
+        self, work: Callable[[Reader, int], Result], merge: Callable[[Result, Result], Result]
     ) -> Result | None:
         """The merged results of the work on each part's reader and number; None with no part."""
         report = self._run(work, merge)
@@ -132,15 +86,14 @@ class SparkReader(PartReader):
             raise DemurError(problem)
         self.rows = report.rows
         self.bindings[0].table.title = self.source.title
-        self._add_notes()
         return report.result
 
     def _begin(self) -> None:
         header = Header(self.recipe.header.title, self.recipe.header.names)
-        super().__init__([header], self.recipe.request, self.recipe.decisions)
+        super().__init__([header], self.recipe.request, decisions=self.recipe.decisions)
 
     def _run(
-        self, work: Callable[[PartReader, int], Result], merge: Callable[[Result, Result], Result]
+        self, work: Callable[[Reader, int], Result], merge: Callable[[Result, Result], Result]
     ) -> _Report[Result]:
         nothing: _Report[Result] = _Report()
         task = partial(_reported, self.recipe, work)
@@ -153,24 +106,20 @@ class SparkReader(PartReader):
             binding.table.notes.append(value)
         elif what == "where":
             binding.conditions_met.add(value)
-        elif what == "classes":
-            self._index = self._index or ClassIndex(list(value))
-            if set(value) != set(self._index.classes):
-                raise self._index.mismatch(value, title)
-        elif not self.kind.is_binary:
-            number = self._class_numbers.setdefault(value, len(self._class_numbers))
-            self._outcomes[what].seen[str(number)] = ""
         else:
-            try:
-                self._outcomes[what].meaning(value)
-            except ValueError as error:
-                column = quoted(binding.table.names[binding.roles[what]])
-                raise DemurError(f"In {title}, column {column}: {error}") from None
+            self.interpreter.meet(sighting, binding, title)
+
+
+def _sightings(reader: Reader) -> Iterator[Sighting]:
+    yield from reader.interpreter.sightings()
+    for binding in reader.bindings:
+        yield from (("where", condition) for condition in binding.conditions_met)
+        yield from (("note", note) for note in binding.table.notes)
 
 
 def _reported(
     recipe: Instructions,
-    work: Callable[[PartReader, int], Result],
+    work: Callable[[Reader, int], Result],
     number: int,
     open_part: Callable[[], Part],
 ) -> _Report[Result]:
@@ -183,7 +132,7 @@ def _reported(
         report = _Report((work(reader, number),), reader.rows)
     except DemurError as error:
         report = _Report(refusal=(number, str(error)))
-    sightings = {found: (number, at, part.title) for at, found in enumerate(reader.sightings())}
+    sightings = {found: (number, at, part.title) for at, found in enumerate(_sightings(reader))}
     return replace(report, sightings=sightings)
 
 
@@ -210,7 +159,7 @@ def _both_tallies(first: Sums | None, second: Sums | None) -> Sums | None:
 def _all_decisions(
     first: DecisionValues | None, second: DecisionValues | None
 ) -> DecisionValues | None:
-    """None says that a part holds something other than decisions, which settles it for all."""
+    """The values of both parts, or None if either holds something other than decisions."""
     if first is None or second is None:
         return None
     return {role: first.get(role, set()) | second.get(role, set()) for role in first | second}

@@ -67,7 +67,7 @@ def explained_failures() -> Iterator[None]:
 
 
 def check_pandas() -> None:
-    """pyspark asks for pandas before any mapInArrow."""
+    """Refuses to go on without pandas, which pyspark asks for before any mapInArrow."""
     try:
         import_module("pandas")
     except ImportError:
@@ -119,7 +119,7 @@ def _started(master: str, settings: Mapping[str, str], cleanup: ExitStack) -> An
 
 
 def _end_java(gateway: Any) -> None:
-    """pyspark would keep this JVM, and give its settings to the caller's next session."""
+    """Ends the JVM. pyspark would keep it, and give its settings to the caller's next session."""
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
@@ -136,7 +136,7 @@ def _end_java(gateway: Any) -> None:
 
 @contextmanager
 def _without_pandas_warning() -> Iterator[None]:
-    """pyspark warns of a new pandas, though no row here passes through pandas."""
+    """Silences pyspark's warning of a new pandas: no row here passes through pandas."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
         yield

@@ -5,7 +5,6 @@ import pickle
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
@@ -16,10 +15,8 @@ from demur.core.errors import DemurError
 from demur.tables.files import File, open_table
 from demur.tables.formats.frames import TITLE, is_spark_frame
 from demur.tables.request import Request
-from demur.tables.sources import paths_in
-from demur.tables.spark.engine import is_address
 from demur.tables.spark.parts import Header, Part, Piece, partition, tasks_for
-from demur.tables.spark.session import check_pandas, explained_failures, spark_session
+from demur.tables.spark.session import check_pandas, explained_failures
 from demur.tables.table import Batch
 from demur.words import printable, quoted
 
@@ -32,8 +29,8 @@ _NOT_PARQUET = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|xlsx?|ods)(\.\w+)?/?$",
 _FOLDER_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
 
 
-class Source(ABC):
-    """`header` names the columns. `title` is what messages call all the rows."""
+class SparkSource(ABC):
+    """Rows that Spark reads. `header` names the columns, and `title` is what messages call them."""
 
     header: Header
     title: str
@@ -61,7 +58,9 @@ class Source(ABC):
         """An RDD of each part's result."""
 
 
-class FrameSource(Source):
+class FrameSource(SparkSource):
+    """A DataFrame, of which each partition is a part."""
+
     def __init__(self, frame: Any) -> None:
         if type(frame).__module__.startswith("pyspark.sql.connect"):
             raise DemurError(
@@ -125,7 +124,7 @@ class FrameSource(Source):
         return columns.mapInArrow(task, "result binary").rdd.map(lambda row: pickle.loads(row[0]))
 
     def _with_numbers(self, columns: Sequence[Any]) -> Any:
-        """A task's own number will not do: after a coalesce, one task runs several partitions."""
+        """The columns and their partition's number. After a coalesce, a task runs several."""
         from pyspark.sql.functions import spark_partition_id
 
         named = (column.alias(f"s{at}") for at, column in enumerate(columns))
@@ -135,7 +134,7 @@ class FrameSource(Source):
         return type(self._frame.schema[position].dataType).__name__ == "VectorUDT"
 
     def _column(self, position: int) -> Any:
-        """Spark ML gives its probabilities as vectors, which are read as lists."""
+        """The column, as lists where it holds Spark ML's vectors."""
         column = self._frame[position]
         if not self._is_vector(position):
             return column
@@ -145,7 +144,7 @@ class FrameSource(Source):
         return when(column.isNotNull(), vector_to_array(column))
 
 
-class FileSource(Source):
+class FileSource(SparkSource):
     """Files that every executor opens with demur's own readers, never with Spark's."""
 
     def __init__(self, files: Sequence[File], request: Request, start: Callable[[], Any]) -> None:
@@ -163,7 +162,7 @@ class FileSource(Source):
 
         def task(numbered: tuple[int, list[Piece]]) -> Any:
             number, pieces = numbered
-            title = pieces[0].file.title + " or the files after it" * (len(pieces) > 1)
+            title = pieces[0].file.title + (" or the files after it" if pieces[1:] else "")
             return work(
                 number, lambda: Part(number, title, [p.opened(hints, options) for p in pieces])
             )
@@ -172,11 +171,14 @@ class FileSource(Source):
         return self._session().sparkContext.parallelize(tasks, len(tasks)).map(task)
 
 
-def open_source(
-    data: Any, files: Sequence[File], request: Request, master: str | None, cleanup: ExitStack
-) -> Source:
-    """`files` are the local ones among the data. A session started here ends with `cleanup`."""
-    addresses = [str(path) for path in paths_in(data) or () if is_address(path)]
+def spark_source(
+    data: Any,
+    files: Sequence[File],
+    addresses: Sequence[str],
+    request: Request,
+    start: Callable[[], Any],
+) -> SparkSource:
+    """The local files, or else the addresses, or else the DataFrame. `start` gives a session."""
     if not (is_spark_frame(data) or files or addresses):
         raise DemurError(
             "--engine spark takes paths or a Spark DataFrame. These rows are already on this "
@@ -192,10 +194,6 @@ def open_source(
             f"{files[0].title} and {printable(addresses[0])} are read in different ways. Tally "
             "each, then give the tallies together."
         )
-
-    def start() -> Any:
-        return cleanup.enter_context(spark_session(master))
-
     if files:
         return FileSource(files, request, start)
     if addresses:
@@ -219,7 +217,7 @@ def _check_addresses(addresses: Sequence[str]) -> None:
 
 
 def _parquet_at(addresses: Sequence[str], session: Any) -> Any:
-    """Left to itself, Spark reads a folder region=01 as 1, and takes one file's columns."""
+    """A DataFrame of every file's columns, in which a folder region=01 stays 01, not 1."""
     before = session.conf.get(_FOLDER_TYPES)
     session.conf.set(_FOLDER_TYPES, "false")
     try:

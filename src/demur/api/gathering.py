@@ -1,0 +1,155 @@
+"""From a source to the one tally of its rows and of any tallies among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from demur.api.source import Source
+from demur.core import limits
+from demur.core.errors import DemurError
+from demur.core.predictions import Kind, Predictions
+from demur.core.tally import Cutpoints, Sums
+from demur.options import Numeric, exact_number, proportion, whole_number
+from demur.tables.columns import Columns
+from demur.tables.labels import class_key
+from demur.tables.request import Request
+from demur.tables.roles import OUTPUT_ROLES, ROLES
+from demur.words import listed, quoted
+
+
+@dataclass(frozen=True)
+class Tallying:
+    """The keywords that shape a tally. None keeps a saved tally's cutpoint, or the usual one.
+
+    `exact` refuses a saved tally that is on the grid; `prefers_exact` only keeps new rows off it.
+    """
+
+    threshold: Numeric | None
+    reject_cost: Numeric | None
+    bins: int | None
+    exact: bool
+    prefers_exact: bool = False
+
+    def cutpoints(self, default: Cutpoints) -> Cutpoints:
+        threshold, cost, bins = self.threshold, self.reject_cost, self.bins
+        return Cutpoints(
+            default.threshold if threshold is None else exact_number("--threshold", threshold),
+            default.reject_cost if cost is None else proportion("--reject-cost", cost),
+            default.bins
+            if bins is None
+            else whole_number("--bins", bins, least=1, most=limits.BINS),
+        )
+
+    def check(self, kind: Kind, cutpoints: Cutpoints) -> None:
+        """Refuses a cutpoint that this kind of prediction has no use for."""
+        if kind is Kind.PROBABILITY and self.threshold is not None:
+            proportion("--threshold, as a probability,", self.threshold)
+        has_score = kind in (Kind.PROBABILITY, Kind.RATING)
+        if not has_score and cutpoints.threshold != Cutpoints().threshold:
+            fix = "Name the class that it is for with --positive." if kind is Kind.CLASSES else ""
+            raise DemurError(f"--threshold needs one score or rating to cut. {fix or 'Drop it.'}")
+        if cutpoints.reject_cost is not None and not kind.has_probabilities:
+            raise DemurError(
+                "--reject-cost needs probabilities: give --score, --probs or --confidence, or "
+                "drop it."
+            )
+
+
+def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, list[Predictions]]:
+    """The tally of everything in the source; and its rows, if a column is one that tallies lose."""
+    saved = source.tallies()
+    _check_baseline(request.columns)
+    if (flags := " and ".join(request.columns.beyond_tally)) and saved:
+        raise DemurError(f"Auditing with {flags} needs the rows, which a tally no longer has.")
+    if flags and source.on_spark:
+        raise DemurError(
+            f"Auditing with {flags} needs the rows on one machine, and Spark gives only sums. "
+            "Audit a random sample without Spark, as in frame.sample(0.01).toArrow()."
+        )
+    if not source.has_rows:
+        return _merged(saved, request, tallying), []
+    cutpoints = tallying.cutpoints(saved[0].layout.cutpoints if saved else Cutpoints())
+    reader = source.reader(_like(saved[0], request) if saved else request)
+    if reader.kind is Kind.RATING and tallying.threshold is None and not saved:
+        raise DemurError("--rating needs --threshold: the lowest rating that counts as selected.")
+    tallying.check(reader.kind, cutpoints)
+    if request.columns.features and not (
+        reader.kind.has_probabilities and "label" in reader.columns.roles
+    ):
+        raise DemurError(
+            "--feature searches for miscalibration, so it needs --label and probabilities."
+        )
+    kept = list(reader) if flags else []
+    exact = tallying.exact or tallying.prefers_exact
+    if kept:
+        fresh = reader.with_account(reader.reduced(kept, cutpoints, exact=exact))
+    else:
+        fresh = reader.tally(cutpoints, exact=exact)
+    return fresh.merged([_recut(part, cutpoints) for part in saved]) if saved else fresh, kept
+
+
+def _check_baseline(columns: Columns) -> None:
+    if "baseline" in columns.roles and columns.output not in (None, "score", "logit", "rating"):
+        raise DemurError(
+            "--baseline is one column like the candidate's, so it needs --score, "
+            "--logit or --rating. With many classes, audit the model in use, and --require its "
+            "figures as bounds."
+        )
+
+
+def _like(saved: Sums, request: Request) -> Request:
+    """The request for rows that join a tally: as its own, where no flag says otherwise."""
+    columns = request.columns
+    roles = {role: name for role, name in saved.columns.items() if role in ROLES}
+    if columns.output is not None:
+        roles = {role: name for role, name in roles.items() if role not in OUTPUT_ROLES}
+    columns = replace(
+        columns,
+        roles=roles | dict(columns.roles),
+        by=columns.by or saved.layout.by,
+        positive=columns.positive or saved.columns.get("positive"),
+    )
+    return replace(
+        request, columns=columns, population=request.population or saved.layout.population
+    )
+
+
+def _merged(parts: list[Sums], request: Request, tallying: Tallying) -> Sums:
+    """The tally of tallies alone."""
+    check_unchanged(parts, request, exact=tallying.exact)
+    parts = [_recut(part, tallying.cutpoints(part.layout.cutpoints)) for part in parts]
+    tallying.check(parts[0].layout.kind, parts[0].layout.cutpoints)
+    return parts[0].merged(parts[1:]) if len(parts) > 1 else parts[0]
+
+
+def _recut(sums: Sums, cutpoints: Cutpoints) -> Sums:
+    """The tally under other cutpoints, which the grid allows only where it was split."""
+    is_split = set(cutpoints.scores) <= set(sums.layout.cutpoints.scores)
+    if sums.on_grid and not is_split:
+        raise DemurError(
+            "This tally is on the grid, which is exact only at the threshold, reject cost and "
+            "bins that it was made with. Tally the rows again with the new ones, or with --exact."
+        )
+    return replace(sums, layout=replace(sums.layout, cutpoints=cutpoints))
+
+
+def check_unchanged(parts: Sequence[Sums], request: Request, *, exact: bool = False) -> None:
+    """Refuses a flag that chooses rows otherwise than these tallies did: their rows are gone."""
+    first = parts[0]
+    columns, layout = request.columns, first.layout
+    positive = layout.positive if columns.positive is None else class_key(columns.positive)
+    differs = {role: first.columns.get(role) != name for role, name in columns.roles.items()} | {
+        "where": bool(columns.where),
+        "population": request.population and not layout.population,
+        "by": bool(columns.by) and columns.by != layout.by,
+        "exact": exact and any(part.on_grid for part in parts),
+        "positive": positive != layout.positive,
+    }
+    if differing := [flag for flag, is_changed in differs.items() if is_changed]:
+        made = [f"{role} {quoted(name)}" for role, name in first.columns.items()]
+        raise DemurError(
+            f"A tally keeps the columns that it was made with ({', '.join(made)}, by "
+            f"{listed(layout.by) or 'no group'}), so --{differing[0]} cannot change now. "
+            "Drop that flag, or tally the rows again with it."
+        )
+    if request.strict and any(part.rows.missing for part in parts):
+        raise DemurError("--strict: this tally left out rows with missing values. Drop --strict.")

@@ -1,0 +1,111 @@
+"""The one way to open a call's data: tallies, files, rows in memory, or rows on Spark."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from demur.core.errors import DemurError
+from demur.core.tally import Sums
+from demur.report.progress import reading_progress
+from demur.saved.atomic import PathLike
+from demur.tables.files import check_outputs, find_files, open_table
+from demur.tables.formats.frames import frame_table
+from demur.tables.read import Reader
+from demur.tables.request import Request
+from demur.tables.spark.engine import Engine, is_address
+from demur.tables.table import Table
+from demur.words import quoted
+
+_EMBEDDED = Engine()
+
+
+class Source:
+    """A call's data, sorted by kind. `open_source` makes one.
+
+    `files` are the local files of rows, and `addresses` those that only Spark can open.
+    """
+
+    def __init__(
+        self, data: Any, engine: Engine, cleanup: ExitStack, *, takes_tallies: bool, progress: bool
+    ) -> None:
+        self._data, self._master, self._cleanup = data, engine.master, cleanup
+        self.on_spark = engine.is_spark
+        items = list(data) if isinstance(data, list | tuple) else [data]
+        paths = items if all(isinstance(item, str | os.PathLike) for item in items) else []
+        if self.on_spark and "-" in paths:
+            raise DemurError(
+                "Spark cannot read standard input. Give a file, or drop --engine spark."
+            )
+        self.addresses = [path for path in paths if self.on_spark and is_address(path)]
+        found = find_files([path for path in paths if path not in self.addresses], cleanup)
+        self.tally_files = [file for file in found if takes_tallies and file.is_tally]
+        self.files = [file for file in found if file not in self.tally_files]
+        are_tallies = takes_tallies and all(isinstance(item, Sums) for item in items)
+        self._held: list[Sums] = items if are_tallies else []
+        self.on_progress = cleanup.enter_context(reading_progress(progress))
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether it is anything but tallies alone."""
+        return bool(self.files or self.addresses or not (self._held or self.tally_files))
+
+    def tallies(self) -> list[Sums]:
+        if not self.tally_files:
+            return self._held
+        from demur.saved.tally import load_tally
+
+        return [load_tally(file.path, file.title) for file in self.tally_files]
+
+    def tables(self, request: Request) -> list[Table]:
+        """The rows on this machine: the files if there are any, or else the data in memory."""
+        arrays = request.columns.arrays
+        if self.files and arrays:
+            raise DemurError(
+                f"With a file, {quoted(next(iter(arrays)))} must be a column's name, not an "
+                "array. Load the file as a data frame to mix the two."
+            )
+        if self._data is None and not arrays:
+            raise DemurError(
+                "There is no data. Pass a path or a data frame first, or arrays by keyword, as in "
+                "audit(label=y, score=p)."
+            )
+        hints = request.columns.hints
+        tables = [open_table(file, hints, request.options) for file in self.files]
+        return tables or [frame_table(self._data, arrays)]
+
+    def reader(self, request: Request) -> Reader:
+        """The reader of the rows, on whichever engine was chosen."""
+        if not self.on_spark:
+            return Reader(self.tables(request), request, self.on_progress)
+        from demur.tables.spark.reading import SparkReader
+        from demur.tables.spark.session import spark_session
+        from demur.tables.spark.sources import spark_source
+
+        def start() -> Any:
+            return self._cleanup.enter_context(spark_session(self._master))
+
+        source = spark_source(self._data, self.files, self.addresses, request, start)
+        return SparkReader(source, request)
+
+
+@contextmanager
+def open_source(
+    data: Any,
+    engine: Engine = _EMBEDDED,
+    *,
+    outputs: Sequence[PathLike | None] = (),
+    progress: bool,
+    takes_tallies: bool = False,
+    total: PathLike | None = None,
+) -> Iterator[Source]:
+    """Finds the data, and refuses `outputs` that would destroy it.
+
+    The output `total` may replace a tally that it adds to. Copies of pipes, the progress bar and
+    any Spark session that is started here end with the block.
+    """
+    with ExitStack() as cleanup:
+        source = Source(data, engine, cleanup, takes_tallies=takes_tallies, progress=progress)
+        check_outputs([total], [file.path for file in source.files])
+        check_outputs(outputs, [file.path for file in (*source.files, *source.tally_files)])
+        yield source

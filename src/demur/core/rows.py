@@ -1,0 +1,46 @@
+"""The account of where every row went, and the reasons for which one is left out.
+
+The reasons are keys in the JSON and in saved tallies, so their spelling is fixed. Only this module
+spells or recognises them.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+FILTERED = "filtered out by --where"
+WEIGHTLESS = "weight or count of 0"
+_MISSING = "missing "
+
+
+def lacking(noun: str) -> str:
+    """The reason for a row with a missing value, such as its "label"."""
+    return _MISSING + noun
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Where each row went: `read` is `used` plus all that were `left_out`, by reason."""
+
+    used: int = 0
+    left_out: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def read(self) -> int:
+        return self.used + sum(self.left_out.values())
+
+    @property
+    def missing(self) -> dict[str, int]:
+        """The rows left out for a missing value, by the noun that `lacking` was given."""
+        return {
+            reason.removeprefix(_MISSING): count
+            for reason, count in self.left_out.items()
+            if reason.startswith(_MISSING)
+        }
+
+    def __add__(self, other: "Rows") -> "Rows":
+        reasons = Counter(self.left_out) + Counter(other.left_out)
+        return Rows(self.used + other.used, dict(sorted(reasons.items())))
+
+    def to_dict(self) -> dict[str, object]:
+        return {"read": self.read, "used": self.used, "left_out": dict(self.left_out)}

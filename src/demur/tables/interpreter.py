@@ -1,0 +1,267 @@
+"""What a model's output and the labels mean, as far as the rows seen so far tell.
+
+Which value is the event, and which classes there are, hold for a whole table. So one interpreter
+sees every batch, and refuses a value that contradicts an earlier one.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from demur.core import limits
+from demur.core.arithmetic import like
+from demur.core.errors import DemurError
+from demur.core.predictions import Kind, Predictions, log_sum_exp
+from demur.tables import labels
+from demur.tables.binding import Binding
+from demur.tables.cells import Numbers
+from demur.tables.columns import Columns, check_classes
+from demur.tables.roles import CLASS_ROLES
+from demur.tables.table import Batch
+from demur.words import counted, listed, natural_order, quoted
+
+# The distinct values of the label and of the prediction, where that is a hard decision.
+DecisionValues: TypeAlias = dict[str, set[str]]
+# What was met (such as "label" or "classes"), and its value.
+Sighting: TypeAlias = tuple[str, Any]
+
+
+def has_bare_decisions(columns: Columns) -> bool:
+    """Whether only the values can tell a yes-or-no decision from one among many classes."""
+    return columns.output == "prediction" and "confidence" not in columns.roles
+
+
+def survey_decisions(bindings: Sequence[Binding]) -> DecisionValues | None:
+    """The values of a first pass over the rows, or None if they are no decisions."""
+    found: DecisionValues = {}
+    for binding in bindings:
+        binding.table.hold(binding.positions)
+        for batch in binding.batches():
+            keep = binding.matching(batch)
+            kept = batch if keep is None else batch.filtered(keep)
+            for role in {"label", "prediction"} & set(binding.roles):
+                names = binding.names(kept, binding.roles[role]).names
+                if len(names) > limits.CLASSES or any(map(labels.is_fractional, names)):
+                    return None
+                keys = (labels.class_key(name) for name in names if not labels.is_missing(name))
+                found.setdefault(role, set()).update(keys)
+    return found
+
+
+class Interpreter:
+    """Settles the `kind` of prediction, and turns outputs and labels into numbers."""
+
+    def __init__(self, columns: Columns, decisions: DecisionValues, *, population: bool) -> None:
+        self._columns, self._output = columns, columns.output or "score"
+        self._dtype = object if population else np.float64
+        self._index: labels.ClassIndex | None = None
+        self._class_numbers: dict[str, int] = {}
+        has_many_classes = _are_many_classes(decisions)
+        self.kind = self._kind(has_many_classes)
+        self._outcomes = {
+            role: labels.Outcomes(
+                role,
+                _positive_for(role, columns.positive, decisions),
+                against_rest=has_many_classes,
+                probabilities=population and role == "label",
+            )
+            for role in ("label", "prediction")
+        }
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes that have a column each, in their fixed order."""
+        return tuple(self._index.classes) if self._index else ()
+
+    @property
+    def outcome_names(self) -> tuple[str, str]:
+        """The negative and the positive class of a binary label."""
+        event = self._index.find(self._columns.positive or "") if self._index else None
+        if self._index is None or event is None:
+            return self._outcomes["label"].names
+        classes = self._index.classes
+        return classes[1 - event] if len(classes) == 2 else f"not {classes[event]}", classes[event]
+
+    def doubts(self) -> Iterator[str]:
+        """What the values met so far give reason to check."""
+        label, prediction = self._outcomes["label"], self._outcomes["prediction"]
+        if self.kind.is_binary:
+            yield from (*label.notes(), *prediction.notes())
+        elif label.seen and not label.seen.keys() & prediction.seen:
+            yield "No prediction is ever a label. Check that both use the same names."
+        if self.kind is Kind.DECISION and prediction.positive != label.positive:
+            digits, words = (label, prediction) if label.positive is None else (prediction, label)
+            if digits.seen and words.seen:
+                yield (
+                    f"The labels and predictions are spelled differently, so {digits.names[1]} is "
+                    f"taken as {quoted(words.names[1])}. If it is the other class, recode one."
+                )
+
+    def limitations(self) -> Iterator[str]:
+        """What cannot be judged from this kind of prediction."""
+        if self.kind is Kind.CLASS_DECISION:
+            yield (
+                f"The decisions have {len(self._class_numbers):,} classes, so only accuracy "
+                "applies. --positive CLASS audits one class against the rest."
+            )
+
+    def sightings(self) -> Iterator[Sighting]:
+        """The distinct values met so far, for the interpreter of a larger whole to `meet`."""
+        keys = list(self._class_numbers)
+        for role, outcomes in self._outcomes.items():
+            for key, text in outcomes.seen.items():
+                yield role, text if self.kind.is_binary else keys[int(key)]
+        if self._index is not None:
+            yield "classes", self.classes
+
+    def meet(self, sighting: Sighting, binding: Binding, place: str) -> None:
+        """Takes in a value that another interpreter met at that place, or refuses it."""
+        what, value = sighting
+        if what == "classes":
+            self._index = self._index or labels.ClassIndex(list(value))
+            if set(value) != set(self._index.classes):
+                raise self._index.mismatch(value, place)
+        elif not self.kind.is_binary:
+            number = self._class_numbers.setdefault(value, len(self._class_numbers))
+            self._outcomes[what].seen[str(number)] = ""
+        else:
+            try:
+                self._outcomes[what].meaning(value)
+            except ValueError as error:
+                column = quoted(binding.table.names[binding.roles[what]])
+                raise DemurError(f"In {place}, column {column}: {error}") from None
+
+    def read(self, batch: Batch, binding: Binding) -> dict[str, Numbers]:
+        """The model's output and the label, by role."""
+        output, has_label = self._output, "label" in binding.roles
+        if self.kind in (Kind.TOP_LABEL, Kind.CLASS_DECISION):
+            return self._read_top_labels(batch, binding)
+        if output in CLASS_ROLES:
+            parts = {output: self._read_classes(batch, binding)}
+            if has_label and self._index:
+                parts["label"] = binding.meanings(batch, "label", self._index.meaning, np.intp)
+            return parts
+        if output == "prediction":
+            parts = {output: self._read_outcomes(batch, binding, output)}
+        else:
+            parts = {output: binding.numbers(batch, output, binding.roles[output])}
+        return parts | (
+            {"label": self._read_outcomes(batch, binding, "label")} if has_label else {}
+        )
+
+    def _read_outcomes(self, batch: Batch, binding: Binding, role: str) -> Numbers:
+        return binding.meanings(batch, role, self._outcomes[role].meaning, self._dtype)
+
+    def _read_top_labels(self, batch: Batch, binding: Binding) -> dict[str, Numbers]:
+        """A top label and its confidence. The label becomes whether the prediction is right."""
+
+        def number(text: str) -> int | None:
+            if labels.is_missing(text):
+                return None
+            return self._class_numbers.setdefault(labels.class_key(text), len(self._class_numbers))
+
+        predicted = binding.meanings(batch, "prediction", number, np.intp)
+        certain = np.full(batch.size, Fraction(1), dtype=self._dtype)
+        parts = {"prediction": replace(predicted, values=certain)}
+        if self.kind is Kind.TOP_LABEL:
+            parts["confidence"] = binding.numbers(batch, "confidence", binding.roles["confidence"])
+        if "label" in binding.roles:
+            true = binding.meanings(batch, "label", number, np.intp)
+            parts["label"] = replace(true, values=like(true.values == predicted.values, certain))
+            for role, part in (("label", true), ("prediction", predicted)):
+                present = part.values if part.missing is None else part.values[~part.missing]
+                self._outcomes[role].seen.update(dict.fromkeys(map(str, np.unique(present)), ""))
+        return parts
+
+    def _read_classes(self, batch: Batch, binding: Binding) -> Numbers:
+        matrix = binding.class_matrix(batch, self._output, is_logit=self._columns.is_logit)
+        width = matrix.values.shape[1]
+        if not width:
+            return matrix
+        classes = list(binding.class_columns or self._columns.classes or map(str, range(width)))
+        if self._columns.classes and set(self._columns.classes) != set(classes):
+            raise DemurError(
+                f"The pattern already names the classes ({listed(classes)}), and they differ "
+                f"from the {listed(self._columns.classes)} expected. Rename the columns; --classes "
+                "is for a matrix or a column of lists."
+            )
+        if len(classes) != width or width < 2:
+            raise DemurError(
+                f"--{self._output} has {counted(width, 'column')}, for "
+                f"{counted(len(classes), 'class', 'classes')}. It needs one column for each "
+                "class, and at least two."
+            )
+        # A fixed order of classes keeps the columns' order from deciding a tie for top label.
+        order = _natural_places(tuple(classes))
+        ordered = [classes[column] for column in order]
+        if self._index is None:
+            check_classes(classes, self._output)
+            self._index = labels.ClassIndex(ordered)
+        if ordered != self._index.classes:
+            raise self._index.mismatch(ordered, f"{binding.table.title}, {batch.place(0)}")
+        if ordered == classes:
+            return matrix
+        return replace(matrix, values=matrix.values.take(order, axis=1))
+
+    def one_against_rest(self, predictions: Predictions) -> Predictions:
+        """The --positive class as the event. Its log-odds are z − ln Σ exp(the other logits)."""
+        positive = self._columns.positive or ""
+        index = self._index.find(positive) if self._index else None
+        if index is None:
+            raise DemurError(
+                f"--positive {quoted(positive)} is not one of the classes, which are "
+                f"{listed(predictions.classes)}."
+            )
+        values = predictions.values[:, index]
+        if predictions.is_logit:
+            values = values - log_sum_exp(np.delete(predictions.values, index, axis=1))
+        label = predictions.label
+        if label is not None:
+            label = like(label == index, np.empty(0, dtype=self._dtype))
+        return replace(predictions, kind=self.kind, given=values, label=label, classes=())
+
+    def _kind(self, has_many_classes: bool) -> Kind:
+        has_positive = self._columns.positive is not None
+        if "confidence" in self._columns.roles:
+            if has_positive:
+                raise DemurError(
+                    "--confidence gives only the top label's probability, so it cannot audit one "
+                    "class. Drop --positive, or drop --confidence to audit the decisions."
+                )
+            return Kind.TOP_LABEL
+        if self._output == "prediction":
+            if has_many_classes and not has_positive and "label" not in self._columns.roles:
+                raise DemurError(
+                    "--prediction has more than two values and there is no --label. Name the "
+                    "value that counts as selected with --positive."
+                )
+            return Kind.CLASS_DECISION if has_many_classes and not has_positive else Kind.DECISION
+        if self._output in CLASS_ROLES and not has_positive:
+            return Kind.CLASSES
+        return Kind.RATING if self._output == "rating" else Kind.PROBABILITY
+
+
+@lru_cache(maxsize=2)
+def _natural_places(classes: tuple[str, ...]) -> list[int]:
+    return sorted(range(len(classes)), key=lambda column: natural_order(classes[column]))
+
+
+def _are_many_classes(values: DecisionValues) -> bool:
+    """Whether there are over two classes. One odd value beside a usual pair is only a slip."""
+    sizes = sorted(map(len, values.values()))
+    if not sizes or sizes[-1] < 3:
+        return False
+    return sizes[-1] > 3 or not any(map(labels.is_usual_pair, values.values()))
+
+
+def _positive_for(role: str, positive: str | None, values: DecisionValues) -> str | None:
+    """A role's event. --positive may be in one column's words while the other holds 0 and 1."""
+    if positive is None or role not in values or labels.class_key(positive) in values[role]:
+        return positive
+    is_word = not labels.is_usual_pair([labels.class_key(positive)]) and not positive.isdigit()
+    in_other = any(labels.class_key(positive) in found for found in values.values())
+    return None if is_word and in_other and labels.is_usual_pair(values[role]) else positive
