@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from demur.evidential.explain import ACTIONS, Explained, Explanations
-from demur.evidential.trained import Settings, Trained
+from demur.evidential.trained import HeadSettings, Trained
 from demur.report.html import render
 from demur.saved.atomic import PathLike, write_text
 from demur.tables.extend import Extender
@@ -91,7 +91,7 @@ class Highlights:
             )[:most]
         self._seen += len(order)
 
-    def save(self, path: PathLike, counts: Mapping[str, int], settings: Settings) -> None:
+    def save(self, path: PathLike, counts: Mapping[str, int], settings: HeadSettings) -> None:
         write_text(
             path,
             render(

@@ -13,8 +13,8 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Predictions
 from demur.monitor import replay as plain
-from demur.monitor.front import Front
-from demur.monitor.settings import MonitorSettings, given_settings
+from demur.monitor.monitored_policy import MonitoredPolicy
+from demur.monitor.settings import REPLAY_METHODS, parse_settings
 from demur.options import Numeric, whole_number
 from demur.policy.apply import matched_rows
 from demur.policy.file import read_policy
@@ -77,11 +77,22 @@ def replay(
     (1000, True)
     """
     roles = {name: value for name, value in locals().items() if name in ROLES}
-    given = given_settings(dict(locals()), ("tracker", "ocpq", "aci"))
+    given = parse_settings(
+        REPLAY_METHODS,
+        method=method,
+        coverage=coverage,
+        query_rate=query_rate,
+        seed=seed,
+        horizon=horizon,
+        thresholds=thresholds,
+        confidence_level=confidence_level,
+        baseline_accuracy=baseline_accuracy,
+        baseline_rows=baseline_rows,
+    )
     seeds = whole_number("--seeds", seeds, least=1, most=_MOST_SEEDS)
-    MonitorSettings(**given).checked()
+    given.checked()
     fitted = policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
-    front = None if fitted is None else Front(fitted)
+    monitored = None if fitted is None else MonitoredPolicy(fitted)
     named = ColumnKeywords(
         roles=roles,
         has_data=data is not None,
@@ -92,42 +103,35 @@ def replay(
     )
     reading = read_options(separator, decimal, encoding, sheet)
     with open_source(data, outputs=[html], progress=progress) as source:
-        reader = source.reader(Request(_columns(named, front), reading, strict=strict))
+        reader = source.reader(Request(_columns(named, monitored), reading, strict=strict))
         if "label" not in reader.columns.roles:
             raise DemurError("A replay needs every row's outcome. Name their column with --label.")
         parts = []
         names: tuple[str, ...] = ()
         for rows in reader:
-            parts.append((*_calibrated(rows, front), rows.outcome.astype(np.intp)))
+            parts.append((*_calibrated(rows, monitored), rows.outcome.astype(np.intp)))
             names = rows.classes
     warn_of(reader.notes, reader.rows)
     probabilities, review, labels = (np.concatenate(side) for side in zip(*parts, strict=True))
 
-    rounds = max(len(labels), 2)
-    is_ocpq = given.get("method") == "ocpq"
-    defaults: dict[str, Any] = (
-        {"horizon": rounds} if is_ocpq else {"query_rate": rounds ** (-1 / 3)}
-    )
-    if front is not None and baseline_accuracy is None:
-        defaults |= front.baseline()
-    settings = MonitorSettings(**defaults | given)
-    names = front.classes if front else names or reader.interpreter.outcome_names
+    settings = given.for_replay(len(labels)).with_baseline(monitored)
+    names = monitored.classes if monitored else names or reader.interpreter.outcome_names
     stream = plain.Stream(probabilities, labels, review, names, reader.rows)
     result = Replay(**vars(plain.replay_stream(stream, settings, seeds)))
     write_page(result, html)
     return result
 
 
-def _columns(named: ColumnKeywords, front: Front | None) -> Columns:
+def _columns(named: ColumnKeywords, monitored: MonitoredPolicy | None) -> Columns:
     """The columns that were named, or else those of the policy, with a label."""
-    if named.by is not None and not (front and front.columns):
+    if named.by is not None and not (monitored and monitored.columns):
         raise DemurError(
             "--by is for a --policy that calibrates by group. To replay one group, use --where."
         )
-    if front is None:
+    if monitored is None:
         return named.columns()
-    columns = columns_for(front.policy, named)
-    event = front.classes[1] if front.is_binary else None
+    columns = columns_for(monitored.policy, named)
+    event = monitored.classes[1] if monitored.is_binary else None
     if named.positive is not None and class_key(str(named.positive)) != class_key(event or ""):
         raise DemurError(
             "--positive differs from the event that the --policy was fitted on. Drop it."
@@ -135,7 +139,8 @@ def _columns(named: ColumnKeywords, front: Front | None) -> Columns:
     return replace(columns, wanted=("label",), positive=columns.positive or event)
 
 
-def _calibrated(rows: Predictions, front: Front | None) -> tuple[Array, Array]:
-    if front is None:
+def _calibrated(rows: Predictions, monitored: MonitoredPolicy | None) -> tuple[Array, Array]:
+    """A probability for each row and class, and which rows the policy sends for review."""
+    if monitored is None:
         return rows.by_class.whole(), np.zeros(len(rows), dtype=bool)
-    return front.calibrated(matched_rows(front.policy, rows))
+    return monitored.calibrated(matched_rows(monitored.policy, rows))

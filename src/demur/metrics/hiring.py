@@ -31,7 +31,7 @@ def hiring_tables(tally: Sums, settings: Settings, *, omit_small: bool, keep_cas
             "--hiring needs groups (such as --by sex --by race), one score, rating or decision "
             "(with several classes, give --positive), and a tally made with --exact."
         )
-    if count := tally.rows.left_out.get("missing label"):
+    if count := tally.rows.missing.get("label"):
         raise DemurError(
             f"--hiring must count every applicant, but {words.counted(count, 'row')} with no "
             "outcome would be left out. Drop --label: the table uses no outcomes."

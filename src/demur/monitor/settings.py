@@ -1,6 +1,6 @@
 """A monitor's settings: how each is checked, their defaults, and the learner that they choose."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -121,12 +121,6 @@ def parse_settings(
         rows = whole_number("--baseline-rows", baseline_rows, least=1, most=10**12)
         given["baseline_rows"] = rows
     return MonitorSettings(**given)
-
-
-def given_settings(keywords: Mapping[str, Any], methods: tuple[str, ...]) -> dict[str, Any]:
-    """`parse_settings`, from and to a mapping."""
-    named = {name: keywords.get(name) for name in MonitorSettings.model_fields}
-    return parse_settings(methods, **named).model_dump(exclude_unset=True)
 
 
 def _query_rate(value: object) -> float:
