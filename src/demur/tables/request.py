@@ -10,7 +10,7 @@ from demur.core.errors import DemurError
 from demur.tables.columns import Columns, Filter, first_repeated
 from demur.tables.formats.frames import column_names
 from demur.tables.formats.header import name_key
-from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES
+from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.table import ReadOptions
 from demur.words import quoted
 
@@ -45,7 +45,9 @@ class ColumnKeywords:
 
     def columns(self, wanted: tuple[str, ...] = ("score", "label")) -> Columns:
         """Every column by name, with the arrays set apart. `wanted` is as in `Columns`."""
-        given = {role: value for role, value in self.roles.items() if value is not None}
+        # Results list the roles in the table's order.
+        ordered = {**dict.fromkeys(ROLES), **self.roles}
+        given = {role: value for role, value in ordered.items() if value is not None}
         _check_roles(given)
         arrays = {role: value for role, value in given.items() if not isinstance(value, str)}
         names = {role: role if role in arrays else value for role, value in given.items()}
