@@ -28,7 +28,7 @@ _WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "holds")
 
 @dataclass(frozen=True)
 class Demand:
-    """`scope` is what stands before the last dot: nothing, a column, or a column and a group."""
+    """One `--require`. `scope` stands before its last dot: nothing, a column, or a group."""
 
     text: str
     scope: str
@@ -43,7 +43,10 @@ def parse_demands(given: str | Iterable[str] | None) -> list[Demand]:
 
 
 def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]) -> Requirement:
-    """`for_family` gives the audit with intervals wide enough for that many groups at once."""
+    """Gives the demand's verdict, which is the worst among the groups that it spans.
+
+    `for_family` gives the audit with intervals wide enough for that many groups at once.
+    """
     found = _claims(demand, results) if demand.comparison is None else _bounds(demand, results)
     if not found:
         raise _unusable(
@@ -74,7 +77,7 @@ def _parsed(text: str) -> Demand:
 
 
 def _claims(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
-    """A claim with no column means its only one."""
+    """The verdict of a claim. With no column, it is about the only one."""
     column, group = _scope(demand, results)
     if demand.name == "calibration" and (group or not column):
         finding = (results.groups[column][group] if group else results.overall).calibration
@@ -87,6 +90,7 @@ def _claims(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
 
 
 def _bounds(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
+    """The verdict of a bound, for each group that it spans."""
     figures: dict[str, Estimate | None]
     if name_key(demand.scope) == "baseline" and results.baseline is not None:
         figures = {" less the baseline's": results.baseline.overall.get(demand.name)}
@@ -105,6 +109,7 @@ def _bounds(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
 
 
 def _verdict(demand: Demand, figure: Estimate) -> Verdict:
+    """`holds` if both ends of the interval meet the bound, and `fails` if neither does."""
     if figure.value is None and not figure.infinite:
         return "undecided"
     ends: list[Any] = [math.inf if figure.infinite else best_value(figure)]
@@ -116,7 +121,7 @@ def _verdict(demand: Demand, figure: Estimate) -> Verdict:
 
 
 def _scope(demand: Demand, results: Results) -> tuple[str, str]:
-    """Names may hold dots themselves, so the scope is matched whole."""
+    """The column and group that a demand names. Names may hold dots, so it is matched whole."""
     scopes = {"": ("", "")}
     for column, groups in results.groups.items():
         scopes |= {f"{column}.{name}": (column, name) for name in groups} | {column: (column, "")}

@@ -58,10 +58,12 @@ def constant(value: Fraction | int, model: Array | Number) -> Number:
 
 
 def full(shape: int | tuple[int, ...], value: int, model: Array) -> Array:
+    """An array of one whole number, in the same kind of number as `model`."""
     return np.full(shape, constant(value, model), dtype=object if is_exact(model) else np.float64)
 
 
 def total(values: Array) -> Number:
+    """The sum of all the values. An empty sum of fractions is still a fraction."""
     if not is_exact(values):
         return float(values.sum())
     # Adding in pairs keeps the denominators small until the last few steps.
@@ -98,8 +100,11 @@ def totals_by(index: Array, values: Array, size: int) -> Array:
 
 
 def sorting_order(values: Array) -> Array:
-    """`argsort`. Many floats go by a plain sort of their leading bits with their positions packed
-    below, which is several times as fast, and a pass that settles the near ties."""
+    """The order that sorts the values, as `argsort` gives it.
+
+    Many floats go by a plain sort of their leading bits with their positions packed below, which is
+    several times as fast, and a pass that settles the near ties.
+    """
     if values.dtype != np.float64 or len(values) < _WORTH_PACKING:
         return np.argsort(values, kind="stable" if values.dtype.kind == "i" else None)
     position = (1 << len(values).bit_length()) - 1

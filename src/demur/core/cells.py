@@ -72,13 +72,14 @@ class Cells:
         return replace(self, **taken)
 
     def _ties_added(self) -> "Cells":
-        """From entries in order of score."""
+        """With equal pairs added up, given entries that are in order of score."""
         starts = run_starts(self.score)
         if len(starts) == len(self):
             return replace(self, group=self.group.astype(np.int32, copy=False))
         return self._added(self.score[starts], run_numbers(starts, len(self)))
 
     def _added(self, scores: Array, rank: Array) -> "Cells":
+        """With the entries of each group and `rank` added up, under `scores[rank]`."""
         score_mass = self.score_mass
         size = self.group_count
         keys, index = compact(rank.astype(np.int64) * size + self.group, len(scores) * size)

@@ -13,7 +13,10 @@ from demur.words import folded, quoted
 
 @dataclass(frozen=True)
 class Condition:
-    """A missing value meets no comparison of numbers, and has the name ''."""
+    """One comparison of a feature with a value.
+
+    A missing value meets no comparison of numbers, and has the name ''.
+    """
 
     column: str
     test: Literal["<", ">=", "=", "!="]
@@ -24,6 +27,7 @@ class Condition:
             raise ValueError("names are compared by = and !=, and numbers by < and >=")
 
     def met(self, feature: Feature) -> Array:
+        """Which rows meet it."""
         if isinstance(self.value, str):
             by_name = np.array([folded(name) == folded(self.value) for name in feature.names], bool)
             found: Array = (by_name == (self.test == "="))[feature.codes]
@@ -41,6 +45,7 @@ class Condition:
 
 
 def members(rule: tuple[Condition, ...], features: Mapping[str, Feature]) -> Array:
+    """Which rows meet every condition of the rule."""
     is_member: Array = np.logical_and.reduce([each.met(features[each.column]) for each in rule])
     return is_member
 

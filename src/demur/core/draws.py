@@ -21,6 +21,7 @@ def mixed(keys: Array) -> Array:
 
 
 def text_keys(texts: Iterable[str]) -> Array:
+    """A 64-bit hash of each text, the same in every process."""
     digests = (hashlib.blake2b(t.encode(errors="replace"), digest_size=8).digest() for t in texts)
     return np.frombuffer(b"".join(digests), dtype="<u8").astype(np.uint64)
 

@@ -32,7 +32,7 @@ class Estimate:
     grid_error: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """As it stands in JSON."""
+        """The figure as it stands in JSON."""
         if self.value is None:
             entry: dict[str, Any] = {"value": None, "reason": self.reason}
         else:

@@ -2,7 +2,7 @@
 
 Cells follow the bits of the float, so they are as fine, relatively, near 0 and near 1 as in the
 middle; an even grid would put every score of a rare event in one cell. A cell is named by its
-lowest score, and is split at every mark, so a comparison with a mark gives the same answer for
+lowest score, and is split at every cutpoint, so a comparison with one gives the same answer for
 the cell's name as for each score in it.
 """
 
@@ -44,11 +44,14 @@ class Grid:
 
     @cached_property
     def _cuts(self) -> Array:
-        """Each mark gets a cell to itself, in every type that it may have been stored in."""
+        """The edges that give each cutpoint a cell to itself, in every float type it may be stored
+        in.
+        """
         stored = np.array(sorted(_stored_forms(self.cutpoints)))
         return np.union1d(stored, np.nextafter(stored, np.inf))
 
     def _rating_cell(self, score: Array) -> Array:
+        """The lowest rating of each rating's cell."""
         fraction, exponent = np.frexp(score)
         steps = 2.0 ** (self.bits + 1)
         floor = np.ldexp(np.floor(fraction * steps) / steps, exponent)

@@ -41,6 +41,7 @@ def usual_spellings(
 
 
 def renamed(column: Categories, new_name: Mapping[str, str]) -> Categories:
+    """The column under new names. Groups that get the same name become one."""
     names = sorted({new_name[name] for name in column.names})
     number = {name: code for code, name in enumerate(names)}
     return Categories(
@@ -49,6 +50,7 @@ def renamed(column: Categories, new_name: Mapping[str, str]) -> Categories:
 
 
 def group_order(name: str) -> tuple[bool, object]:
+    """A sort key: natural order, with the missing group last."""
     return name == MISSING, natural_order(name)
 
 
@@ -59,6 +61,7 @@ def rows_of_each(group: Array, size: int) -> list[Array]:
 
 
 def with_usual_spellings(rows: Predictions, *, keep_case: bool) -> Predictions:
+    """The rows with each group under its commonest spelling."""
     groups = {}
     for name, column in rows.groups.items():
         sizes = np.bincount(column.codes, floats(rows.counts), len(column.names))

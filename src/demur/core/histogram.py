@@ -74,7 +74,7 @@ class Histogram:
 
     @cached_property
     def units(self) -> list[float]:
-        """The same for the negatives alone, and for the positives; 0 where there are none."""
+        """The weight of one effective negative, and of one positive; 0 where there are none."""
         sums = zip(self.squares.sum(axis=1), self.mass.sum(axis=1), strict=True)
         return [float(squares / mass) if mass > 0 else 0.0 for squares, mass in sums]
 
@@ -126,8 +126,8 @@ class Histogram:
             return np.arange(len(self))
         reached = self._weight_reached
         # The nudge keeps rounding from deciding the side of a score that ends a share exactly.
-        marks = reached[-1] * (np.arange(1, shares) / shares + 1e-9)
-        crossing = np.searchsorted(reached, marks)
+        ends = reached[-1] * (np.arange(1, shares) / shares + 1e-9)
+        crossing = np.searchsorted(reached, ends)
         heavy = crossing[floats(self.weight[crossing]) * shares >= reached[-1]]
         even = np.searchsorted(floats(self.score), np.arange(steps) / max(steps, 1), side="left")
         starts = np.unique(np.concatenate([[0], crossing, heavy + 1, even]))
@@ -145,10 +145,13 @@ def histograms(cells: Cells, slice_of_group: Array, size: int) -> Iterator[Histo
 
 
 def whole_histogram(cells: Cells) -> Histogram:
+    """The histogram of all the groups together."""
     return next(histograms(cells, np.zeros(cells.group_count, dtype=np.intp), 1))
 
 
 def _histogram(cells: Cells, chosen: Array | None, index: int) -> Histogram:
+    """The histogram of the `chosen` entries, which are those of slice `index`."""
+
     def take(values: Array) -> Array:
         return values if chosen is None else values.take(chosen, axis=-1)
 

@@ -36,7 +36,7 @@ def fit_logistic(
 def _refined(
     start: Array, design: Array, positive: Array, weight: Array, offset: Array | float
 ) -> Array | None:
-    """The same, from coefficients that are near the best."""
+    """Newton's steps from `start`, each halved until it lowers the loss."""
     coefficients, logits = start.copy(), combined(start, design) + offset
     reach = np.abs(design).max(axis=1)
     ridge = np.diag(1e-14 * weight.sum() * reach**2)
@@ -72,7 +72,7 @@ def combined(coefficients: Array, design: Array) -> Array:
 
 
 def information(design: Array, variance: Array) -> Array:
-    """Σ variance · x xᵀ."""
+    """The Fisher information, Σ variance · x xᵀ."""
     return floats(np.einsum("ik,jk->ij", design * variance, design))
 
 
@@ -88,4 +88,5 @@ def are_separated(values: Array, positive: Array, negative: Array) -> bool:
 
 
 def logistic_loss(logits: Array, positive: Array, weight: Array) -> float:
+    """The negative log likelihood, Σ weight · ln(1 + eᶻ) − Σ positive · z, of the logits z."""
     return float(dot(weight, softplus(logits)) - dot(positive, logits))

@@ -9,7 +9,10 @@ _SMALL_LOSS = 1e-3
 
 
 def brier(score: Array, label: Array) -> Array:
-    """(S − Y)², summed over classes; its expectation where the label is a probability."""
+    """Each row's (S − Y)², summed over classes (Brier, 1950).
+
+    Where the label is a probability η, it is the expectation (S − η)² + η(1 − η).
+    """
     if score.ndim == 2:
         error = score.copy()
         error[np.arange(len(label)), label] -= 1

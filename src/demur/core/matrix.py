@@ -15,11 +15,13 @@ Transform = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class _Source:
+    """An array as its owner stores it, and the steps still to apply to its rows."""
+
     stored: Array
     steps: tuple[Transform, ...] = ()
 
     def block(self, rows: Array) -> Array:
-        """`rows` never fall."""
+        """Some rows after the steps. `rows` must not fall."""
         block = self.stored[rows[0] : rows[-1] + 1]
         if len(block) != len(rows) or (rows[1:] == rows[:-1]).any():
             block = self.stored.take(rows, axis=0)
@@ -48,6 +50,7 @@ class Matrix:
 
     @classmethod
     def stacked(cls, parts: Sequence["Matrix"]) -> "Matrix":
+        """The parts' rows, one part after another."""
         firsts = np.cumsum([0, *(len(part.sources) for part in parts[:-1])])
         return cls(
             tuple(source for part in parts for source in part.sources),
@@ -75,6 +78,7 @@ class Matrix:
         return replace(self, sources=sources)
 
     def whole(self) -> Array:
+        """All the rows as one array, which is a copy."""
         return self.per_row(lambda block: [widened(block)])[0]
 
     def per_row(self, work: Callable[..., Sequence[Array]], *beside: Array) -> list[Array]:

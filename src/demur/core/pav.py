@@ -1,4 +1,4 @@
-"""Isotonic regression by pooling adjacent violators."""
+"""Isotonic regression by pooling adjacent violators (Ayer and others, 1955)."""
 
 from collections.abc import Callable
 
@@ -40,6 +40,7 @@ def block_starts(positive: Array, weight: Array, on_merge: OnMerge | None = None
 
 
 def _one_by_one(positive: Array, weight: Array, on_merge: OnMerge | None) -> Array:
+    """The textbook algorithm: a block merges with the one before while that has a higher mean."""
     stack: list[tuple[int, Number, Number]] = []
     for last, (hits, mass) in enumerate(zip(positive.tolist(), weight.tolist(), strict=True)):
         first = last
@@ -53,7 +54,7 @@ def _one_by_one(positive: Array, weight: Array, on_merge: OnMerge | None) -> Arr
 
 
 def isotonic_fit(positive: Array, weight: Array, on_merge: OnMerge | None = None) -> Array:
-    """The fitted value at each position."""
+    """The least-squares rising fit to `positive / weight`, at each position."""
     starts = block_starts(positive, weight, on_merge)
     levels = np.add.reduceat(positive, starts) / np.add.reduceat(weight, starts)
     return np.repeat(levels, np.diff(starts, append=len(weight)))

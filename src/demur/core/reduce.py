@@ -81,6 +81,7 @@ def _tally(
     layout: Layout,
     so_far: Sums | None,
 ) -> Sums:
+    """The sums of one score and outcome for each row, by group."""
     groups, group = combinations(batch.groups.values(), len(batch))
     check_group_limits(list(batch.groups), groups)
     ideal_cells = None
@@ -93,7 +94,7 @@ def _tally(
 
 
 def _checked(batch: Predictions) -> Predictions:
-    """An id given as a group is refused before more of its costly batches are read ahead."""
+    """The batch, unless a group column looks like an id: that is refused before more is read."""
     for name, column in batch.groups.items():
         if len(column.names) > limits.GROUPS_PER_COLUMN:
             check_group_limits([name], [(used,) for used in column.without_unused().names])
@@ -111,6 +112,7 @@ def _size(tally: Sums) -> int:
 def _losses(
     score: Array, label: Array, values: Array, *, is_logit: bool = False
 ) -> dict[str, Array]:
+    """Each row's Brier score and log loss."""
     return {
         "brier": losses.brier(score, label),
         "log_loss": losses.log_loss(values, label, is_logit=is_logit),
@@ -181,6 +183,7 @@ def _entries(
 
 
 def _times(first: Array | None, second: Array | None) -> Array | None:
+    """The product, where None stands for 1."""
     if first is None or second is None:
         return second if first is None else first
     product: Array = first * second

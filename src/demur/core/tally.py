@@ -70,11 +70,11 @@ class Layout(HasCutpoints):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sums:
-    """Sums per group and score.
+    """A tally's content: sums per group and score.
 
-    `groups` lists the combinations of names, one name per `by` column, that `cells` numbers.
-    With several classes, `cells` is about the top label and `class_cells` has one group per
-    class. In a population, `ideal_cells` is the tally of the label used as its own score.
+    `groups` lists the combinations of names, one name per `by` column, that `cells` numbers. With
+    several classes, `cells` is about the top label and `class_cells` has one group per class. In a
+    population, `ideal_cells` is the tally of the label used as its own score.
     """
 
     layout: Layout
@@ -99,6 +99,7 @@ class Sums:
         return self if other == 0 else NotImplemented
 
     def merged(self, others: Sequence["Sums"]) -> Self:
+        """The sums of these rows and the others', whose layouts must agree."""
         parts: list[Sums] = [self, *others]
         for other in others:
             _check_mergeable(self.layout, other.layout)
@@ -146,6 +147,7 @@ def settle(
 
 
 def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> None:
+    """Refuses more groups, or more intersections, than the limits allow."""
     for place, column in enumerate(by):
         if len({group[place] for group in groups}) > limits.GROUPS_PER_COLUMN:
             raise DemurError(
@@ -164,7 +166,10 @@ _grid = lru_cache(maxsize=4)(Grid)
 
 
 def _mixed_columns(parts: Sequence[Sums]) -> list[str]:
-    """A column may have been renamed between days, but it may also be another model's."""
+    """A note for each role that the parts took from different columns.
+
+    A column may have been renamed between days, but it may also be another model's.
+    """
     roles = dict.fromkeys(role for part in parts for role in part.columns if role != "positive")
     names = {role: sorted({p.columns[role] for p in parts if role in p.columns}) for role in roles}
     return [
@@ -175,7 +180,7 @@ def _mixed_columns(parts: Sequence[Sums]) -> list[str]:
 
 
 def _check_precisions(precisions: set[str]) -> None:
-    """A 16-bit copy of the threshold is far enough from it to move other rows' decisions."""
+    """Refuses 16-bit scores beside others: their copy of the threshold would move decisions."""
     if len(precisions) > 1 and precisions & {"float16", "bfloat16"}:
         raise DemurError(
             f"These scores are stored as {' and '.join(sorted(precisions))}, which tie with a "
@@ -195,6 +200,7 @@ def _check_mergeable(first: Layout, second: Layout) -> None:
 
 
 def _described(layout: Layout) -> dict[str, object]:
+    """What must agree between tallies, by the flag that sets it."""
     return {
         "the kind of prediction": layout.kind.value,
         "--population": layout.population,

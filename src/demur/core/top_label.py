@@ -23,7 +23,7 @@ class TopLabels:
 
     @classmethod
     def of(cls, rows: Predictions, *, rough: bool = False) -> "TopLabels":
-        """`rough` allows float32 on a large matrix."""
+        """Works them out a block at a time. `rough` allows float32 on a large matrix."""
         precision = exponent_type(rows.matrix.size if rough else 0)
 
         def of_probabilities(block: Array, label: Array) -> list[Array]:
@@ -34,7 +34,9 @@ class TopLabels:
             return [choice, widened(block[row, choice]), widened(brier), loss]
 
         def of_logits(block: Array, label: Array) -> list[Array]:
-            """From the other classes' odds, so that a loss is finite however sure the model is."""
+            """Works from the other classes' odds, so that a loss is finite however sure the model
+            is.
+            """
             row, choice = np.arange(len(block)), block.argmax(axis=1)
             behind = floats(block[row, choice]) - block[row, label]
             odds = behind_top(block, block[row, choice], precision)
@@ -51,6 +53,7 @@ class TopLabels:
 
 
 def exponent_type(cells: int) -> type[np.floating]:
+    """The float type to take exponentials in, for a matrix of this size."""
     return np.float32 if cells > LARGE_MATRIX else np.float64
 
 

@@ -129,7 +129,7 @@ def judge_within_groups(
 
 
 def _scale(histogram: Histogram) -> tuple[Number, Number]:
-    """π, or the mean score where only one outcome occurs; and min(π, 1 − π)."""
+    """The base rate π, and min(π, 1 − π). If only one outcome occurs, π is the mean score."""
     share = histogram.base_rate
     if share in (0, 1):
         share = total(histogram.expected) / histogram.total_weight
@@ -145,6 +145,7 @@ def _unscalable(excess: Number) -> Estimate:
 def _judge_population(
     histogram: Histogram, settings: Settings, tolerance: Fraction, excess: Number, worst: slice
 ) -> CalibrationTest:
+    """The same verdict with no noise to allow for. `excess` is Σ (Y − S) over the `worst` range."""
     _, scale = _scale(histogram)
     size = max(excess, -excess) / histogram.total_weight
     gap = estimate(size / scale) if size < 10**300 * scale else _unscalable(size)
@@ -214,6 +215,7 @@ def _rows_needed(
 def _failed(
     finding: Finding, histogram: Histogram, settings: Settings, scores: slice
 ) -> CalibrationTest:
+    """The finding as a failure, shown by a range of `scores`."""
     weight, design = total(histogram.weight[scores]), settings.design
     whole: Literal["rows", "weight", "mass"] = "mass"
     if isinstance(design, Sample):
@@ -247,6 +249,7 @@ def _size_of(gap: Estimate) -> Number:
 
 
 def _worst_gap(gaps: list[Estimate]) -> Estimate:
+    """The largest gap, between the largest of the lower bounds and the largest of the upper."""
     worst = max(gaps, key=_size_of)
     if worst.value is None or worst.low is None:
         return worst

@@ -43,6 +43,7 @@ def compare(rows: Predictions, column: str, settings: Settings, *, keep_case: bo
 
 
 def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
+    """The mean of each row's change in every figure that applies."""
     assert new.baseline is not None
     old, design = replace(new, given=new.baseline), settings.design
 
@@ -83,7 +84,10 @@ def _selected(rows: Predictions, settings: Settings) -> Array:
 
 
 def _auc_difference(new: Predictions, old: Predictions, design: Design) -> Estimate:
-    """DeLong's paired test: how each row's share of rightly ranked pairs changes."""
+    """The change in AUC, from how each row's share of rightly ranked pairs changes.
+
+    The interval is that of DeLong, DeLong and Clarke-Pearson's (1988) paired test.
+    """
     sides = np.stack([1 - new.outcome, new.outcome])
     if not sides.any(axis=1).all():
         return undefined(NO_NEGATIVES if sides[1].any() else NO_POSITIVES)
@@ -120,6 +124,7 @@ def _normal(
 
 
 def _summary(column: str, overall: Mapping[str, Estimate]) -> str:
+    """A sentence on the first headline figure that is defined."""
     name = next(name for name in _HEADLINES if name in overall and overall[name].value is not None)
     (noun, better), figure = _HEADLINES[name], overall[name]
     value = figure.value or 0.0

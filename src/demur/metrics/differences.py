@@ -85,6 +85,7 @@ def _ratio_low(top: Array, top_down: Array, bottom: Array, bottom_up: Array) -> 
 def _pairs(
     value: Array, factor: float, firsts: Array, seconds: Array, own: Array, other: Array
 ) -> Pairs:
+    """Every pair of a first and another second, with MOVER's margin √(own² + other²)."""
     first, second = (side.ravel() for side in np.meshgrid(firsts, seconds, indexing="ij"))
     first, second = first[first != second], second[first != second]
     margin = np.hypot(factor * own[first], other[second])

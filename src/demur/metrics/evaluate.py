@@ -35,6 +35,8 @@ _WORTH_THREADS = 200_000
 
 @dataclass(frozen=True)
 class _GroupResults:
+    """The slices of one grouping, and the claims about them."""
+
     slices: Mapping[tuple[str, ...], Slice]
     measures: Mapping[str, Mapping[str, Measure]]
     fairness: Fairness
@@ -72,6 +74,7 @@ def evaluate(tally: Sums, settings: Settings, *, keep_case: bool = False) -> Res
 
 
 def _backwards(overall: Slice) -> list[str]:
+    """A note, if the scores surely rank the wrong way."""
     if overall.auc is None or (overall.auc.high or 1) >= 0.5:
         return []
     return ["Higher scores mean fewer events: the AUC is under 0.5. Check --positive."]
@@ -144,6 +147,7 @@ def _charted(cells: Cells, grouping: Grouping, settings: Settings) -> set[tuple[
 def _compare(
     cells: Cells, grouping: Grouping, settings: Settings, floors: Array | None
 ) -> _GroupResults:
+    """Describes each group of a grouping, and judges the claims that compare them."""
     tolerance = settings.tolerance["calibration_within_groups"]
     size = len(grouping.names)
     slices, measures, tests, drawn, charted = {}, {}, {}, {}, _charted(cells, grouping, settings)
@@ -181,7 +185,7 @@ def _compare(
 
 
 def _classes(tally: Sums, settings: Settings) -> dict[str, Slice] | None:
-    """Each class against the rest."""
+    """The slice of each class against the rest."""
     if tally.class_cells is None:
         return None
     names = tally.layout.classes
@@ -199,6 +203,7 @@ def _classes(tally: Sums, settings: Settings) -> dict[str, Slice] | None:
 def _ideal(
     tally: Sums, overall: Slice, all_groupings: Sequence[Grouping], settings: Settings
 ) -> Ideal | None:
+    """The audit of a population's true probabilities, used as scores."""
     cells = tally.ideal_cells
     if cells is None or set(cells.score) <= {0, 1}:
         return None

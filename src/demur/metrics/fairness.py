@@ -166,8 +166,11 @@ def impact_ratios(rates: Mapping[str, Measure], design: Design) -> dict[str, Est
 
 
 def _measured(contrasts: list[Contrast], tolerance: Fraction, design: Design) -> Finding:
-    """The gap and its evidence. The lower bound allows for the search over pairs; the upper one
-    need not, because the true gap belongs to one fixed pair."""
+    """A finding with the gap and its evidence, still to be given its verdict.
+
+    The lower bound allows for the search over pairs; the upper one need not, because the true gap
+    belongs to one fixed pair.
+    """
     size = max(contrast.gap for contrast in contrasts)
     if isinstance(design, Population):
         return Finding("holds", estimate(size), "", float(tolerance))
@@ -199,6 +202,7 @@ def _difference(contrast: Contrast, pair: tuple[int, int]) -> Number:
 
 
 def _failed(finding: Finding, contrast: Contrast, pair: tuple[int, int]) -> Finding:
+    """The finding as a failure, shown by a `pair` of groups: the higher, then the lower."""
     names = [contrast.names[place] for place in pair]
     higher, lower = (contrast.values[place] for place in pair)
     summary = (
@@ -212,6 +216,7 @@ def _failed(finding: Finding, contrast: Contrast, pair: tuple[int, int]) -> Find
 
 
 def _agreement(subject: str, gap: Estimate, tolerance: Fraction) -> str:
+    """The sentence of a claim that holds."""
     if gap.exact == 0:
         return f"The groups are exactly equal in the {subject}."
     size = str(gap) if gap.high is None else f"at most {words.number(gap.high)}"

@@ -27,7 +27,7 @@ class Grouping:
 
 
 def groupings(tally: Sums, *, keep_case: bool) -> list[Grouping]:
-    """One for each `by` column, then their intersection if there are several."""
+    """A grouping for each `by` column, then their intersection if there are several."""
     found = [_by_column(tally, place, keep_case) for place in range(len(tally.layout.by))]
     if len(found) < 2:
         return found
@@ -48,6 +48,7 @@ def intersection_title(names: tuple[str, ...]) -> str:
 
 
 def _by_column(tally: Sums, place: int, keep_case: bool) -> Grouping:
+    """The groups of one column, each under its commonest spelling."""
     column = tally.layout.by[place]
     typed = [group[place] for group in tally.groups]
     rows = tally.cells.totals["rows"]
@@ -63,7 +64,7 @@ def _by_column(tally: Sums, place: int, keep_case: bool) -> Grouping:
     merged = [used for used in spellings.values() if len(used) > 1]
     notes: tuple[str, ...] = ()
     if merged:
-        more = f", and likewise {words.counted(len(merged) - 1, 'other')}" * (len(merged) > 1)
+        more = f", and likewise {words.counted(len(merged) - 1, 'other')}" if merged[1:] else ""
         notes = (
             f"In {words.quoted(column)}, {words.listed(merged[0])} count as one group{more}. "
             "--keep-case keeps them apart.",
@@ -72,6 +73,7 @@ def _by_column(tally: Sums, place: int, keep_case: bool) -> Grouping:
 
 
 def _refuse_ids(column: str, sizes: list[int], tally: Sums) -> None:
+    """Refuses a column whose groups nearly all have one row."""
     alone = sizes.count(1)
     if not tally.layout.population and len(sizes) > _FEW_GROUPS and alone > 0.9 * sum(sizes):
         raise DemurError(

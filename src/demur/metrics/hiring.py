@@ -26,6 +26,7 @@ SMALL_SHARE = Fraction(1, 50)
 
 
 def hiring_tables(tally: Sums, settings: Settings, *, omit_small: bool, keep_case: bool) -> Hiring:
+    """A table for each group column, and one for their intersection."""
     if not tally.layout.by or not settings.kind.is_binary or tally.on_grid:
         raise DemurError(
             "--hiring needs groups (such as --by sex --by race), one score, rating or decision "
@@ -45,18 +46,19 @@ def hiring_tables(tally: Sums, settings: Settings, *, omit_small: bool, keep_cas
             for test in (2 * reached < reached[-1], 2 * reached <= reached[-1])
         )
         middle, median = whole.score[lower], float(whole.score[lower] + whole.score[upper]) / 2
+    fewest = whole.rows * SMALL_SHARE if omit_small else Fraction(0)
     all_groupings = groupings(tally, keep_case=keep_case)
-    tables = [
-        _table(tally, grouping, settings, middle, whole.rows * SMALL_SHARE * omit_small)
-        for grouping in all_groupings
-    ]
+    tables = [_table(tally, grouping, settings, middle, fewest) for grouping in all_groupings]
     return Hiring(_summary(tables), median, tables)
 
 
 def _table(
     tally: Sums, grouping: Grouping, settings: Settings, middle: Number | None, fewest: Fraction
 ) -> HiringTable:
-    """A score is strictly above the median exactly when it is above the lower `middle` score."""
+    """The table of one grouping. Categories with under `fewest` applicants get no ratio.
+
+    A score is strictly above the median exactly when it is above the lower `middle` score.
+    """
     parts = dict(
         zip(
             grouping.names,
@@ -102,6 +104,7 @@ def _table(
 def _ratios(
     rates: Mapping[tuple[str, ...], Fraction], excluded: set[tuple[str, ...]]
 ) -> dict[tuple[str, ...], Estimate]:
+    """Each category's rate over the highest, among those that are not `excluded`."""
     if len(rates) - len(excluded) < 2:
         return dict.fromkeys(rates, undefined(NOTHING_TO_COMPARE))
     highest = max((rate for names, rate in rates.items() if names not in excluded), default=0)

@@ -31,9 +31,9 @@ class Mean:
 
     @classmethod
     def from_sums(cls, weighted: Sequence[Any], squared: Sequence[Any]) -> "Mean":
-        """From Σw, Σwx, Σwx², and the same three with w² for w.
+        """The mean from Σw, Σwx and Σwx², and the same three with w² for w.
 
-        The size is Kish's, cut further where the heavy rows are also the unusual ones.
+        The size is Kish's (Σw)² / Σw², cut further where the heavy rows are also the unusual ones.
         """
         value = weighted[1] / weighted[0]
         variance = np.maximum(weighted[2] / weighted[0] - value**2, 0)
@@ -55,6 +55,7 @@ class Mean:
 
     @classmethod
     def of_rate(cls, hits: Any, total: Any, hit_squares: Any, total_squares: Any) -> "Mean":
+        """The mean of values that are 0 or 1."""
         return cls.from_sums((total, hits, hits), (total_squares, hit_squares, hit_squares))
 
     @classmethod
@@ -68,6 +69,7 @@ class Mean:
         return floats(np.fmin(np.where(self.value > 0, np.nan_to_num(bound), 0), self.value))
 
     def high(self, tail: float) -> Array:
+        """A bound that a true mean of values in [0, 1] is above with chance at most `tail`."""
         hits, misses = self._beta_with(1.0)
         bound = np.nan_to_num(special.betainccinv(hits, misses, tail), nan=1.0)
         return floats(np.fmax(np.where(self.value < 1, bound, 1), self.value))
@@ -79,7 +81,9 @@ class Mean:
         return least + span * float(unit.low(alpha / 2)), least + span * float(unit.high(alpha / 2))
 
     def unbounded_interval(self, alpha: float, large: float) -> tuple[float, float]:
-        """For values with no upper limit: a gamma quantile, with the made-up row at `large`."""
+        """The interval for values with no upper limit: gamma quantiles, with one more row at
+        `large`.
+        """
         low = gamma_quantile(*self._with_row(0.0), alpha / 2)
         return low, gamma_quantile(*self._with_row(large), 1 - alpha / 2)
 
@@ -94,6 +98,7 @@ class Mean:
         return mean, spread * (self.size + 1) / (self.size + 2)
 
     def _beta_with(self, extra: float) -> tuple[Any, Any]:
+        """The two parameters of the beta distribution with the moments of `_with_row`."""
         mean, variance = self._with_row(extra)
         size = np.maximum(
             mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size / self.extra_weight

@@ -23,6 +23,7 @@ class Record:
 
 
 def as_json(value: Any) -> Any:
+    """The value as plain dicts and lists."""
     if hasattr(value, "to_dict"):
         return value.to_dict()
     if isinstance(value, Mapping):
@@ -131,6 +132,8 @@ class Comparison(Record):
 
 @dataclass(frozen=True)
 class HiringCategory(Record):
+    """One row of a hiring table. The scoring rate is the share scored above the median."""
+
     groups: Mapping[str, str]
     applicants: int
     selected: float
@@ -143,6 +146,8 @@ class HiringCategory(Record):
 
 @dataclass(frozen=True)
 class HiringTable(Record):
+    """The categories of some columns, and how many applicants are in none."""
+
     columns: Sequence[str]
     unknown: int
     categories: Sequence[HiringCategory]
@@ -150,6 +155,8 @@ class HiringTable(Record):
 
 @dataclass(frozen=True)
 class Hiring(Record):
+    """Every hiring table, with the median score."""
+
     summary: str
     median: float | None
     tables: Sequence[HiringTable]
@@ -160,6 +167,8 @@ class Hiring(Record):
 
 @dataclass(frozen=True)
 class Requirement(Record):
+    """The verdict on one `--require`."""
+
     requirement: str
     verdict: Verdict
     summary: str

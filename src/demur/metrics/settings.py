@@ -76,6 +76,7 @@ def tolerances(given: Tolerance | None, *, population: bool) -> dict[str, Fracti
 
 
 def _entries(given: Tolerance | None) -> list[tuple[str | None, object]]:
+    """Pairs of a claim and its tolerance. A claim of None stands for all."""
     if given is None:
         return []
     if isinstance(given, Mapping):

@@ -68,6 +68,7 @@ def listed_scores(overall: Histogram, settings: Settings) -> Array | None:
 
 
 def _by_score(histogram: Histogram, floors: Array, settings: Settings) -> Sequence[ScoreBand]:
+    """The outcome rate in each band of scores, from one floor to the next."""
     edges = np.append(np.searchsorted(histogram.score, floors), len(histogram)).tolist()
     bands = []
     for floor, start, stop in zip(floors, edges, edges[1:], strict=False):

@@ -44,6 +44,7 @@ def confirmed_rules(rows: Predictions) -> tuple[Conditions, ...]:
 
 
 def _found(rows: Predictions, design: Design) -> dict[Conditions, Subgroup]:
+    """Searches one part of the rows, and keeps the rules that the other part confirms."""
     rows, _ = canonical(_as_binary(rows))
     searched = tested = rows
     if isinstance(design, Sample):
@@ -126,6 +127,7 @@ def _as_binary(rows: Predictions) -> Predictions:
 
 
 def _conditions(features: Mapping[str, Feature], mass: Array) -> list[Condition]:
+    """The conditions to try: cuts at each numeric feature's quantiles, and the commonest names."""
     most = max(min(_CUTS, _MOST_CONDITIONS // (2 * max(len(features), 1))), 2)
     conditions: list[Condition] = []
     for column, feature in features.items():

@@ -94,6 +94,7 @@ def explain_tradeoff(
 
 
 def _forced_fpr(group: Mapping[str, Measure], overall: Mapping[str, Measure]) -> Number | None:
+    """π/(1 − π) · (1 − PPV)/PPV · TPR, at the group's π and the overall PPV and TPR."""
     if not overall["ppv"].is_defined or not 0 < overall["ppv"].value < 1:
         return None
     base_rate, ppv = group["base_rate"].value, overall["ppv"].value

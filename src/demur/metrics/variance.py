@@ -178,6 +178,7 @@ def design_at(confidence_level: Fraction | None) -> Design:
 
 
 def _estimate(measure: Measure, interval: Any) -> Estimate:
+    """The measure as a figure. A rate keeps its numerator and denominator."""
     figure = estimate(measure.value, interval) if measure.is_defined else undefined(measure.reason)
     if not measure.is_rate:
         return figure

@@ -33,7 +33,7 @@ class Finding:
     rows_needed: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """As it stands in JSON."""
+        """The finding as it stands in JSON."""
         entry = {
             "verdict": self.verdict,
             "gap": self.gap.to_dict(),

@@ -32,6 +32,8 @@ class _Sheet(Strict):
 
 
 class _Header(Strict):
+    """The layout, the groups and the size of each set of cells."""
+
     format: str
     kind: Kind
     population: bool
@@ -54,6 +56,7 @@ class _Header(Strict):
 
 
 def save_tally(tally: Sums, path: PathLike) -> None:
+    """Writes the tally. Fractions go as text, and floats as their bytes."""
     sheets = {
         "cells": tally.cells,
         "class_cells": tally.class_cells,
@@ -95,6 +98,7 @@ def save_tally(tally: Sums, path: PathLike) -> None:
 
 
 def load_tally(path: Path, title: str) -> Sums:
+    """Reads a tally, and refuses one whose sums no rows could give."""
     try:
         with zipfile.ZipFile(path) as archive:
             document = json.loads(_member(archive, TALLY_HEADER, 2**26))
@@ -135,6 +139,7 @@ def _member(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
 
 
 def _decoded(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> Array:
+    """One array of the archive, checked against the shape that the header gives it."""
     size = int(np.prod(shape))
     if f"{name}.txt" in archive.namelist():
         pairs = (line.split(b"/") for line in _member(archive, f"{name}.txt", 9000 * size).split())

@@ -15,7 +15,7 @@ Rational = Annotated[str, Field(pattern=r"^-?\d+(/[1-9]\d*)?$", max_length=9000)
 
 
 class Strict(BaseModel):
-    """Pydantic would otherwise drop unknown keys and let infinities through."""
+    """A model that refuses unknown keys and infinities, which pydantic would let through."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -25,7 +25,7 @@ def damaged(title: str, cause: str, remedy: str) -> DemurError:
 
 
 def check_format(document: Any, expected: str, title: str) -> None:
-    """`expected` is a name and the newest version known, such as "demur.tally/1"."""
+    """Refuses another kind of file, or a newer version than `expected`, such as "demur.tally/1"."""
     name, _, newest = expected.partition("/")
     found = document.get("format") if isinstance(document, dict) else None
     found_name, _, version = str(found).partition("/")
