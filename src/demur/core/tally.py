@@ -12,6 +12,7 @@ from demur.core import limits
 from demur.core.cells import Cells, joined
 from demur.core.errors import DemurError
 from demur.core.grid import PRECISIONS, Grid
+from demur.core.groups import MISSING
 from demur.core.predictions import Kind
 from demur.core.rows import Rows as Rows
 from demur.words import folded, listed, quoted, setting
@@ -90,6 +91,13 @@ class Sums:
     @property
     def on_grid(self) -> bool:
         return any(cells.on_grid for cells in (self.cells, self.class_cells) if cells)
+
+    def group_names(self) -> dict[str, list[str]]:
+        """The names that occur in each `by` column."""
+        return {
+            column: sorted({group[place] or MISSING for group in self.groups})
+            for place, column in enumerate(self.layout.by)
+        }
 
     def __add__(self, other: "Sums") -> Self:
         return self.merged([other]) if isinstance(other, Sums) else NotImplemented
