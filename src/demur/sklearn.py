@@ -1,6 +1,5 @@
 """A scikit-learn classifier that wraps another in a demur policy."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from demur.core.errors import DemurError, missing_extra
 from demur.core.predictions import by_class
 from demur.decide.rule import AnswerAll
 from demur.policy.decisions import Decisions
+from demur.policy.policy import with_rule
 from demur.tables.labels import class_key, is_missing
 
 try:
@@ -133,8 +133,7 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         """Calibrated probabilities, one column for each of `classes_`."""
         check_is_fitted(self)
         # A fair rule needs the groups, but its probabilities do not.
-        needed = {name: self.policy_.groups[name] for name in self.policy_.calibrator.columns}
-        policy = replace(self.policy_, rule=AnswerAll(), groups=needed)
+        policy = with_rule(self.policy_, AnswerAll())
         probability = policy.apply(**self._outputs(X), by=_named(sensitive_features)).probability
         return by_class(probability).take(self._places, axis=1)
 

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import demur
+from demur.calibrate.base import FitOptions
 from demur.calibrate.isotonic import certificate_holds, fit_isotonic
 from demur.core.predictions import Kind, Predictions
 from tests.helpers import calibrated
@@ -44,9 +45,9 @@ def test_the_certificate_passes_only_the_best_of_all_partitions(size):
         rising = np.unique(fits[(np.diff(fits) >= 0).all(axis=1)], axis=0)
         best, *others = sorted(rising, key=lambda fit: ((fit - labels) ** 2).sum())
         rows = Predictions(Kind.PROBABILITY, np.arange(size) / size, labels.astype(float))
-        trace = fit_isotonic(rows, trace=True).details["trace"]
-        assert [entry["value"] for entry in trace["fitted"]] == pytest.approx(best)
-        assert trace["verified"]
+        trace = fit_isotonic(rows, FitOptions(trace=True)).trace
+        assert [entry.value for entry in trace.fitted] == pytest.approx(best)
+        assert trace.verified
         for other in others[:2]:
             worse = np.array([F(value).limit_denominator(10) for value in other], dtype=object)
             assert not certificate_holds(labels * ones, ones, worse)

@@ -55,7 +55,7 @@ def members(kind):
     own = [base for base in kind.__mro__ if base.__module__.startswith("demur")]
     # scikit-learn writes its own set_*_request methods into each estimator.
     names = {n for base in own for n in vars(base) if not re.fullmatch(r"_.*|set_.*_request", n)}
-    names |= {field.name for field in fields(kind)} if is_dataclass(kind) else set()
+    names |= {f.name for f in fields(kind) if f.name[0] != "_"} if is_dataclass(kind) else set()
     for name in ONLY.get(kind.__name__, names - INTERNAL):
         yield f"{kind.__name__}.{name}"
         if inspect.isroutine(member := getattr(kind, name, None)) and not name.startswith("_"):

@@ -11,7 +11,7 @@ from demur.api.source import Source, open_source
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import concatenated
-from demur.core.tally import Cutpoints, Rows, Sums
+from demur.core.tally import Rows, Sums
 from demur.options import Numeric
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
@@ -19,13 +19,11 @@ from demur.policy.plan import Plan
 from demur.policy.policy import Inputs
 from demur.report.showing import write_page
 from demur.saved.atomic import PathLike
-from demur.tables.formats.header import name_key
 from demur.tables.labels import Outcomes
 from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import listed, quoted
 
 
 def fit(
@@ -103,7 +101,26 @@ def fit(
     >>> policy.apply(score=[0.9, 0.1]).probability.round(3).tolist()
     [0.75, 0.25]
     """
-    plan = Plan.from_keywords(dict(locals()))
+    plan = Plan.of(
+        calibrator=calibrator,
+        calibrator_options={"max_residual": max_residual, "min_mass": min_mass, "buckets": buckets},
+        goal_options={
+            "reject_cost": reject_cost,
+            "max_error": max_error,
+            "budget": budget,
+            "coverage": coverage,
+            "sets": sets,
+            "per": per,
+            "fair": fair,
+            "threshold": threshold,
+        },
+        has_features=feature is not None,
+        population=population,
+        confidence_level=confidence_level,
+        unseen=unseen,
+        seed=seed,
+        trace=trace,
+    )
     roles = {name: value for name, value in locals().items() if name in ROLES}
     given = ColumnKeywords(
         roles=roles,
@@ -125,14 +142,17 @@ def fit(
         elif source.on_spark:
             found = _from_spark(source, request, plan)
         else:
-            request, plan = _with_per_column(request, plan, has_data=given.has_data)
+            plan, groups = plan.among(request.columns.by, from_table=given.has_data)
+            request = replace(request, columns=replace(request.columns, by=groups))
             found = _from_rows(source, request, plan)
     warn_of(found.notes, found.rows)
     if isinstance(found.data, Sums):
         fitted = fit_tally(found.data, plan, found.inputs, found.names, keep_case=keep_case)
     else:
-        fitted = fit_policy(found.data, plan, found.inputs, found.names, keep_case=keep_case)
-    policy = Policy(**vars(replace(fitted, report={"rows": found.rows.to_dict(), **fitted.report})))
+        fitted = fit_policy(
+            found.data, plan, found.inputs, found.names, found.rows, keep_case=keep_case
+        )
+    policy = Policy(**vars(fitted))
     warn_of(policy.notes)
     if out is not None:
         policy.save(out)
@@ -153,7 +173,7 @@ class _Holdout:
 
 def _from_rows(source: Source, request: Request, plan: Plan) -> _Holdout:
     reader = _labelled_reader(source, request)
-    plan.check_against(reader.kind, (*reader.columns.by, *reader.columns.features))
+    plan.check_against(reader.kind, reader.columns.by, reader.columns.features)
     return _read_by(reader, concatenated(list(reader)))
 
 
@@ -186,8 +206,7 @@ def _from_spark(source: Source, request: Request, plan: Plan) -> _Holdout:
     reader = _labelled_reader(source, request)
     is_weighted = "weight" in reader.columns.roles
     check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
-    cost = plan.level if plan.goal == "reject_cost" else None
-    return _read_by(reader, reader.tally(Cutpoints(plan.threshold, cost), exact=False))
+    return _read_by(reader, reader.tally(plan.cutpoints, exact=False))
 
 
 def _labelled_reader(source: Source, request: Request) -> Reader:
@@ -195,21 +214,6 @@ def _labelled_reader(source: Source, request: Request) -> Reader:
     if "label" not in reader.columns.roles:
         raise DemurError("A policy is fitted to outcomes. Name their column with --label.")
     return reader
-
-
-def _with_per_column(request: Request, plan: Plan, *, has_data: bool) -> tuple[Request, Plan]:
-    """Makes the column that `per` names a group, whether or not `by` lists it."""
-    if plan.per in (None, "class"):
-        return request, plan
-    columns, per = request.columns, str(plan.per)
-    if same := [name for name in columns.by if name_key(name) == name_key(per)]:
-        return request, replace(plan, per=same[0])
-    if not has_data:
-        raise DemurError(
-            f"--per takes class or a group's column, not {quoted(per)}. The groups given are "
-            f"{listed(columns.by) or 'none'}; name arrays as in by={{'sex': sex}}."
-        )
-    return replace(request, columns=replace(columns, by=(*columns.by, per))), plan
 
 
 def _read_by(reader: Reader, data: Predictions | Sums) -> _Holdout:

@@ -26,6 +26,8 @@ class Policy(plain.FittedPolicy, Shown):
     steps of the fit, if it was asked to keep them.
     """
 
+    # A pickle names the class by this path, which never moves.
+    __module__ = "demur"
     _subject = "policy"
 
     @classmethod

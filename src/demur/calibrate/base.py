@@ -1,16 +1,22 @@
-"""What every calibrator is, and the floor that gives certain scores a logit."""
+"""What every calibrator must give, the one that changes nothing, and the floor that gives a
+score of exactly 0 or 1 a logit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
+from demur.core import sql
 from demur.core.arithmetic import Array, floats
 from demur.core.errors import DemurError
+from demur.core.estimate import Estimate
 from demur.core.matrix import Matrix
 from demur.core.predictions import Kind, Predictions, logit, sigmoid
+
+if TYPE_CHECKING:
+    from demur.metrics.variance import Sample
 
 _HIGHEST_FLOOR = 0.01
 SMALLEST_GAP = 2.0**-53
@@ -22,9 +28,13 @@ class NoOptimumError(DemurError):
 
 
 class Calibrator(ABC):
-    """A fitted map of probabilities. Its fields are what the policy file holds."""
+    """A fitted map of probabilities. Its fields are what the policy file holds.
+
+    If it `keeps_precision`, a threshold is compared as the input's own float type would store it.
+    """
 
     kind: str
+    keeps_precision: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, rows: Predictions) -> Array:
@@ -35,11 +45,25 @@ class Calibrator(ABC):
         return rows.with_probabilities(self.apply(rows))
 
     @abstractmethod
-    def describe(self) -> str: ...
+    def describe(self) -> str:
+        """What it does, in a sentence for the report."""
+
+    @abstractmethod
+    def sql(self, row: sql.Row) -> str:
+        """The row's probability as SQL. Raises a DemurError that says why, if there is none."""
+
+    def remarks(self, figures: Mapping[str, float], confidence_level: float | None) -> list[str]:
+        """Sentences on the figures that its fit's `measure` gave."""
+        return []
 
     def fallbacks(self, rows: Predictions) -> int:
         """How many of these rows it has nothing to say of, and leaves as they are."""
         return 0
+
+    @property
+    def knots(self) -> tuple[float, ...]:
+        """The scores at which it bends, if any. A policy file's checks spread over them."""
+        return ()
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -53,16 +77,50 @@ class Calibrator(ABC):
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """A calibrator, with what its user should be told.
+class TracePart:
+    """A trace as it is shown. Each of the `tables` is a header and its rows."""
 
-    `recount` gives the fit to the same rows under other counts, if it can without a new search.
+    heading: str
+    opening: str
+    tables: list[tuple[list[str], Sequence[Sequence[str | Estimate]]]]
+    closing: str
+
+
+class Trace(ABC):
+    """The steps of a fit. Its fields are what `Policy.trace` holds."""
+
+    @abstractmethod
+    def parts(self) -> list[TracePart]:
+        """The steps, laid out for the report."""
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """How to fit. Given `caution`, the rows' design, the fit must never give exactly 0 or 1."""
+
+    caution: "Sample | None" = None
+    trace: bool = False
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A calibrator, with what its user should be told and what the report needs to judge it.
+
+    Attributes:
+        shortcut: The fit to the same rows under other counts, if that needs no new search.
+        refit: The same by any means. A fit without it is not cross-validated.
+        measure: Figures of its own, from held-out rows before and after it.
+        candidates: The log loss of each method that auto compared, of which it took `chosen`.
     """
 
     calibrator: Calibrator
     notes: tuple[str, ...] = ()
-    details: dict[str, Any] = field(default_factory=dict)
-    recount: Callable[[Array], Calibrator | None] = lambda _: None
+    trace: Trace | None = None
+    shortcut: Callable[[Array], Calibrator | None] = lambda _: None
+    refit: Callable[[Array], Calibrator] | None = None
+    measure: Callable[[Predictions, Predictions], Mapping[str, float]] = lambda *_: {}
+    candidates: Mapping[str, float | None] | None = None
+    chosen: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +136,7 @@ class Floor:
 
     @classmethod
     def of(cls, rows: Predictions) -> "Floor":
-        """Half the distance of the nearest uncertain score, which keeps the scores' order.
+        """The floor at half the distance of the nearest uncertain score, which keeps the order.
 
         On a side with no certain score, the floor is too low to move any ordinary one.
         """
@@ -94,7 +152,12 @@ class Floor:
     def clipped(self, score: Array) -> Array:
         return floats(np.clip(floats(score), self.low, 1 - self.high))
 
+    def clipped_sql(self, score: str) -> str:
+        low, high = sql.number(self.low), f"(1 - {sql.number(self.high)})"
+        return sql.case([(f"{score} < {low}", low), (f"{score} > {high}", high)], score)
+
     def notes(self, rows: Predictions) -> tuple[str, ...]:
+        """What to tell the user of the rows that it moves."""
         ends = [(0, f"{self.low:.3g}"), (1, f"1 - {self.high:.3g}")]
         return tuple(
             f"Of the calibrator's rows, {count:,.0f} had a probability of exactly {end}, which "
@@ -105,7 +168,7 @@ class Floor:
 
 
 def _distances(rows: Predictions) -> list[Matrix]:
-    """Of the probabilities from 0; and, for a single score, from 1."""
+    """The distances of the probabilities from 0; and, for a single score, from 1."""
     if rows.kind is Kind.CLASSES:
         return [rows.by_class]
     score = floats(rows.score)[:, None]
@@ -124,8 +187,12 @@ def _least(distance: Matrix) -> list[Array]:
 
 @dataclass(frozen=True, kw_only=True)
 class Identity(Calibrator):
+    """Keeps the probabilities as they are, but for a `floor`."""
+
     kind: Literal["none"] = "none"
     floor: Floor | None = None
+
+    keeps_precision = True
 
     def apply(self, rows: Predictions) -> Array:
         if rows.kind is Kind.CLASSES:
@@ -150,14 +217,24 @@ class Identity(Calibrator):
         but = "" if self.floor is None else ", but never exactly 0 or 1"
         return f"The model's probabilities are kept as they are{but}."
 
+    def sql(self, row: sql.Row) -> str:
+        return row.score if self.floor is None else self.floor.clipped_sql(row.score)
 
-def has_zeros(rows: Predictions) -> bool:
+
+def fit_identity(rows: Predictions, options: FitOptions) -> Fitted:
+    """Learns nothing but a floor, and that only if asked for caution."""
+    is_needed = options.caution is not None and (rows.kind is not Kind.CLASSES or _has_zeros(rows))
+    floor = Floor.of(rows) if is_needed else None
+    return Fitted(Identity(floor=floor), floor.notes(rows) if floor else ())
+
+
+def _has_zeros(rows: Predictions) -> bool:
     """Whether some class has a probability of exactly 0."""
     return not _least(rows.by_class)[0].all()
 
 
 def floor_for(rows: Predictions) -> Floor | None:
-    """Logits and ratings need none."""
+    """The floor that these rows need to have logits. Logits and ratings need none."""
     return None if rows.is_logit or rows.kind is Kind.RATING else Floor.of(rows)
 
 
@@ -168,8 +245,13 @@ def logits_of(rows: Predictions, floor: Floor | None) -> Array:
     return logit(floats(rows.values) if floor is None else floor.clipped(rows.values))
 
 
+def logit_sql(row: sql.Row, floor: Floor | None) -> str:
+    """`logits_of` as SQL. Only a probability has a floor; a logit or a rating is used as it is."""
+    return row.given if floor is None else sql.logit(floor.clipped_sql(row.given))
+
+
 def class_logits(rows: Predictions, floor: Floor | None) -> Matrix:
-    """The same for several classes."""
+    """A logit for each row and class: the model's own, or the logarithm of its probability."""
 
     def logarithms(block: Array) -> Array:
         with np.errstate(divide="ignore"):

@@ -6,14 +6,22 @@ value of each column, and their intersections.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
 from demur.calibrate.base import Fitted, Identity
-from demur.calibrate.multicalibration import EDGE_SLACK, Multicalibration, Step, as_groups
+from demur.calibrate.multicalibration import (
+    EDGE_SLACK,
+    Multicalibration,
+    PopulationStep,
+    PopulationTrace,
+    SampleStep,
+    SampleTrace,
+    Step,
+    as_groups,
+)
 from demur.calibrate.select import fit_auto
 from demur.core import losses
 from demur.core.arithmetic import Array, dot, floats, fractions, running_total, total, totals_by
@@ -25,7 +33,7 @@ from demur.core.predictions import Predictions, logit, sigmoid
 from demur.core.sampling import folds
 from demur.metrics.intervals import sum_margin
 from demur.metrics.subgroups import Conditions, confirmed_rules, search
-from demur.metrics.variance import Population
+from demur.metrics.variance import Design, Population, Sample
 
 FEWEST_ROWS = 200
 # The evidence, in standard errors, at which a sample's steps may stop. Validation picks one.
@@ -40,7 +48,7 @@ _WORTH_POOLING, _POOL_WIDTH = 30_000, 1 / 32
 
 @dataclass(frozen=True)
 class Limits:
-    """A cell is corrected only if its mass is at least `min_mass`, and its mean residual is
+    """Which cells are corrected: those with a mass of at least `min_mass`, and a mean residual
     further from zero than `max_residual`."""
 
     max_residual: Fraction
@@ -73,11 +81,11 @@ class GroupBuckets:
 
     def sums(self, atom: Array, bucket: Array, values: Array) -> Array:
         """One row for each group and one column for each bucket."""
-        ways, atoms = self._group_of_atom.shape
+        groupings, atoms = self._group_of_atom.shape
         parts = totals_by(atom * self.buckets + bucket, values, atoms * self.buckets)
         cell = self._group_of_atom[:, :, None] * self.buckets + np.arange(self.buckets)
         size = len(self.groups) * self.buckets
-        return totals_by(cell.ravel(), np.tile(parts, ways), size).reshape(-1, self.buckets)
+        return totals_by(cell.ravel(), np.tile(parts, groupings), size).reshape(-1, self.buckets)
 
     def bucket_of(self, logits: Array) -> Array:
         edges = logit(np.arange(1, self.buckets) / self.buckets) - EDGE_SLACK
@@ -87,7 +95,16 @@ class GroupBuckets:
         return Step(self.groups[group], first / self.buckets, stop / self.buckets, shift)
 
 
-def fit_population(rows: Predictions, limits: Limits) -> Fitted:
+def fit_multicalibration(
+    limits: Limits, rows: Predictions, design: Design, random: np.random.Generator, trace: bool
+) -> Fitted:
+    """The fit that suits the design. Its trace costs nothing, so is always kept."""
+    if isinstance(design, Population):
+        return _fit_population(rows, limits)
+    return _fit_sample(rows, limits, design, random)
+
+
+def _fit_population(rows: Predictions, limits: Limits) -> Fitted:
     """Adds the worst cell's mean residual δ to its scores, in exact fractions.
 
     The potential E[(f − η)²] falls by at least μδ² each time, so the steps must end
@@ -118,13 +135,8 @@ def fit_population(rows: Predictions, limits: Limits) -> Fitted:
         score[moved] = [min(max(value + shift, Fraction(0)), Fraction(1)) for value in score[moved]]
         before, potential = potential, dot(share, (score - rows.outcome) ** 2)
         steps.append(cells.step(worst[0], worst[1], worst[1] + 1, float(shift)))
-        figures = {
-            "mass": mass[worst],
-            "residual": shift,
-            "drop": before - potential,
-            "potential": potential,
-        }
-        trace.append(vars(steps[-1]) | {k: estimate(v).to_dict() for k, v in figures.items()})
+        figures = map(estimate, (mass[worst], shift, before - potential, potential))
+        trace.append(PopulationStep(*astuple(steps[-1]), *figures))
     calibrator = Multicalibration(
         by=tuple(rows.groups),
         base=Identity(),
@@ -132,22 +144,24 @@ def fit_population(rows: Predictions, limits: Limits) -> Fitted:
         steps=tuple(steps),
         subgroups=rules,
     )
-    details = {"steps": trace, "total_drop": estimate(start - potential).to_dict()}
-    return Fitted(calibrator, details={"trace": details})
+    return Fitted(calibrator, trace=PopulationTrace(trace, estimate(start - potential)))
 
 
-def fit_sample(rows: Predictions, limits: Limits, random: np.random.Generator) -> Fitted:
-    """In a sample a cell's residual is mostly noise, and the potential proves nothing.
+def _fit_sample(
+    rows: Predictions, limits: Limits, design: Sample, random: np.random.Generator
+) -> Fitted:
+    """Starts from auto's calibrator, and shifts the cells whose residual is beyond noise.
 
-    So a cell may span several buckets, the one with the most evidence goes first, its logits
-    move (which cannot make a probability 0 or 1), and cross-validation says when to stop.
+    In a sample a cell's residual is mostly noise, and the potential proves nothing. So a cell
+    may span several buckets, the one with the most evidence goes first, its logits move (which
+    cannot make a probability 0 or 1), and cross-validation says when to stop.
     """
-    base = fit_auto(rows, random)
-    start: Any = base.calibrator
+    base = fit_auto(rows, design, random, trace=False)
+    start = base.calibrator
     calibrator = Multicalibration(by=tuple(rows.groups), base=start, scale="logit", steps=())
     if rows.total_count < FEWEST_ROWS:
         note = f"With under {FEWEST_ROWS} rows, no group is corrected apart. Fit on more."
-        return Fitted(calibrator, (*base.notes, note), {"trace": {"steps": []}})
+        return Fitted(calibrator, (*base.notes, note), SampleTrace([]))
 
     logits = logit(start.apply(rows))
     # Only confirmed subgroups: cross-validation cannot see that a rule was chosen on its folds.
@@ -157,25 +171,29 @@ def fit_sample(rows: Predictions, limits: Limits, random: np.random.Generator) -
         else ()
     )
     cells = GroupBuckets(rows, limits.buckets, rules)
-    pools = _Pools.of(rows, cells, logits)
+    pools = _Pools.of(rows, design, cells, logits)
     validation = np.zeros(len(_STOPS))
     for train, test in folds(rows, random):
         validation += _losses_by_stop(cells, pools, train, test, limits)
     # A stop must earn its steps by more than one row's worth of log likelihood.
-    unit = rows.unit
+    unit = design.unit(rows)
     stop = _STOPS[int(np.argmax(validation <= validation.min() + unit))]
 
     path = itertools.takewhile(
         lambda found: found[1] > stop, _path(cells, pools, rows.counts, limits)
     )
     taken = [(step, evidence) for step, evidence, _ in path]
-    trace = [vars(step) | {"evidence": evidence} for step, evidence in taken]
+    trace = [SampleStep(**vars(step), evidence=evidence) for step, evidence in taken]
     calibrator = replace(calibrator, steps=tuple(step for step, _ in taken), subgroups=rules)
-    return Fitted(calibrator, base.notes, {"trace": {"steps": trace}})
+
+    def measure(held: Predictions, after: Predictions) -> dict[str, float]:
+        return {"residual_bound": _residual_bound(held, after.score, limits.buckets, design, rules)}
+
+    return Fitted(calibrator, base.notes, SampleTrace(trace), measure=measure)
 
 
-def residual_bound(
-    rows: Predictions, probability: Array, buckets: int, alpha: float, rules: Sequence[Conditions]
+def _residual_bound(
+    rows: Predictions, probability: Array, buckets: int, design: Sample, rules: Sequence[Conditions]
 ) -> float:
     """An upper bound on the largest |E[(Y − f) · 1{cell}]|, from rows that no step has seen.
 
@@ -184,8 +202,8 @@ def residual_bound(
     cells, residual = GroupBuckets(rows, buckets, rules), rows.outcome - probability
     bucket = cells.bucket_of(logit(probability))
     excess = np.abs(cells.sums(cells.atom, bucket, rows.mass * residual)).ravel()
-    variance = cells.sums(cells.atom, bucket, rows.squares * residual**2).ravel()
-    unit = rows.unit
+    variance = cells.sums(cells.atom, bucket, design.row_variances(rows, residual**2)).ravel()
+    unit, alpha = design.unit(rows), design.alpha
     bounds = (e + sum_margin(v, unit, alpha) for e, v in set(zip(excess, variance, strict=True)))
     return float(max(bounds) / rows.mass.sum())
 
@@ -195,15 +213,16 @@ class _Pools:
     """The rows, or for many rows their pools: those alike in groups, outcome and about in logit."""
 
     rows: Predictions
+    design: Sample
     pool: Array
     logits: Array
     atom: Array
     label: Array
 
     @classmethod
-    def of(cls, rows: Predictions, cells: GroupBuckets, logits: Array) -> "_Pools":
+    def of(cls, rows: Predictions, design: Sample, cells: GroupBuckets, logits: Array) -> "_Pools":
         if len(rows) <= _WORTH_POOLING:
-            return cls(rows, np.arange(len(rows)), logits, cells.atom, rows.outcome)
+            return cls(rows, design, np.arange(len(rows)), logits, cells.atom, rows.outcome)
         band = np.floor(logits / _POOL_WIDTH) + cells.bucket_of(logits)
         band = (band - band.min()).astype(np.intp)
         width = 2 * (int(band.max()) + 1)
@@ -214,17 +233,19 @@ class _Pools:
         mean = totals_by(pool, rows.mass * logits, len(keys)) / totals_by(
             pool, rows.mass, len(keys)
         )
-        return cls(rows, pool, mean, keys // width, floats(keys % 2))
+        return cls(rows, design, pool, mean, keys // width, floats(keys % 2))
 
     def weighed(self, count: Array) -> tuple[Array, Array]:
         """Each pool's sum of weights and of their squares, under these counts of the rows."""
         rows, size = replace(self.rows, count=count), len(self.logits)
-        return totals_by(self.pool, rows.mass, size), totals_by(self.pool, rows.squares, size)
+        squares = self.design.row_variances(rows, 1.0)
+        return totals_by(self.pool, rows.mass, size), totals_by(self.pool, squares, size)
 
 
 def _losses_by_stop(
     cells: GroupBuckets, pools: _Pools, train: Array, test: Array, limits: Limits
 ) -> Array:
+    """The log loss on the `test` counts, were the steps to end at each of the stops."""
     mass, _ = pools.weighed(test)
     held = np.flatnonzero(mass)
 

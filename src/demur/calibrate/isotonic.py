@@ -1,15 +1,20 @@
-"""Isotonic calibration, with its merges and a certificate that the fit is the best."""
+"""Isotonic calibration, with its merges and a certificate that the fit is the best.
+
+The fit is the rising function of least squared error, found by pooling adjacent violators
+(Zadrozny and Elkan, 2002).
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from demur import words
-from demur.calibrate.base import Calibrator, Fitted
+from demur.calibrate.base import Calibrator, FitOptions, Fitted, Trace, TracePart
+from demur.core import sql
 from demur.core.arithmetic import Array, Number, floats, fractions, is_exact, ranks, totals_by
-from demur.core.estimate import estimate
+from demur.core.estimate import Estimate, estimate
 from demur.core.pav import isotonic_fit
 from demur.core.predictions import Predictions
 
@@ -32,6 +37,10 @@ class Isotonic(Calibrator):
         if not (rises and len(self.scores) == len(self.probabilities) > 0):
             raise ValueError("the scores and probabilities must rise together, within 0 to 1")
 
+    @property
+    def knots(self) -> tuple[float, ...]:
+        return self.scores
+
     def apply(self, rows: Predictions) -> Array:
         knots, levels = np.array(self.scores), np.array(self.probabilities)
         if len(knots) == 1:
@@ -47,9 +56,55 @@ class Isotonic(Calibrator):
         levels = words.counted(len(set(self.probabilities)), "level")
         return f"Isotonic regression, with {levels}."
 
+    def sql(self, row: sql.Row) -> str:
+        points = list(zip(self.scores, self.probabilities, strict=True))
+        branches = [(f"{row.score} <= {sql.number(points[0][0])}", sql.number(points[0][1]))]
+        for (left, low), (right, high) in pairwise(points):
+            along = f"(({row.score} - {sql.number(left)}) / {sql.number(right - left)})"
+            rise = "" if low == high else f" + {along} * {sql.number(high - low)}"
+            branches.append((f"{row.score} < {sql.number(right)}", sql.number(low) + rise))
+        return sql.case(branches, sql.number(points[-1][1]))
+
+
+@dataclass(frozen=True)
+class Merge:
+    """The distinct scores from the `first` to the `last`, counted from 1, pooled to one `mean`."""
+
+    first: int
+    last: int
+    mean: Estimate
+
+
+@dataclass(frozen=True)
+class IsotonicTrace(Trace):
+    """Each merge; and at each distinct score, the fit and the running sum of its residuals."""
+
+    scores: list[float]
+    merges: list[Merge]
+    fitted: list[Estimate]
+    certificate: list[Estimate]
+    verified: bool
+
+    def parts(self) -> list[TracePart]:
+        merges = [(f"{merge.first}-{merge.last}", merge.mean) for merge in self.merges]
+        points = zip(self.scores, self.fitted, self.certificate, strict=True)
+        fit = [(str(n), f"{score:.6g}", q, c) for n, (score, q, c) in enumerate(points, 1)]
+        outcome = "does, so no rising fit is closer to these rows" if self.verified else "does NOT"
+        part = TracePart(
+            "Isotonic trace",
+            "Positions count the distinct scores from the lowest. A falling pair is pooled.",
+            [
+                (["Positions merged", "Mean"], merges),
+                (["Position", "Score", "Fit", "Certificate"], fit),
+            ],
+            "The certificate is the running sum of weight times (label - fit). It must never be "
+            f"negative, and must be 0 at the end and wherever the fit rises. It {outcome}.",
+        )
+        return [part]
+
 
 def _knots_up_to(knots: Array, score: Array) -> Array:
-    """`searchsorted`. Among many scores, most are settled by a table of even slots."""
+    """How many knots are at or below each score. A table of even slots settles most of many."""
     if len(score) < 4 * _SLOTS or knots[0] < 0 or knots[-1] > 1:
         return np.searchsorted(knots, score, side="right")
     before = np.searchsorted(knots, np.arange(_SLOTS + 2) / _SLOTS, side="left")
@@ -59,16 +114,17 @@ def _knots_up_to(knots: Array, score: Array) -> Array:
     return found
 
 
-def fit_isotonic(rows: Predictions, *, cautious: bool = False, trace: bool = False) -> Fitted:
-    """`cautious` gives a level of exactly 0 or 1 half a row of the other outcome."""
+def fit_isotonic(rows: Predictions, options: FitOptions) -> Fitted:
+    """The least-squares rising fit, kept as its corners."""
     scores, place = ranks(floats(rows.score))
     weight = totals_by(place, rows.mass, len(scores))
     positive = totals_by(place, rows.mass * rows.outcome, len(scores))
-    details = {"trace": _trace(scores, positive, weight)} if trace else {}
+    trace = _trace(scores, positive, weight) if options.trace else None
     fitted = np.clip(floats(isotonic_fit(positive, weight)), 0, 1)
     fitted = np.maximum.accumulate(fitted)
-    if cautious:
-        effective = floats(weight) * float(rows.mass.sum() / rows.squares.sum())
+    if options.caution is not None:
+        variance = options.caution.row_variances(rows, 1.0).sum()
+        effective = floats(weight) * float(rows.mass.sum() / variance)
         fitted = _softened(fitted, effective, 0.0)
         fitted = _softened(fitted, effective, 1.0)
 
@@ -83,7 +139,7 @@ def fit_isotonic(rows: Predictions, *, cautious: bool = False, trace: bool = Fal
             "The isotonic fit gives some scores a probability of exactly 0 or 1, which new rows "
             "may contradict. --calibrator auto never does.",
         )
-    return Fitted(calibrator, notes, details)
+    return Fitted(calibrator, notes, trace)
 
 
 def certificate_holds(positive: Array, weight: Array, fitted: Array) -> bool:
@@ -108,26 +164,27 @@ def certificate_holds(positive: Array, weight: Array, fitted: Array) -> bool:
 
 
 def _softened(fitted: Array, rows: Array, end: float) -> Array:
+    """The fit with its level at `end`, 0 or 1, given half a row of the other outcome."""
     at_end = fitted == end
     nearest = np.abs(fitted[~at_end] - end).min(initial=1.0)
     gap = max(min(0.5 / (rows[at_end].sum() + 1), nearest / 2), 2.0**-53)
     return np.where(at_end, abs(end - gap), fitted)
 
 
-def _trace(scores: Array, positive: Array, weight: Array) -> dict[str, Any]:
-    """Positions count the distinct scores from 1."""
+def _trace(scores: Array, positive: Array, weight: Array) -> IsotonicTrace:
+    """The fit made again with its merges kept, in fractions where the weights are whole."""
     if len(scores) <= _MOST_EXACT_POINTS and not (weight % 1).any():
         positive, weight = fractions(positive), fractions(weight)
-    merges: list[dict[str, Any]] = []
+    merges: list[Merge] = []
 
     def on_merge(first: int, last: int, mean: Number) -> None:
-        merges.append({"first": first + 1, "last": last + 1, "mean": estimate(mean).to_dict()})
+        merges.append(Merge(first + 1, last + 1, estimate(mean)))
 
     fitted = isotonic_fit(positive, weight, on_merge)
-    return {
-        "scores": scores.tolist(),
-        "merges": merges,
-        "fitted": [estimate(level).to_dict() for level in fitted],
-        "certificate": [estimate(s).to_dict() for s in np.cumsum(positive - weight * fitted)],
-        "verified": certificate_holds(positive, weight, fitted),
-    }
+    return IsotonicTrace(
+        scores.tolist(),
+        merges,
+        [estimate(level) for level in fitted],
+        [estimate(running) for running in np.cumsum(positive - weight * fitted)],
+        certificate_holds(positive, weight, fitted),
+    )

@@ -1,4 +1,7 @@
-"""Platt and beta calibration: maximum likelihood on the logit, or on its two halves."""
+"""Platt and beta calibration: maximum likelihood on the logit, or on its two halves.
+
+The sources are Platt (1999), and Kull, Silva Filho and Flach (2017).
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -7,13 +10,16 @@ import numpy as np
 
 from demur.calibrate.base import (
     Calibrator,
+    FitOptions,
     Fitted,
     Floor,
     NoOptimumError,
     floor_for,
+    logit_sql,
     logits_of,
     uncertain_sigmoid,
 )
+from demur.core import sql
 from demur.core.arithmetic import Array, floats
 from demur.core.logistic import are_separated, combined, fit_logistic, logistic_loss
 from demur.core.losses import softplus
@@ -41,6 +47,10 @@ class Platt(Calibrator):
         name = "Platt scaling" if self.on == "logit" else "Platt scaling of the probability"
         return f"{name}, with slope {self.slope:.6g} and intercept {self.intercept:.6g}."
 
+    def sql(self, row: sql.Row) -> str:
+        value = logit_sql(row, self.floor) if self.on == "logit" else row.score
+        return sql.sigmoid(f"{sql.number(self.slope)} * {value} + {sql.number(self.intercept)}")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Beta(Calibrator):
@@ -64,8 +74,16 @@ class Beta(Calibrator):
         slopes = f"a = {self.a:.6g}, b = {self.b:.6g}"
         return f"Beta calibration, with {slopes} and intercept {self.intercept:.6g}."
 
+    def sql(self, row: sql.Row) -> str:
+        logit = logit_sql(row, self.floor)
+        a, b, intercept = map(sql.number, (self.a, self.b, self.intercept))
+        return sql.sigmoid(
+            f"{b} * {sql.softplus(logit)} - {a} * {sql.softplus(f'(-{logit})')} + {intercept}"
+        )
 
-def fit_platt(rows: Predictions) -> Fitted:
+
+def fit_platt(rows: Predictions, _: FitOptions) -> Fitted:
+    """A logistic regression of the outcome on the logit."""
     floor = floor_for(rows)
     logits, positive, weight = _prepared(rows, floor)
     if np.ptp(logits) == 0:
@@ -78,15 +96,22 @@ def fit_platt(rows: Predictions) -> Fitted:
     return Fitted(Platt(slope=float(slope), intercept=float(intercept), floor=floor), notes)
 
 
-def fit_platt_on_probability(rows: Predictions) -> Fitted:
-    """Suits a share of votes, such as a forest's, whose extremes its logits overstate."""
-    fitted = fit_platt(replace(rows, kind=Kind.RATING, given=floats(rows.score), is_logit=False))
+def fit_platt_on_probability(rows: Predictions, options: FitOptions) -> Fitted:
+    """A logistic regression of the outcome on the probability itself.
+
+    It suits a share of votes, such as a forest's, whose extremes its logits overstate.
+    """
+    as_rating = replace(rows, kind=Kind.RATING, given=floats(rows.score), is_logit=False)
+    fitted = fit_platt(as_rating, options)
     assert isinstance(fitted.calibrator, Platt)
     return replace(fitted, calibrator=replace(fitted.calibrator, on="probability"))
 
 
-def fit_beta(rows: Predictions) -> Fitted:
-    """The loss is convex, so the best monotone fit is the best of those with some terms at 0."""
+def fit_beta(rows: Predictions, _: FitOptions) -> Fitted:
+    """A logistic regression of the outcome on ln S and −ln(1 − S), with no negative slope.
+
+    The loss is convex, so the best such fit is the best of those with some terms at 0.
+    """
     floor = floor_for(rows)
     logits, positive, weight = _prepared(rows, floor)
     halves = _halves(logits)
@@ -125,6 +150,7 @@ def _halves(logits: Array) -> Array:
 
 
 def _prepared(rows: Predictions, floor: Floor | None) -> tuple[Array, Array, Array]:
+    """Each row's logit, positive mass and whole mass, if a finite best fit exists."""
     logits, weight = _finite_logits(rows, floor), floats(rows.mass)
     positive = weight * floats(rows.outcome)
     if not positive.any() or not (weight - positive).any():

@@ -1,4 +1,7 @@
-"""Temperature scaling: logits divided by one positive number, so the top class never changes."""
+"""Temperature scaling: logits divided by one positive number, so the top class never changes.
+
+The temperature T minimises the log loss of softmax(z / T) (Guo, Pleiss, Sun and Weinberger, 2017).
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,14 +11,17 @@ import numpy as np
 from demur import words
 from demur.calibrate.base import (
     Calibrator,
+    FitOptions,
     Fitted,
     Floor,
     NoOptimumError,
     class_logits,
     floor_for,
+    logit_sql,
     logits_of,
     uncertain_sigmoid,
 )
+from demur.core import sql
 from demur.core.arithmetic import Array, dot, floats
 from demur.core.matrix import Matrix
 from demur.core.predictions import Kind, Predictions
@@ -33,6 +39,8 @@ _ORDINARY_TRAIL, _MASKED = 1e3, 1e9
 
 @dataclass(frozen=True, kw_only=True)
 class Temperature(Calibrator):
+    """softmax(z / temperature), or σ(z / temperature) for one score."""
+
     kind: Literal["temperature"] = "temperature"
     temperature: float
     floor: Floor | None = None
@@ -63,8 +71,12 @@ class Temperature(Calibrator):
         effect = "softens" if self.temperature > 1 else "sharpens"
         return f"A temperature of {self.temperature:.6g}, which {effect} the probabilities."
 
+    def sql(self, row: sql.Row) -> str:
+        return sql.sigmoid(f"{logit_sql(row, self.floor)} / {sql.number(self.temperature)}")
 
-def fit_temperature(rows: Predictions) -> Fitted:
+
+def fit_temperature(rows: Predictions, _: FitOptions) -> Fitted:
+    """The temperature of least log loss. One Newton step from it gives the fit to each fold."""
     floor = floor_for(rows)
     problem = _Problem.of(with_hard_labels(rows), floor)
     near, slopes, curvatures = problem.solved(problem.first_guess())
@@ -76,18 +88,21 @@ def fit_temperature(rows: Predictions) -> Fitted:
         inverse = near - slope / curvature
         return Temperature(temperature=float(f"{1 / inverse:.13g}"), floor=floor)
 
-    def recount(count: Array) -> Temperature | None:
+    def shortcut(count: Array) -> Temperature | None:
         return stepped(replace(rows, count=count).mass)
 
     calibrator = stepped(problem.share)
     assert calibrator is not None, "the search ends on a far shorter step"
-    return Fitted(calibrator, floor.notes(rows) if floor else (), recount=recount)
+    return Fitted(calibrator, floor.notes(rows) if floor else (), shortcut=shortcut)
 
 
 @dataclass(frozen=True)
 class _Problem:
-    """`trail` is how far each row's true class is behind its `top` logit. A class that is
-    `masked` or more behind is impossible."""
+    """The log loss as a function of 1/T.
+
+    `trail` is how far each row's true class is behind its `top` logit. A class that is
+    `masked` or more behind is impossible.
+    """
 
     logits: Matrix
     top: Array
@@ -165,7 +180,10 @@ class _Problem:
         raise NoOptimumError("The temperature does not settle. Use --calibrator isotonic.")
 
     def _derivatives(self, inverse: float) -> tuple[Array, Array]:
-        """The first two derivatives of each row's log loss with respect to 1/T."""
+        """The first two derivatives of each row's log loss with respect to 1/T.
+
+        They are E[z] − z_true and Var[z], over the classes under softmax(z / T).
+        """
 
         def moments(block: Array, top: Array) -> list[Array]:
             behind = behind_top(block, top, self.precision)

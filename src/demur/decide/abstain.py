@@ -1,24 +1,15 @@
-"""Abstaining on the least confident rows, by a cost or within a budget."""
+"""The rule that abstains on the least confident rows. Three goals set its cutoff."""
 
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from demur import words
+from demur.core import sql
 from demur.core.arithmetic import Array, as_fraction, rounded_to
 from demur.core.predictions import Kind, Predictions
-from demur.decide.rule import (
-    Cases,
-    Decided,
-    FittedRule,
-    Guarantee,
-    Rule,
-    assumptions,
-    conformal_quantile,
-    uneven_weights_note,
-)
+from demur.decide.rule import Cases, Decided, InMonitor, Rule, decide_rows
+from demur.decide.shares import Share, Shares, Trial
 
 # Errors are compared to this many decimals, so that 1 − 0.85 ties with 0.15.
 ERROR_DECIMALS = 15
@@ -30,6 +21,17 @@ class Abstain(Rule):
 
     kind: Literal["reject_cost", "max_error", "budget"]
     cutoff: float
+
+    in_monitor = InMonitor(keeps_rule=True, answers_top_class=True)
+    tables = (
+        ("answer_rate", "selective_risk"),
+        ("answered_positive_wrong", "answered_negative_wrong", "positives_missed"),
+    )
+    titles: ClassVar = {
+        "answered_positive_wrong": "Error if answered yes",
+        "answered_negative_wrong": "Error if answered no",
+        "positives_missed": "Events answered no",
+    }
 
     def __post_init__(self) -> None:
         if not 0 <= self.cutoff <= 1:
@@ -53,8 +55,31 @@ class Abstain(Rule):
             f"(a reported error of at most {self.cutoff:.6g}), and otherwise passed on."
         )
 
+    def sql(self, row: sql.Row, probability: str) -> str:
+        cutoff = sql.number(round(self.cutoff, ERROR_DECIMALS) + 0.5 * 10.0**-ERROR_DECIMALS)
+        is_sure = f"{probability} <= {cutoff} OR 1 - {probability} <= {cutoff}"
+        return sql.case([(is_sure, row.class_from(probability, 0.5))], "NULL")
+
+    def shares_before(self, trial: Trial) -> Shares:
+        return trial.accuracy(trial.old_choice())
+
+    def shares_after(self, trial: Trial) -> Shares:
+        decided, label = decide_rows(self, trial.after, None), trial.label
+        assert decided.abstain is not None
+        choice, answered = decided.choice, ~decided.abstain
+        shares = trial.accuracy(choice) | trial.changed(choice)
+        shares["answer_rate"] = Share(answered)
+        shares["selective_risk"] = Share(answered & (choice != label), answered)
+        if not trial.top:
+            yes, no = answered & (choice == 1), answered & (choice == 0)
+            shares["answered_positive_wrong"] = Share(yes * (1 - label), yes)
+            shares["answered_negative_wrong"] = Share(no * label, no)
+            shares["positives_missed"] = Share(no * label, label)
+        return shares
+
 
 def reported_error(probability: Array) -> Array:
+    """1 − each row's top probability."""
     error = (
         1 - probability.max(axis=1)
         if probability.ndim == 2
@@ -73,33 +98,3 @@ def top_errors(rows: Predictions) -> list[Array]:
     if rows.kind is Kind.CLASSES:
         return rows.by_class.per_row(errors, rows.outcome)
     return errors(rows.score, rows.outcome)
-
-
-def by_cost(cost: Fraction) -> FittedRule:
-    """Chow's rule."""
-    claim = (
-        f"No rule costs less, where an error costs 1 and abstaining costs {words.setting(cost)}."
-    )
-    assumes = "The calibrated probabilities are each row's true ones."
-    return FittedRule(Abstain(kind="reject_cost", cutoff=float(cost)), Guarantee(claim, assumes))
-
-
-def by_budget(
-    rows: Predictions, errors: Array, budget: Fraction, *, population: bool
-) -> FittedRule:
-    """A new row's error ranks evenly among those seen. Ties are answered, which spends less."""
-    cutoff = conformal_quantile(errors, rows.counts, rows.weight, 1 - budget, population=population)
-    notes: tuple[str, ...] = ()
-    if cutoff is None and budget > 0:
-        notes = (
-            f"With {words.counted(rows.total_count, 'row')}, any abstaining could overspend this "
-            f"budget, so the rule never abstains. It needs {-(-(1 - budget) // budget):,} rows.",
-        )
-        notes += uneven_weights_note(rows, population)
-    guarantee = Guarantee(
-        f"At most {words.setting(100 * budget)}% of rows are passed on, in expectation.",
-        assumptions(weighted=rows.weight is not None, population=population),
-    )
-    return FittedRule(
-        Abstain(kind="budget", cutoff=1.0 if cutoff is None else cutoff), guarantee, notes
-    )

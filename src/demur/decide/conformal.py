@@ -1,23 +1,34 @@
-"""Conformal sets. A class is in the set when its score is at most the threshold."""
+"""The goal of `--coverage`: conformal sets, which hold each class that scores within a threshold.
+
+The scores are LAC (Sadinle, Lei and Wasserman, 2019), APS (Romano, Sesia and Candès, 2020) and
+RAPS (Angelopoulos, Bates, Malik and Jordan, 2021).
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal, TypeAlias
+from math import ceil
+from typing import ClassVar, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
 from demur import words
+from demur.core import sql
 from demur.core.arithmetic import Array, floats
+from demur.core.errors import DemurError
+from demur.core.estimate import Estimate
 from demur.core.groups import rows_of_each
 from demur.core.predictions import Predictions, by_class
 from demur.core.sampling import recounted, split
+from demur.decide.goal import Goal, RuleRows
 from demur.decide.rule import (
+    NOT_ONE_VALUE,
     Cases,
     Decided,
     FittedRule,
     Guarantee,
+    InMonitor,
     Rule,
     assumptions,
     conformal_quantile,
@@ -25,8 +36,10 @@ from demur.decide.rule import (
     set_sizes,
     uneven_weights_note,
 )
+from demur.decide.shares import Share, Shares, Trial
+from demur.options import Numeric, choice, proportion
 
-Method: TypeAlias = Literal["lac", "aps", "raps"]
+SetMethod: TypeAlias = Literal["lac", "aps", "raps"]
 
 # Scores that tie on paper may differ by a rounding. Letting them in only adds coverage.
 _SLACK = 2e-15
@@ -34,11 +47,15 @@ _FEWEST_TO_TUNE = 250
 _PENALTIES = (0.001, 0.01, 0.1, 0.5)
 _LEADING_CLASSES = 64
 _MOST_DRAWS = 20_000_000
+# So few distinct rows would show one draw's luck, not a randomised rule's behaviour.
+_FEWEST_DRAWS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conformal(Rule):
-    """LAC scores a class by 1 − p. APS scores it by the probability of the classes ranked above
+    """Gives each row the set of classes whose score is at most the `threshold`.
+
+    LAC scores a class by 1 − p. APS scores it by the probability of the classes ranked above
     it, plus a random share of its own. RAPS adds `penalty` for each rank past `free_ranks`.
 
     A threshold of None lets every class in. `per_class`, or `per_group` by the `column`,
@@ -46,13 +63,21 @@ class Conformal(Rule):
     """
 
     kind: Literal["coverage"] = "coverage"
-    sets: Method
+    sets: SetMethod
     threshold: float | None
     penalty: float = 0.0
     free_ranks: int = 0
     per_class: tuple[float | None, ...] | None = None
     column: str | None = None
     per_group: Mapping[str, float | None] | None = None
+
+    in_monitor = InMonitor(keeps_rule=False, answers_top_class=True)
+    tables = (("coverage", "mean_set_size", "empty_sets"),)
+    titles: ClassVar = {
+        "coverage": "Coverage",
+        "mean_set_size": "Mean set size",
+        "empty_sets": "Empty sets",
+    }
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -81,6 +106,34 @@ class Conformal(Rule):
             where = f"a threshold for each {words.quoted(self.column) if self.column else 'class'}"
         return f"{self.sets.upper()} sets, with {where}."
 
+    def sql(self, row: sql.Row, probability: str) -> str:
+        raise DemurError(NOT_ONE_VALUE)
+
+    def shares_before(self, trial: Trial) -> Shares:
+        return trial.accuracy(trial.old_choice())
+
+    def shares_after(self, trial: Trial) -> Shares:
+        size, label, covered, sizes = len(trial.after), trial.label, [], []
+        for _ in range(min(ceil(_FEWEST_DRAWS / size), 100) if self.is_randomised else 1):
+            decided = decide_rows(self, trial.after, trial.random.random(size))
+            assert decided.sets is not None
+            covered.append(decided.sets[np.arange(size), label])
+            sizes.append(set_sizes(decided.sets))
+        shares = trial.accuracy(decided.choice) | trial.changed(decided.choice)
+        return shares | {
+            "coverage": Share(np.mean(covered, axis=0)),
+            "empty_sets": Share(np.mean(np.equal(sizes, 0), axis=0)),
+            "mean_set_size": Share(np.mean(sizes, axis=0), most=len(trial.before.classes)),
+        }
+
+    def remarks(self, figures: Mapping[str, Estimate]) -> list[str]:
+        if not figures["empty_sets"].value:
+            return []
+        return [
+            "An empty set is valid: no class is likely enough to be needed for the coverage. "
+            "It counts as a miss, and is a row to hand to a person."
+        ]
+
     def true_scores(self, standing: Array) -> tuple[Array, Array]:
         """The true class's score as `base + draw × spread`."""
         own, above, rank = standing.T
@@ -103,7 +156,7 @@ class Conformal(Rule):
         return floats(scores)
 
     def _leading_sets(self, probability: Array, draws: Array, limit: Array, leading: int) -> Array:
-        """Scores rise with rank, so a set is some top classes, and only those need sorting."""
+        """The sets, from sorting only the `leading` classes: scores rise with rank."""
         rest = probability.shape[1] - leading
         top = np.partition(probability, rest - 1, axis=1)[:, rest - 1 :]
         falling = np.sort(top, axis=1)[:, ::-1]
@@ -135,69 +188,92 @@ class Conformal(Rule):
         return floats(own[column.codes, None])
 
 
-def standing_of(rows: Predictions, sets: Method) -> Array:
-    """For each row: the true class's probability, that of the classes ranked above it, and its
-    rank. Ties go to the earlier class. LAC needs only the first."""
+@dataclass(frozen=True)
+class Coverage(Goal):
+    """Sets the threshold at the conformal quantile of the true classes' scores.
 
-    def standing(block: Array, label: Array) -> list[Array]:
-        found = np.zeros((len(block), 3))
-        found[:, 0] = own = block[np.arange(len(block)), label]
-        if sets != "lac":
-            row, rival = np.divmod(np.flatnonzero(block >= own[:, None]), block.shape[1])
-            probability = block[row, rival]
-            is_ahead = (probability > own[row]) | (rival < label[row])
-            found[:, 1] = np.bincount(row, probability * is_ahead, len(block))
-            found[:, 2] = np.bincount(row, is_ahead, len(block)) + 1
-        return [found]
+    It sets one more for each class if `per_class`, or for each group of the `column`.
+    """
 
-    return rows.by_class.per_row(standing, rows.outcome.astype(np.intp))[0]
+    coverage: Fraction
+    sets: SetMethod
+    per_class: bool
 
+    rule = Conformal
+    needs_own_rows = True
+    works_on_sums = False
+    refitted_on_folds = True
+    examples = (
+        *({"coverage": 0.8, "sets": sets} for sets in get_args(SetMethod)),
+        {"coverage": 0.8, "per": "class"},
+        {"coverage": 0.8, "per": "g", "sets": "aps"},
+    )
 
-def by_coverage(
-    rows: Predictions,
-    standing: Array,
-    coverage: Fraction,
-    sets: Method,
-    per: str | None,
-    random: np.random.Generator,
-    *,
-    population: bool,
-) -> FittedRule:
-    """`per` is "class", a group column, or None."""
-    rule = Conformal(sets=sets, threshold=None)
-    if sets == "raps":
-        rule, count = _tuned(rule, rows, standing, coverage, random, population)
-        rows, standing = recounted(rows, count), standing[count > 0]
-    scored = _Scored.of(rule, rows, standing, random, population)
-    rule = replace(rule, threshold=scored.quantile(coverage))
-    scope, found = "", {"": rule.threshold}
-    if per == "class":
-        found = scored.quantiles(rows.outcome.astype(np.intp), rows.classes, coverage)
-        rule, scope = replace(rule, per_class=tuple(found.values())), ", in each class"
-    elif per is not None:
-        found = scored.quantiles(rows.groups[per].codes, rows.groups[per].names, coverage)
-        rule = replace(rule, column=per, per_group=found)
-        scope = f", in each group of {words.quoted(per)}"
-
-    notes: tuple[str, ...] = ()
-    if short := [name for name, threshold in found.items() if threshold is None]:
-        effect = {None: "every set holds every class", "class": "they are in every set"}
-        subject = "There are" if per is None else f"{words.listed(short)} have no rows or"
-        notes = (
-            f"{subject} too few rows for a coverage of {words.setting(coverage)}, so "
-            f"{effect.get(per, 'their sets hold every class')}. The rule needs "
-            f"{-(-coverage // (1 - coverage)):,} rows{' of each' * (per is not None)}: add rows, "
-            "or lower --coverage.",
+    @classmethod
+    def parse(cls, *, coverage: Numeric, sets: str = "lac", per: object = None) -> Self:
+        level = proportion("--coverage", coverage, ends=False)
+        column = None if per in (None, "class") else str(per)
+        return cls(
+            level, choice("--sets", sets, get_args(SetMethod)), per == "class", column=column
         )
-        notes += uneven_weights_note(rows, population)
-    claim = (
-        f"The set holds the true class for at least {words.setting(100 * coverage)}% of rows{scope}"
-    )
-    guarantee = Guarantee(
-        f"{claim}{'' if population else ', on average over fits'}.",
-        assumptions(weighted=rows.weight is not None, population=population),
-    )
-    return FittedRule(rule, guarantee, notes)
+
+    def prepare(self, rows: Predictions) -> Array:
+        """Each row's standing: the true class's probability, that of the classes ranked above
+        it, and its rank. Ties go to the earlier class. LAC needs only the first."""
+
+        def standing(block: Array, label: Array) -> list[Array]:
+            found = np.zeros((len(block), 3))
+            found[:, 0] = own = block[np.arange(len(block)), label]
+            if self.sets != "lac":
+                row, rival = np.divmod(np.flatnonzero(block >= own[:, None]), block.shape[1])
+                probability = block[row, rival]
+                is_ahead = (probability > own[row]) | (rival < label[row])
+                found[:, 1] = np.bincount(row, probability * is_ahead, len(block))
+                found[:, 2] = np.bincount(row, is_ahead, len(block)) + 1
+            return [found]
+
+        return rows.by_class.per_row(standing, rows.outcome.astype(np.intp))[0]
+
+    def fit(self, given: RuleRows) -> FittedRule:
+        rows, standing, population = given.rows, given.prepared, given.is_population
+        rule = Conformal(sets=self.sets, threshold=None)
+        if self.sets == "raps":
+            rule, count = _tuned(rule, rows, standing, self.coverage, given.random, population)
+            rows, standing = recounted(rows, count), standing[count > 0]
+        scored = _Scored.of(rule, rows, standing, given.random, population)
+        rule = replace(rule, threshold=scored.quantile(self.coverage))
+        scope, found = "", {"": rule.threshold}
+        if self.per_class:
+            found = scored.quantiles(rows.outcome.astype(np.intp), rows.classes, self.coverage)
+            rule, scope = replace(rule, per_class=tuple(found.values())), ", in each class"
+        elif self.column is not None:
+            groups = rows.groups[self.column]
+            found = scored.quantiles(groups.codes, groups.names, self.coverage)
+            rule = replace(rule, column=self.column, per_group=found)
+            scope = f", in each group of {words.quoted(self.column)}"
+
+        notes: tuple[str, ...] = ()
+        if short := [name for name, threshold in found.items() if threshold is None]:
+            notes = (self._too_few(short), *uneven_weights_note(rows, population))
+        share = f"at least {words.setting(100 * self.coverage)}% of rows{scope}"
+        averaged = "" if population else ", on average over fits"
+        guarantee = Guarantee(
+            f"The set holds the true class for {share}{averaged}.",
+            assumptions(weighted=rows.weight is not None, population=population),
+        )
+        return FittedRule(rule, guarantee, notes)
+
+    def _too_few(self, short: list[str]) -> str:
+        """The note on the classes or groups that have no threshold."""
+        subject, effect, each = "There are", "every set holds every class", ""
+        if self.per_class or self.column is not None:
+            subject, each = f"{words.listed(short)} have no rows or", " of each"
+            effect = "they are in every set" if self.per_class else "their sets hold every class"
+        return (
+            f"{subject} too few rows for a coverage of {words.setting(self.coverage)}, so "
+            f"{effect}. The rule needs {ceil(self.coverage / (1 - self.coverage)):,} rows{each}: "
+            "add rows, or lower --coverage."
+        )
 
 
 @dataclass(frozen=True)

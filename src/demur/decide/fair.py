@@ -1,22 +1,27 @@
-"""Thresholds for each group that make the fewest errors while a rate is equal across groups.
+"""The goal of `--fair`: thresholds for each group that err least while a rate is equal in all.
 
 Any mixture of a group's thresholds is a point under its ROC curve's convex hull, so the best
-mixtures are a linear programme (Hardt, Price and Srebro).
+mixtures are a linear programme (Hardt, Price and Srebro, 2016).
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
 from demur import words
+from demur.core import sql
 from demur.core.arithmetic import Array, floats, ranks, running_total, totals_by
 from demur.core.errors import DemurError
+from demur.core.estimate import Estimate
 from demur.core.groups import combinations, rows_of_each
 from demur.core.pav import block_starts
-from demur.core.predictions import Categories, Predictions
-from demur.decide.rule import Cases, Decided, FittedRule, Guarantee, Rule
+from demur.core.predictions import Categories, Kind, Predictions
+from demur.decide.goal import Goal, RuleRows
+from demur.decide.rule import NOT_ONE_VALUE, Cases, Decided, FittedRule, Guarantee, InMonitor, Rule
+from demur.decide.shares import Share, Shares, Trial
+from demur.options import choice
 
 Criterion: TypeAlias = Literal["demographic-parity", "equal-opportunity", "equalized-odds"]
 
@@ -53,12 +58,16 @@ class Mixture:
 
 @dataclass(frozen=True, kw_only=True)
 class FairThresholds(Rule):
-    """A group with no mixture gets the overall rule, which selects from 1/2."""
+    """Selects each row by its group's mixture. A group that has none is selected from 1/2."""
 
     kind: Literal["fair"] = "fair"
     fair: Criterion
     by: tuple[str, ...]
     mixtures: tuple[Mixture, ...]
+
+    in_monitor = InMonitor(keeps_rule=False, answers_top_class=False)
+    tables = (("selection_rate", "tpr", "fpr"),)
+    compared = ("selection_rate", "tpr", "fpr", "ppv")
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -88,11 +97,69 @@ class FairThresholds(Rule):
         return Decided((draws < self.chance(cases)).astype(np.intp))
 
     def describe(self) -> str:
-        chance = ", with a random draw between thresholds" * self.is_randomised
+        chance = ", with a random draw between thresholds" if self.is_randomised else ""
         return f"Thresholds for each group of {words.listed(self.by)}{chance}."
 
+    def sql(self, row: sql.Row, probability: str) -> str:
+        if self.is_randomised:
+            raise DemurError(NOT_ONE_VALUE)
+        branches = [
+            (
+                row.is_member(dict(zip(self.by, mixture.group, strict=True))),
+                row.class_from(probability, min(mixture.thresholds, default=2)),
+            )
+            for mixture in self.mixtures
+        ]
+        unseen = row.class_from(probability, 0.5) if row.allows_unseen_groups else "NULL"
+        return sql.case(branches, unseen)
 
-def by_fairness(rows: Predictions, fair: Criterion) -> FittedRule:
+    def shares_before(self, trial: Trial) -> Shares:
+        return _selection_shares(trial, trial.old_choice())
+
+    def shares_after(self, trial: Trial) -> Shares:
+        selected = self.chance(Cases(trial.after.score, trial.before.groups))
+        return _selection_shares(trial, selected) | trial.changed(selected)
+
+    def remarks(self, figures: Mapping[str, Estimate]) -> list[str]:
+        return [
+            "Equal rates have a price. Accuracy shows one part; the gap in precision shows the "
+            "other, since a selection no longer means the same risk in each group."
+        ]
+
+
+def _selection_shares(trial: Trial, selected: Array) -> Shares:
+    precision = Share(selected * trial.label, selected)
+    return trial.accuracy(selected) | trial.selection(selected) | {"ppv": precision}
+
+
+@dataclass(frozen=True)
+class EqualRates(Goal):
+    """Holds the rates of a `criterion` equal across every combination of the groups."""
+
+    criterion: Criterion
+
+    rule = FairThresholds
+    needs_own_rows = True
+    works_on_sums = False
+    refitted_on_folds = True
+    examples = tuple({"fair": criterion} for criterion in EQUAL_RATES)
+
+    @classmethod
+    def parse(cls, *, fair: str) -> Self:
+        return cls(choice("--fair", fair, list(EQUAL_RATES)))
+
+    def check(self, kind: Kind, by: Sequence[str]) -> None:
+        if not by:
+            raise DemurError("--fair needs groups. Name their columns with --by.")
+        if kind is Kind.CLASSES:
+            raise DemurError("--fair is for one event. Name its class with --positive.")
+
+    def fit(self, given: RuleRows) -> FittedRule:
+        return _least_error(given.rows, self.criterion)
+
+
+def _least_error(rows: Predictions, fair: Criterion) -> FittedRule:
+    """Minimises Σ (false − true positives) over mixtures of each group's hull, at common rates."""
     from scipy import sparse
     from scipy.optimize import linprog
 
@@ -132,6 +199,7 @@ def by_fairness(rows: Predictions, fair: Criterion) -> FittedRule:
 def _cautions(
     rule: FairThresholds, rows: Predictions, groups: list[tuple[str, ...]], group: Array
 ) -> tuple[str, ...]:
+    """Notes on a rule that selects all or none, and on groups too small to be matched."""
     notes = []
     selected = rows.mass @ rule.chance(Cases(rows.values, rows.groups)) / rows.mass.sum()
     if min(selected, 1 - selected) < 1e-9:

@@ -1,21 +1,28 @@
-"""What every rule is, and what it promises."""
+"""What every rule must give, the plain rule that answers every row, and what rules share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
+from demur.core import sql
 from demur.core.arithmetic import Array, rounded_to
+from demur.core.estimate import Estimate
 from demur.core.predictions import Categories, Kind, Predictions
+from demur.decide.shares import Shares, Trial
 from demur.words import printable
 
 SAME_SOURCE = "New rows come from the same distribution as the fitting rows, independently."
 WEIGHTED = "The weights are right. Under uneven weights the guarantee is approximate."
 WHOLE_POPULATION = "The fitting rows are the whole population."
+NOT_ONE_VALUE = (
+    "This policy gives sets or draws at random, which one SQL value cannot hold. "
+    "Take its probability with --sql alone, or use demur apply."
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Cases:
         return len(self.probability)
 
     def top_class(self, threshold: float = 0.5) -> Array:
+        """Each row's most probable class; for one score, whether it reaches the threshold."""
         if self.probability.ndim == 2:
             top: Array = self.probability.argmax(axis=1)
             return top
@@ -64,21 +72,68 @@ class Decided:
 
 
 def set_sizes(sets: Array) -> Array:
-    """Several times as fast as a sum in 64 bits, on many classes."""
+    """The classes in each set, counted in 32 bits, which is several times as fast as in 64."""
     sizes: Array = np.einsum("ij->i", sets.view(np.uint8), dtype=np.int32).astype(np.intp)
     return sizes
 
 
+@dataclass(frozen=True)
+class InMonitor:
+    """What a monitor does with a rule.
+
+    If it `keeps_rule`, the rows that the rule abstains on go for review. If the rule
+    `answers_top_class`, its accuracy at the fit is the alarm's baseline.
+    """
+
+    keeps_rule: bool
+    answers_top_class: bool
+
+
 class Rule(ABC):
-    """Fitted thresholds. Its fields are what the policy file holds."""
+    """Fitted thresholds. Its fields are what the policy file holds.
+
+    Attributes:
+        titles: What its figures are called, but for those that an audit has too.
+        compared: The rates whose largest gap between groups the report gives.
+    """
 
     kind: str
+    titles: ClassVar[Mapping[str, str]] = {}
+    compared: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
-    def decide(self, cases: Cases) -> Decided: ...
+    def decide(self, cases: Cases) -> Decided:
+        """What it makes of each calibrated row."""
 
     @abstractmethod
-    def describe(self) -> str: ...
+    def describe(self) -> str:
+        """What it does, in a sentence for the report."""
+
+    @abstractmethod
+    def sql(self, row: sql.Row, probability: str) -> str:
+        """The row's decision as SQL. Raises a DemurError that says why, if there is none."""
+
+    @abstractmethod
+    def shares_before(self, trial: Trial) -> Shares:
+        """Its figures for the model alone, to compare with. Never asked of a rating."""
+
+    @abstractmethod
+    def shares_after(self, trial: Trial) -> Shares:
+        """Its figures, `accuracy` among them."""
+
+    @property
+    @abstractmethod
+    def tables(self) -> tuple[tuple[str, ...], ...]:
+        """The figures that are shown for each group, by table."""
+
+    @property
+    @abstractmethod
+    def in_monitor(self) -> InMonitor:
+        """What a monitor does with it."""
+
+    def remarks(self, figures: Mapping[str, Estimate]) -> list[str]:
+        """Sentences that help to read its figures."""
+        return []
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -95,7 +150,7 @@ class Rule(ABC):
 
 
 def decide_rows(rule: Rule, calibrated: Predictions, draws: Array | None) -> Decided:
-    """With several classes, it goes a block of rows at a time."""
+    """The rule's decisions on the rows; with several classes, a block of rows at a time."""
     if calibrated.kind is not Kind.CLASSES:
         return rule.decide(Cases(calibrated.score, calibrated.groups, draws, calibrated.precision))
 
@@ -112,6 +167,8 @@ def decide_rows(rule: Rule, calibrated: Predictions, draws: Array | None) -> Dec
 
 @dataclass(frozen=True)
 class FittedRule:
+    """A rule, with what its user should be told."""
+
     rule: Rule
     guarantee: Guarantee
     notes: tuple[str, ...] = ()
@@ -119,8 +176,16 @@ class FittedRule:
 
 @dataclass(frozen=True, kw_only=True)
 class AnswerAll(Rule):
+    """Answers every row: with its most probable class, or as the event from the `threshold`."""
+
     kind: Literal["answer"] = "answer"
     threshold: float = 0.5
+
+    tables = (("selection_rate", "tpr", "fpr"),)
+
+    @property
+    def in_monitor(self) -> InMonitor:
+        return InMonitor(keeps_rule=False, answers_top_class=self.threshold == 0.5)
 
     def decide(self, cases: Cases) -> Decided:
         return Decided(cases.top_class(self.threshold))
@@ -130,9 +195,21 @@ class AnswerAll(Rule):
             return "Every row is answered, with its most probable class."
         return f"Every row is answered, as the event from a probability of {self.threshold:g}."
 
+    def sql(self, row: sql.Row, probability: str) -> str:
+        return row.class_from(probability, self.threshold)
+
+    def shares_before(self, trial: Trial) -> Shares:
+        choice = trial.old_choice(self.threshold)
+        return trial.accuracy(choice) | trial.selection(choice)
+
+    def shares_after(self, trial: Trial) -> Shares:
+        choice = trial.top["after"] if trial.top else decide_rows(self, trial.after, None).choice
+        changed = trial.changed(choice, self.threshold)
+        return trial.accuracy(choice) | changed | trial.selection(choice)
+
 
 def uneven_weights_note(rows: Predictions, population: bool) -> tuple[str, ...]:
-    """Goes with a note of too few rows, which under weights are counted in the largest weight."""
+    """A note to follow one of too few rows, which under weights count in the largest weight."""
     if rows.weight is None or population:
         return ()
     return (
@@ -143,9 +220,10 @@ def uneven_weights_note(rows: Predictions, population: bool) -> tuple[str, ...]:
 
 
 def assumptions(*, weighted: bool, population: bool) -> str:
-    return (
-        WHOLE_POPULATION if population else f"{SAME_SOURCE} {WEIGHTED}" if weighted else SAME_SOURCE
-    )
+    """What a guarantee that was set on rows assumes of them."""
+    if population:
+        return WHOLE_POPULATION
+    return f"{SAME_SOURCE} {WEIGHTED}" if weighted else SAME_SOURCE
 
 
 def conformal_quantile(
@@ -153,7 +231,8 @@ def conformal_quantile(
 ) -> float | None:
     """The ⌈(n + 1) · level⌉-th smallest score, or None if there are fewer than that.
 
-    Under weights, the new row is allowed the largest weight seen. A population has no new row.
+    A new score is at most this with a chance of at least `level` (Vovk, Gammerman and Shafer,
+    2005). Under weights, the new row is allowed the largest weight seen. A population has none.
     """
     if not len(scores):
         return None

@@ -1,25 +1,23 @@
 """The policy file: readable JSON, with input and output pairs that loading checks again."""
 
-from dataclasses import replace
-from typing import Annotated, Any
+import json
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Annotated, Any, Union
 
 import numpy as np
 from pydantic import Discriminator, Field, NonNegativeInt, Tag
 
-from demur.calibrate.base import Identity
+from demur.calibrate.base import Calibrator, Trace
+from demur.calibrate.choices import CALIBRATOR_TYPES, TRACE_TYPES
 from demur.calibrate.classes import PerClass
-from demur.calibrate.isotonic import Isotonic
-from demur.calibrate.logistic import Beta, Platt
-from demur.calibrate.multicalibration import Multicalibration
-from demur.calibrate.temperature import Temperature
 from demur.core.arithmetic import Array
 from demur.core.predictions import Categories, Kind, Predictions, sigmoid, softmax
-from demur.decide.abstain import Abstain
-from demur.decide.conformal import Conformal
-from demur.decide.fair import FairThresholds
-from demur.decide.rule import AnswerAll, Guarantee
+from demur.decide.goal import goals
+from demur.decide.rule import Guarantee, Rule
 from demur.policy.policy import FittedPolicy, Inputs, Provenance, Unseen, blank_features, decide
+from demur.policy.results import FitReport
 from demur.saved.atomic import PathLike
+from demur.saved.results import restored
 from demur.saved.versions import Strict, check_format, damaged, validated
 from demur.tables.documents import one_file, read_document
 
@@ -30,23 +28,29 @@ _CHECKED_DRAWS = (0.37, 0.81, 0.12, 0.64, 0.93, 0.26)
 
 
 def _calibrator_tag(value: Any) -> str:
-    fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-    return "per_class" if "per_class" in fields else str(fields.get("kind"))
+    """The calibrator's kind; but one for each class has the kind of its members."""
+    held = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return "per_class" if "per_class" in held else str(held.get("kind"))
 
 
-_Calibrator = Annotated[
-    Annotated[Identity, Tag("none")]
-    | Annotated[Temperature, Tag("temperature")]
-    | Annotated[Platt, Tag("platt")]
-    | Annotated[Beta, Tag("beta")]
-    | Annotated[Isotonic, Tag("isotonic")]
-    | Annotated[PerClass, Tag("per_class")]
-    | Annotated[Multicalibration, Tag("multicalibration")],
-    Discriminator(_calibrator_tag),
-]
+# The schema is the union of the registered types, where a type checker needs only their base.
+if TYPE_CHECKING:
+    _Calibrator = Calibrator
+    _Rule = Rule
+    _Trace: type[Trace]
+else:
+    _TAGGED = [
+        Annotated[each, Tag("per_class" if each is PerClass else each.kind)]
+        for each in CALIBRATOR_TYPES
+    ]
+    _Calibrator = Annotated[Union[*_TAGGED], Discriminator(_calibrator_tag)]
+    _Rule = Annotated[Union[*(goal.rule for goal in goals())], Field(discriminator="kind")]
+    _Trace = Union[*TRACE_TYPES]
 
 
 class _Check(Strict):
+    """A made-up row, and what the policy made of it when it was saved."""
+
     input: float | list[float]
     groups: dict[str, str]
     draw: float
@@ -60,7 +64,7 @@ class _Document(Strict):
     classes: Annotated[tuple[str, ...], Field(min_length=2)]
     columns: Inputs
     calibrator: _Calibrator
-    rule: Annotated[AnswerAll | Abstain | Conformal | FairThresholds, Field(discriminator="kind")]
+    rule: _Rule
     guarantee: Guarantee
     groups: dict[str, tuple[str, ...]]
     unseen: Unseen
@@ -73,8 +77,10 @@ class _Document(Strict):
 
 
 def to_document(policy: FittedPolicy) -> dict[str, Any]:
-    fields = {name: value for name, value in vars(policy).items() if name != "trace"}
-    document = _Document(format=FORMAT, checks=_checks(policy, *_examples(policy)), **fields)
+    """The content of the policy's file."""
+    parts = {name: value for name, value in vars(policy).items() if not name.startswith("_")}
+    checks = _checks(policy, *_examples(policy))
+    document = _Document(format=FORMAT, checks=checks, report=dict(policy.report), **parts)
     written: dict[str, Any] = document.model_dump(mode="json")
     for part in ("columns", "calibrator"):
         written[part] = {key: value for key, value in written[part].items() if value is not None}
@@ -82,11 +88,11 @@ def to_document(policy: FittedPolicy) -> dict[str, Any]:
 
 
 def from_document(content: Any, title: str) -> FittedPolicy:
+    """The policy that a file holds, if it still gives the outputs saved there."""
     check_format(content, FORMAT, title)
     document = validated(_Document, content, title, _REMEDY)
-    policy = FittedPolicy(
-        **{name: value for name, value in document if name not in ("format", "checks")}
-    )
+    parts = {name: value for name, value in document if name not in ("format", "checks", "report")}
+    policy = FittedPolicy(**parts, _report=_restored_report(document.report, title))
     saved = document.checks
     try:
         inputs = np.array([check.input for check in saved])
@@ -109,6 +115,33 @@ def read_policy(path: PathLike) -> FittedPolicy:
         return from_document(read_document(file), file.title)
 
 
+def to_pickled(policy: FittedPolicy) -> str:
+    """What a pickle keeps: the file's content and the trace, as JSON."""
+    return json.dumps({"policy": to_document(policy), "trace": policy.trace})
+
+
+def from_pickled(state: str | dict[str, Any]) -> FittedPolicy:
+    """The policy in a pickle. An older pickle has the policy's fields in place of its JSON."""
+    title = "The pickled policy"
+    parts = json.loads(state) if isinstance(state, str) else dict(state)
+    trace = parts.pop("trace")
+    if isinstance(state, str):
+        policy = from_document(parts["policy"], title)
+    else:
+        policy = FittedPolicy(_report=_restored_report(parts.pop("report"), title), **parts)
+    return replace(policy, _trace=None if trace is None else restored(_Trace, trace, title))
+
+
+def _restored_report(document: dict[str, Any], title: str) -> FitReport | None:
+    """The report as typed values. A policy works without one."""
+    if not document:
+        return None
+    known = {field.name for field in fields(FitReport)}
+    own = {name: value for name, value in document.items() if name not in known}
+    rest = {name: value for name, value in document.items() if name in known}
+    return restored(FitReport, rest | {"calibrator_figures": own}, title)
+
+
 def _examples(policy: FittedPolicy) -> tuple[Array, list[dict[str, str]], list[float]]:
     """Made-up inputs, so that the file holds none of its user's rows."""
     logits = np.array(_CHECKED_LOGITS)
@@ -119,8 +152,8 @@ def _examples(policy: FittedPolicy) -> tuple[Array, list[dict[str, str]], list[f
     inputs = logits
     if policy.columns.role in ("score", "probs"):
         inputs = np.round(sigmoid(logits), 3) if policy.is_binary else softmax(logits)
-    elif policy.columns.role == "rating" and isinstance(policy.calibrator, Isotonic):
-        inputs = np.quantile(policy.calibrator.scores, sigmoid(logits))
+    elif policy.columns.role == "rating" and policy.calibrator.knots:
+        inputs = np.quantile(policy.calibrator.knots, sigmoid(logits))
     groups = [
         {column: names[row % len(names)] for column, names in policy.groups.items()}
         for row in range(len(inputs))
@@ -131,6 +164,7 @@ def _examples(policy: FittedPolicy) -> tuple[Array, list[dict[str, str]], list[f
 def _checks(
     policy: FittedPolicy, inputs: Array, groups: list[dict[str, str]], draws: list[float]
 ) -> list[_Check]:
+    """What the policy makes of each input."""
     role, size = policy.columns.role, len(inputs)
     kind = (
         Kind.RATING if role == "rating" else Kind.PROBABILITY if policy.is_binary else Kind.CLASSES

@@ -1,32 +1,27 @@
 """Fitting a policy, which decides which rows fit the calibrator and which back the rule."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
 
 import numpy as np
 
 from demur import words
-from demur.calibrate import boosting
 from demur.calibrate.base import Fitted, NoOptimumError
-from demur.calibrate.select import FEWEST_TO_VALIDATE, cross_validated, fit_auto, fit_method
+from demur.calibrate.select import FEWEST_TO_VALIDATE, cross_validated
 from demur.core.arithmetic import Array, floats, ranks, run_starts
 from demur.core.errors import DemurError
 from demur.core.groups import combinations, group_order, with_usual_spellings
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import canonical, concatenated, folds, recounted, split, with_hard_labels
-from demur.core.tally import check_group_limits
-from demur.decide.abstain import by_budget, by_cost, top_errors
-from demur.decide.conformal import by_coverage, standing_of
-from demur.decide.fair import by_fairness
-from demur.decide.risk import by_max_error
-from demur.decide.rule import AnswerAll, FittedRule, Guarantee
+from demur.core.tally import Rows, check_group_limits
+from demur.decide.goal import RuleRows
+from demur.decide.rule import FittedRule
+from demur.metrics.variance import Population, Sample
 from demur.policy.plan import Plan
 from demur.policy.policy import FittedPolicy, Inputs, Provenance
-from demur.policy.review import Judged, review
+from demur.policy.results import Basis, Compared, FitReport
+from demur.policy.review import Judged, largest_gaps, review
 
-HELD_OUT, CROSS_VALIDATED, FITTING = "held out", "cross-validated", "fitting rows"
 _FEWEST_TO_VALIDATE_A_RULE = 200
 # With fewer rows to a class, renaming would seem to help by chance.
 _ROWS_TO_SUSPECT = 20
@@ -36,43 +31,67 @@ _FitRule = Callable[[Array | None], FittedRule]
 
 
 @dataclass(frozen=True)
-class _Calibration:
+class _Calibrated:
     """The fitted calibrator, and rows to judge it on, `before` and `after` it."""
 
     fitted: Fitted
     rows_used: int
     before: Predictions
     after: Predictions
-    basis: str
+    basis: Basis
 
 
 def fit_policy(
-    rows: Predictions, plan: Plan, columns: Inputs, classes: tuple[str, ...], *, keep_case: bool
+    rows: Predictions,
+    plan: Plan,
+    columns: Inputs,
+    classes: tuple[str, ...],
+    account: Rows,
+    *,
+    keep_case: bool,
 ) -> FittedPolicy:
+    """The plan's calibrator and rule, and their report. `account` says which rows were used."""
     rows, digest = canonical(
         with_usual_spellings(replace(rows, classes=classes), keep_case=keep_case)
     )
     check_group_limits(list(rows.groups), combinations(rows.groups.values(), len(rows))[0])
     random = np.random.default_rng(plan.seed)
     calibration = _calibrate(rows, plan, random)
-    calibrator = calibration.fitted.calibrator
+    fitted, calibrator = calibration.fitted, calibration.fitted.calibrator
 
     fit_rule = _rule_fitter(calibration.after, plan, random, rows.total_count)
     ruled = fit_rule(None)
     judged, rule_basis = _judge_rule(calibration, ruled, plan, fit_rule, random)
-    report: dict[str, Any] = {"basis": calibration.basis, "rule_basis": rule_basis}
-    report |= review(judged, plan, random) | _calibrator_report(calibration, plan)
+    overall, groups = review(judged, plan.design, random)
+    rates, is_held_out = ruled.rule.compared, calibration.basis == "held out"
+    report = FitReport(
+        rows=account,
+        basis=calibration.basis,
+        rule_basis=rule_basis,
+        confidence_level=round(1 - plan.design.alpha, 12)
+        if isinstance(plan.design, Sample)
+        else None,
+        overall=overall,
+        groups=groups,
+        gaps={column: largest_gaps(own, rates) for column, own in groups.items()}
+        if rates
+        else None,
+        candidates=fitted.candidates,
+        chosen=fitted.chosen,
+        calibrator_figures=fitted.measure(calibration.before, calibration.after)
+        if is_held_out
+        else {},
+    )
 
-    notes = [*calibration.fitted.notes, *ruled.notes]
-    if _seem_misordered(rows, report["overall"]):
+    notes = [*fitted.notes, *ruled.notes]
+    if _seem_misordered(rows, overall):
         notes.append(
             "The top class is rarely right, but would often be if the classes were renamed. "
             "Check that they are in the order of the columns."
         )
     if count := calibrator.fallbacks(rows):
         notes.append(f"{words.counted(count, 'row')} got 0 for every class, and kept their input.")
-    details = calibration.fitted.details
-    if plan.trace and "trace" not in details:
+    if plan.trace and fitted.trace is None:
         notes.append("Only isotonic regression and multicalibration have a --trace.")
     read = dict.fromkeys((*calibrator.columns, *ruled.rule.columns))
     return FittedPolicy(
@@ -88,130 +107,100 @@ def fit_policy(
         data=Provenance(
             rows.total_count,
             digest,
-            calibration.rows_used * (plan.calibrator != "none"),
-            calibration.after.total_count * (plan.goal not in (None, "reject_cost")),
+            calibration.rows_used if plan.calibrator.learns else 0,
+            calibration.after.total_count if plan.goal.needs_own_rows else 0,
         ),
         notes=tuple(notes),
-        report=report,
-        trace=details.get("trace") if plan.trace else None,
+        _report=report,
+        _trace=fitted.trace if plan.trace else None,
     )
 
 
-def _calibrate(rows: Predictions, plan: Plan, random: np.random.Generator) -> _Calibration:
-    is_multicalibration = plan.calibrator == "multicalibration" and plan.alpha is not None
-    held_share = 0.0
-    if plan.needs_own_rows:
-        held_share = 0.5
+def _calibrate(rows: Predictions, plan: Plan, random: np.random.Generator) -> _Calibrated:
+    """Fits the calibrator, and finds rows that it has not seen: held out, or else by folds."""
+
+    def fitted_on(train: Predictions, judged: Predictions, basis: Basis) -> _Calibrated:
+        fitted = plan.calibrator.fit(train, plan.design, random, plan.trace)
+        after = fitted.calibrator.calibrated(judged)
+        return _Calibrated(fitted, train.total_count, judged, after, basis)
+
+    if isinstance(plan.design, Population):
+        return fitted_on(rows, rows, "fitting rows")
+    if not plan.calibrator.learns:
+        return fitted_on(rows, rows, "held out")
+    if share := _held_share(rows, plan):
+        held, train = (recounted(rows, part) for part in split(rows, [share, 1 - share], random))
+        if len(held) and len(train):
+            return fitted_on(train, held, "held out")
+    whole = fitted_on(rows, rows, "fitting rows")
+    if whole.fitted.refit is None or rows.total_count < FEWEST_TO_VALIDATE:
+        return whole
+    pairs = folds(rows, random)
+    try:
+        after = concatenated(cross_validated(whole.fitted, rows, pairs))
+    except NoOptimumError:
+        return whole
+    before = concatenated([recounted(rows, test) for _, test in pairs])
+    return replace(whole, before=before, after=after, basis="cross-validated")
+
+
+def _held_share(rows: Predictions, plan: Plan) -> float:
+    """The share of a sample that the calibrator must not see."""
+    if plan.goal.needs_own_rows:
         if rows.total_count < 2:
             raise DemurError("One row cannot fit both a calibrator and a rule. Add more rows.")
-    elif is_multicalibration and rows.total_count >= 1.25 * boosting.FEWEST_ROWS:
-        held_share = 0.2
-    if held_share:
-        held, train = (
-            recounted(rows, part) for part in split(rows, [held_share, 1 - held_share], random)
-        )
-        if len(held) and len(train):
-            fitted = _fit_calibrator(train, plan, random)
-            return _Calibration(
-                fitted, train.total_count, held, fitted.calibrator.calibrated(held), HELD_OUT
-            )
-
-    fitted = _fit_calibrator(rows, plan, random)
-    in_sample = _Calibration(
-        fitted, rows.total_count, rows, fitted.calibrator.calibrated(rows), FITTING
-    )
-    if plan.alpha is not None and plan.calibrator == "none":
-        return replace(in_sample, basis=HELD_OUT)
-    if plan.alpha is None or is_multicalibration or rows.total_count < FEWEST_TO_VALIDATE:
-        return in_sample
-    pairs, method = folds(rows, random), fitted.details.get("chosen", fitted.calibrator.kind)
-    try:
-        after = cross_validated(method, fitted, rows, pairs, cautious=plan.calibrator == "auto")
-    except NoOptimumError:
-        return in_sample
-    before = concatenated([recounted(rows, test) for _, test in pairs])
-    return _Calibration(fitted, rows.total_count, before, concatenated(after), CROSS_VALIDATED)
-
-
-def _fit_calibrator(rows: Predictions, plan: Plan, random: np.random.Generator) -> Fitted:
-    if plan.calibrator == "auto":
-        return fit_auto(rows, random, trace=plan.trace)
-    if plan.calibrator != "multicalibration":
-        return fit_method(plan.calibrator, rows, trace=plan.trace)
-    if plan.alpha is None:
-        return boosting.fit_population(rows, plan.limits)
-    return boosting.fit_sample(rows, plan.limits, random)
+        return 0.5
+    fewest = plan.calibrator.held_out_from
+    return 0.2 if fewest is not None and rows.total_count >= fewest else 0.0
 
 
 def _rule_fitter(
     calibrated: Predictions, plan: Plan, random: np.random.Generator, rows_given: int
 ) -> _FitRule:
-    """A goal that is fitted again on each fold works out what it needs of the rows once."""
-    every, population = with_hard_labels(calibrated), plan.alpha is None
-    errors = cache(lambda: top_errors(every)[0])
-    standing = cache(lambda: standing_of(every, plan.sets))
+    """The goal's fit to these rows, with what it needs of each worked out once for all folds."""
+    rows = with_hard_labels(calibrated)
+    whole = RuleRows(rows, plan.goal.prepare(rows), plan.design, random, rows_given)
 
     def fit_rule(count: Array | None) -> FittedRule:
-        rows = every if count is None else recounted(every, count)
-        kept = slice(None) if count is None else count > 0
-        match plan.goal:
-            case "reject_cost":
-                return by_cost(plan.level)
-            case "max_error":
-                return by_max_error(rows, plan.level, plan.alpha, rows_given=rows_given)
-            case "budget":
-                return by_budget(rows, errors()[kept], plan.level, population=population)
-            case "coverage":
-                return by_coverage(
-                    rows,
-                    standing()[kept],
-                    plan.level,
-                    plan.sets,
-                    plan.per,
-                    random,
-                    population=population,
-                )
-            case "fair":
-                return by_fairness(rows, plan.fair)
-        nothing = Guarantee("No goal was set, so nothing is promised of the decisions.", "Nothing.")
-        return FittedRule(AnswerAll(threshold=float(plan.threshold)), nothing)
+        if count is None:
+            return plan.goal.fit(whole)
+        kept = whole.prepared[count > 0]
+        return plan.goal.fit(replace(whole, rows=recounted(rows, count), prepared=kept))
 
     return fit_rule
 
 
 def _judge_rule(
-    calibration: _Calibration,
+    calibration: _Calibrated,
     ruled: FittedRule,
     plan: Plan,
     fit_rule: _FitRule,
     random: np.random.Generator,
-) -> tuple[list[Judged], str]:
-    """Rows with a rule that was not fitted on them, where that can be had.
-
-    A rule for --max-error is not refitted: on fewer rows it would be another, narrower rule.
-    """
+) -> tuple[list[Judged], Basis]:
+    """Rows with a rule that was not fitted on them, where that can be had."""
     rows, after = calibration.before, calibration.after
     whole = [Judged(rows, after, ruled.rule)]
-    if plan.goal in (None, "reject_cost"):
+    if not plan.goal.needs_own_rows:
         return whole, calibration.basis
     is_small = rows.total_count < _FEWEST_TO_VALIDATE_A_RULE
-    if plan.goal == "max_error" or plan.alpha is None or is_small:
-        return whole, FITTING
+    if not plan.goal.refitted_on_folds or isinstance(plan.design, Population) or is_small:
+        return whole, "fitting rows"
     parts = []
     for train, test in folds(rows, random):
         try:
             rule = fit_rule(train).rule
         except DemurError:
-            return whole, FITTING
+            return whole, "fitting rows"
         parts.append(Judged(recounted(rows, test), recounted(after, test), rule))
-    return parts, CROSS_VALIDATED
+    return parts, "cross-validated"
 
 
-def _seem_misordered(rows: Predictions, overall: Mapping[str, Any]) -> bool:
+def _seem_misordered(rows: Predictions, overall: Compared) -> bool:
+    """Whether renaming the classes would raise a poor accuracy by more than a quarter."""
     width = len(rows.classes)
     if rows.kind is not Kind.CLASSES or rows.total_count < _ROWS_TO_SUSPECT * width:
         return False
-    accuracy = overall["before"]["accuracy"]["value"]
+    accuracy = overall.estimates("before")["accuracy"].value or 0.0
     if accuracy >= 0.5:
         return False
     (top,) = rows.matrix.per_row(lambda block: [block.argmax(axis=1)])
@@ -220,16 +209,3 @@ def _seem_misordered(rows: Predictions, overall: Mapping[str, Any]) -> bool:
     renamed = np.maximum.reduceat(share, run_starts(pairs // width)).sum()
     commonest = np.bincount(pairs % width, share).max()
     return bool(renamed > max(accuracy, commonest) + 0.25)
-
-
-def _calibrator_report(calibration: _Calibration, plan: Plan) -> dict[str, Any]:
-    report = {name: value for name, value in calibration.fitted.details.items() if name != "trace"}
-    if plan.calibrator == "multicalibration" and calibration.basis == HELD_OUT and plan.alpha:
-        report["residual_bound"] = boosting.residual_bound(
-            calibration.before,
-            calibration.after.score,
-            plan.limits.buckets,
-            plan.alpha,
-            getattr(calibration.fitted.calibrator, "subgroups", ()),
-        )
-    return report

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from demur.calibrate.choices import CHOICES
 from demur.core.arithmetic import Array, floats, ranks, totals_by
 from demur.core.cells import Cells
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Kind, Predictions, logit
 from demur.core.tally import Sums
+from demur.decide.goal import flags, goals
 from demur.policy.fit import fit_policy
 from demur.policy.plan import Plan
 from demur.policy.policy import FittedPolicy, Inputs
@@ -22,19 +24,22 @@ _WEIGHTED = (
 
 
 def check_plan(plan: Plan) -> None:
-    """What can be refused before any row is read."""
-    if plan.goal not in (None, "reject_cost"):
+    """Refuses a goal or a calibrator that needs the rows."""
+    if not plan.goal.works_on_sums:
+        served = flags(name for goal in goals() if goal.works_on_sums for name in goal.required())
         raise DemurError(
-            f"--{plan.goal.replace('_', '-')} sets its rule on rows, and a tally or Spark gives "
-            f"only sums, which serve --reject-cost and --threshold. {_WAY_ROUND}"
+            f"{flags(plan.goal.required())} sets its rule on rows, and a tally or Spark gives "
+            f"only sums, which serve {served}. {_WAY_ROUND}"
         )
-    if plan.calibrator == "multicalibration":
+    if plan.calibrator.sums == "none":
         raise DemurError(
-            f"Multicalibration needs the rows, and a tally or Spark gives only sums. {_WAY_ROUND}"
+            f"{plan.calibrator.name.capitalize()} needs the rows, and a tally or Spark gives only "
+            f"sums. {_WAY_ROUND}"
         )
 
 
 def check_sums(plan: Plan, kind: Kind, *, population: bool, weighted: bool) -> None:
+    """Refuses sums that cannot stand in for the rows."""
     if kind is Kind.CLASSES:
         raise DemurError(
             "Calibrating several classes needs each row's probabilities together, which sums do "
@@ -47,10 +52,11 @@ def check_sums(plan: Plan, kind: Kind, *, population: bool, weighted: bool) -> N
         )
     if population:
         raise DemurError("A --population is fitted from its rows, on one machine. Give those.")
-    if weighted and plan.calibrator == "auto":
+    if weighted and plan.calibrator.sums != "any":
+        usable = ", ".join(name for name, make in CHOICES.items() if make().sums == "any")
         raise DemurError(
-            "--calibrator auto holds rows out to compare methods, and sums of weights cannot be "
-            "split into rows again. Name one: isotonic, platt, beta, temperature or none."
+            f"--calibrator {plan.calibrator.name} holds rows out to compare methods, and sums of "
+            f"weights cannot be split into rows again. Name one: {usable}."
         )
     plan.check_against(kind, ())
 
@@ -58,15 +64,16 @@ def check_sums(plan: Plan, kind: Kind, *, population: bool, weighted: bool) -> N
 def fit_tally(
     sums: Sums, plan: Plan, columns: Inputs, classes: tuple[str, ...], *, keep_case: bool
 ) -> FittedPolicy:
+    """The policy that the tally's rows would give, as far as its sums tell."""
     rows = _as_rows(sums)
-    if columns.role in ("logit", "logits") and plan.calibrator not in ("isotonic", "none"):
+    if columns.role in ("logit", "logits") and plan.calibrator.on_logits:
         rows = _as_logits(rows)
-    policy = fit_policy(rows, plan, columns, classes, keep_case=keep_case)
-    notes = (_ON_GRID,) * sums.on_grid
+    policy = fit_policy(rows, plan, columns, classes, sums.rows, keep_case=keep_case)
+    notes = [_ON_GRID] if sums.on_grid else []
     total = round(float(sums.cells.totals["rows"].sum()))
     if rows.total_count != total:
-        notes += (_WEIGHTED,)
-    data = replace(policy.data, rows=total, calibrator_rows=total * (plan.calibrator != "none"))
+        notes.append(_WEIGHTED)
+    data = replace(policy.data, rows=total, calibrator_rows=total if plan.calibrator.learns else 0)
     return replace(policy, data=data, notes=(*notes, *policy.notes))
 
 
@@ -97,7 +104,8 @@ def _as_rows(sums: Sums) -> Predictions:
 
 
 def _scores(cells: Cells, *, is_probability: bool) -> Array:
-    """On the grid, a cell's mean over both outcomes: one mean for each would give them away."""
+    """Each cell's score. On the grid it is the mean over both outcomes, since one mean for each
+    would give them away."""
     if cells.score_mass is None:
         return cells.score
     lowest, place = ranks(cells.score)

@@ -1,18 +1,19 @@
-"""The value that gets deployed."""
+"""A fitted policy, the value that gets deployed, and the one step that decides rows with it."""
 
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from demur.calibrate.base import Calibrator
+from demur.calibrate.base import Calibrator, Trace
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING, renamed
 from demur.core.predictions import Feature, Predictions
 from demur.decide.rule import Decided, Guarantee, Rule, decide_rows
+from demur.policy.results import FitReport, plain
 from demur.words import folded, listed, quoted
 
 Unseen: TypeAlias = Literal["refuse", "overall"]
@@ -60,12 +61,50 @@ class FittedPolicy:
     seed: int
     data: Provenance
     notes: tuple[str, ...] = ()
-    report: Mapping[str, Any] = field(default_factory=dict)
-    trace: Mapping[str, Any] | None = field(default=None, compare=False)
+    _report: FitReport | None
+    _trace: Trace | None = field(default=None, compare=False)
+
+    @property
+    def report(self) -> Mapping[str, Any]:
+        """The figures of the fit, as they stand in the policy's file."""
+        return {} if self._report is None else self._report.document
+
+    @property
+    def trace(self) -> Mapping[str, Any] | None:
+        """The steps of the fit, if it was asked to keep them."""
+        steps: Mapping[str, Any] | None = plain(self._trace)
+        return steps
 
     @property
     def is_binary(self) -> bool:
         return self.columns.classes is None or self.columns.positive is not None
+
+    def __getstate__(self) -> str:
+        """A policy pickles as its JSON, so that the pickle names none of its parts."""
+        from demur.policy.file import to_pickled
+
+        return to_pickled(self)
+
+    def __setstate__(self, state: str | dict[str, Any]) -> None:
+        from demur.policy.file import from_pickled
+
+        vars(self).update(vars(from_pickled(state)))
+
+
+AnyPolicy = TypeVar("AnyPolicy", bound=FittedPolicy)
+
+
+def fit_report(policy: FittedPolicy) -> FitReport:
+    """The typed figures behind `policy.report`."""
+    if policy._report is None:
+        raise DemurError("This policy's file has an empty report. Make it again with demur fit.")
+    return policy._report
+
+
+def with_rule(policy: AnyPolicy, rule: Rule) -> AnyPolicy:
+    """The policy with another rule, reading only the groups that it then needs."""
+    columns = (*policy.calibrator.columns, *rule.columns)
+    return replace(policy, rule=rule, groups={name: policy.groups[name] for name in columns})
 
 
 def decide(
@@ -81,7 +120,7 @@ def decide(
     calibrated = policy.calibrator.calibrated(rows)
     if calibrated.is_logit:
         calibrated = calibrated.with_probabilities(calibrated.score)
-    if policy.calibrator.kind == "none":
+    if policy.calibrator.keeps_precision:
         calibrated = replace(calibrated, precision=rows.precision)
     return calibrated, decide_rows(policy.rule, calibrated, draws)
 
@@ -102,7 +141,7 @@ def blank_features(policy: FittedPolicy, size: int) -> dict[str, Feature]:
 
 
 def _with_known_groups(policy: FittedPolicy, rows: Predictions) -> Predictions:
-    """Names spelled as they were at the fit."""
+    """The rows with their groups spelled as they were at the fit."""
     spell = str if policy.keep_case else folded
     groups = {}
     for column, seen in policy.groups.items():

@@ -3,34 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from demur.core.arithmetic import Array, dot, floats, fractions
-from demur.core.estimate import estimate
+from demur.core.arithmetic import dot, floats, fractions
+from demur.core.estimate import Estimate, estimate
 from demur.core.groups import MISSING, group_order, rows_of_each
-from demur.core.histogram import Histogram, histograms
+from demur.core.histogram import histograms
 from demur.core.predictions import Categories, Kind, Predictions
 from demur.core.reduce import tally_batch, tally_top_labels
 from demur.core.sampling import concatenated, with_hard_labels
 from demur.core.tally import Cutpoints, Layout
 from demur.core.top_label import TopLabels
-from demur.decide.fair import FairThresholds
-from demur.decide.rule import AnswerAll, Cases, Decided, Rule, decide_rows, set_sizes
+from demur.decide.rule import Rule
+from demur.decide.shares import Share, Shares, Trial
 from demur.metrics.calibration import judge_calibration
 from demur.metrics.figures import estimates, measure
 from demur.metrics.measure import Measure
 from demur.metrics.settings import SAMPLE_TOLERANCE, Settings
-from demur.metrics.variance import design_at
-from demur.policy.plan import Plan
-
-_STAGES = ("before", "after")
-# So few distinct rows would show one draw's luck, not a randomised rule's behaviour.
-_FEWEST_DRAWS = 20_000
-
-# For each row: how far it counts towards a figure, and how far it is among those counted.
-_Shares = dict[str, tuple[Array, Array | float]]
+from demur.metrics.variance import Design, Population
+from demur.policy.results import Compared, StageFigures
 
 
 @dataclass(frozen=True)
@@ -44,63 +36,67 @@ class Judged:
 
 @dataclass(frozen=True)
 class _Stage:
-    """`top` is there for several classes."""
+    """The rows before or after the calibrator, with their `top` labels for several classes."""
 
     rows: Predictions
     top: TopLabels | None
 
     @classmethod
-    def of(cls, rows: Predictions, *, population: bool) -> "_Stage":
-        if population:
+    def of(cls, rows: Predictions, design: Design) -> "_Stage":
+        if isinstance(design, Population):
             # Undoes the last float rounding, so that 0.15 − 0.05 is 1/10 again.
             rows = replace(rows, given=fractions(np.round(floats(rows.score), 14)), is_logit=False)
         return cls(rows, TopLabels.of(rows, rough=True) if rows.kind is Kind.CLASSES else None)
 
 
-def review(parts: Sequence[Judged], plan: Plan, random: np.random.Generator) -> dict[str, Any]:
+def review(
+    parts: Sequence[Judged], design: Design, random: np.random.Generator
+) -> tuple[Compared, dict[str, dict[str, Compared]]]:
+    """The figures of all the rows, and of each group by its column."""
     rows = concatenated([part.before for part in parts])
-    sides = {"before": rows, "after": concatenated([part.after for part in parts])}
-    stages = {
-        stage: _Stage.of(side, population=plan.alpha is None)
-        for stage, side in sides.items()
-        if side.kind is not Kind.RATING
-    }
-    hard = [Judged(with_hard_labels(p.before), with_hard_labels(p.after), p.rule) for p in parts]
-    decided = concatenated([part.before for part in hard])
+    stages = {"after": _Stage.of(concatenated([part.after for part in parts]), design)}
+    if rows.kind is not Kind.RATING:
+        stages["before"] = _Stage.of(rows, design)
     stops = np.cumsum([len(part.before) for part in parts])[:-1]
     tops = {name: np.split(stage.top.choice, stops) for name, stage in stages.items() if stage.top}
-    shares = {
-        stage: _joined(
-            [
-                _shares(part, stage, {name: top[place] for name, top in tops.items()}, random)
-                for place, part in enumerate(hard)
-            ]
-        )
-        for stage in stages
-    }
+    decided, shares = [], {name: list[Shares]() for name in stages}
+    for place, part in enumerate(parts):
+        top = {name: choices[place] for name, choices in tops.items()}
+        trial = Trial(with_hard_labels(part.before), with_hard_labels(part.after), top, random)
+        decided.append(trial.before)
+        shares["after"].append(part.rule.shares_after(trial))
+        if "before" in stages:
+            shares["before"].append(part.rule.shares_before(trial))
+    hard, joined = concatenated(decided), {name: _joined(own) for name, own in shares.items()}
 
-    def table(column: str | None) -> dict[str, dict[str, Any]]:
-        groups = _grouping(rows, column)
+    def figures(stage: str, column: str | None) -> list[StageFigures]:
+        scores = _score_figures(stages[stage], _grouping(rows, column), design)
+        rates = _rule_figures(hard, _grouping(hard, column), joined[stage], design)
+        return [{**first, **second} for first, second in zip(scores, rates, strict=True)]
+
+    def table(column: str | None) -> dict[str, Compared]:
+        groups, found = _grouping(rows, column), {stage: figures(stage, column) for stage in stages}
         counts = np.bincount(groups.codes, floats(rows.counts))
-        entries: list[dict[str, Any]] = [{"count": round(count)} for count in counts]
-        for stage, staged in stages.items():
-            scores = _score_figures(staged, groups, plan.alpha)
-            rates = _rate_figures(decided, _grouping(decided, column), shares[stage], plan.alpha)
-            for entry, *figures in zip(entries, scores, rates, strict=True):
-                entry[stage] = figures[0] | figures[1]
-        return dict(
-            sorted(zip(groups.names, entries, strict=True), key=lambda e: group_order(e[0]))
-        )
+        return {
+            name: Compared(count=round(counts[code]), **{s: found[s][code] for s in stages})
+            for code, name in sorted(enumerate(groups.names), key=lambda e: group_order(e[1]))
+        }
 
-    groups = {column: table(column) for column in rows.groups}
-    report: dict[str, Any] = {
-        "confidence_level": None if plan.alpha is None else round(1 - plan.alpha, 12),
-        "overall": table(None)[""],
-        "groups": groups,
-    }
-    if plan.goal == "fair":
-        report["gaps"] = {column: _gaps(entries) for column, entries in groups.items()}
-    return report
+    return table(None)[""], {column: table(column) for column in rows.groups}
+
+
+def largest_gaps(
+    groups: Mapping[str, Compared], rates: Sequence[str]
+) -> dict[str, dict[str, Estimate]]:
+    """The highest group's rate less the lowest's, at each stage. Rows with no group stay out."""
+
+    def gap(stage: str, rate: str) -> Estimate:
+        values = [own.estimates(stage)[rate].value for n, own in groups.items() if n != MISSING]
+        defined = [value for value in values if value is not None] or [0.0]
+        return estimate(max(defined) - min(defined))
+
+    stages = next(iter(groups.values())).stages
+    return {stage: {rate: gap(stage, rate) for rate in rates} for stage in stages}
 
 
 def _grouping(rows: Predictions, column: str | None) -> Categories:
@@ -109,127 +105,47 @@ def _grouping(rows: Predictions, column: str | None) -> Categories:
     return rows.groups[column].without_unused()
 
 
-def _score_figures(
-    stage: _Stage, groups: Categories, alpha: float | None
-) -> Iterator[dict[str, Any]]:
-    rows, population = replace(stage.rows, groups={"": groups}), alpha is None
+def _score_figures(stage: _Stage, groups: Categories, design: Design) -> Iterator[StageFigures]:
+    """Each group's figures of the probabilities, as an audit gives them."""
+    rows, population = replace(stage.rows, groups={"": groups}), isinstance(design, Population)
     layout = Layout(
         rows.kind, population, True, rows.weight is not None, ("",), (), None, Cutpoints(), False
     )
     tally = tally_top_labels(rows, stage.top, layout) if stage.top else tally_batch(rows, layout)
     tolerance = Fraction(0) if population else SAMPLE_TOLERANCE
-    level = None if alpha is None else 1 - Fraction(str(alpha))
-    settings = Settings(rows.kind, True, Cutpoints(), {}, level, rows.precision)
+    settings = Settings(rows.kind, True, Cutpoints(), {}, design.confidence_level, rows.precision)
     size = len(groups.names)
-
-    def figures(part: Histogram) -> dict[str, Any]:
-        found = estimates(measure(part, settings, ("log_loss", "brier", "ece")), settings.design)
+    for part in histograms(tally.cells, np.arange(size), size):
         finding = judge_calibration(part, settings, tolerance, size).finding
-        return {"calibration": finding.to_dict()} | {k: v.to_dict() for k, v in found.items()}
-
-    return map(figures, histograms(tally.cells, np.arange(size), size))
-
-
-def _shares(
-    part: Judged, stage: str, top: Mapping[str, Array], random: np.random.Generator
-) -> _Shares:
-    """`top` has each stage's top class, where there are several classes."""
-    rows, label = part.before, part.before.outcome.astype(np.intp)
-    plain = part.rule if isinstance(part.rule, AnswerAll) else AnswerAll()
-    old = top.get("before")
-    if old is None and rows.kind is not Kind.RATING:
-        old = plain.decide(Cases(floats(rows.score), {})).choice
-    if isinstance(part.rule, FairThresholds):
-        cases = Cases(part.after.score, rows.groups)
-        selected = part.rule.chance(cases) if stage == "after" or old is None else floats(old)
-        shares: _Shares = {"accuracy": (1 - abs(selected - label), 1.0)}
-        shares |= _selection(selected, label) | {"ppv": (selected * label, selected)}
-        is_compared = stage == "after" and old is not None
-        return shares | ({"changed": (abs(selected - old), 1.0)} if is_compared else {})
-    only_selects = part.rule is plain and not top
-    if stage == "before":
-        assert old is not None
-        return {"accuracy": (old == label, 1.0)} | (_selection(old, label) if only_selects else {})
-
-    repeats = min(-(-_FEWEST_DRAWS // len(rows)), 100) if part.rule.is_randomised else 1
-    draws = [
-        Decided(top["after"])
-        if top and part.rule is plain
-        else decide_rows(part.rule, part.after, random.random(len(rows)))
-        for _ in range(repeats)
-    ]
-    choice, abstain = draws[0].choice, draws[0].abstain
-    shares = {"accuracy": (choice == label, 1.0)}
-    if old is not None:
-        shares["changed"] = (choice != old, 1.0)
-    if only_selects:
-        shares |= _selection(choice, label)
-    if abstain is not None:
-        shares |= {
-            "answer_rate": (~abstain, 1.0),
-            "selective_risk": (~abstain & (choice != label), ~abstain),
-        }
-    if abstain is not None and not top:
-        yes, no = ~abstain * choice, ~abstain * (1 - choice)
-        shares |= {
-            "answered_positive_wrong": (yes * (1 - label), yes),
-            "answered_negative_wrong": (no * label, no),
-            "positives_missed": (no * label, label),
-        }
-    if sets := [drawn.sets for drawn in draws if drawn.sets is not None]:
-        sizes = np.array([set_sizes(drawn) for drawn in sets])
-        shares["coverage"] = (np.mean([s[np.arange(len(rows)), label] for s in sets], axis=0), 1.0)
-        shares |= {
-            "empty_sets": ((sizes == 0).mean(axis=0), 1.0),
-            "mean_set_size": (sizes.mean(axis=0), 1.0),
-        }
-    return shares
+        measured = measure(part, settings, ("log_loss", "brier", "ece"))
+        yield {"calibration": finding, **estimates(measured, design)}
 
 
-def _selection(selected: Array, label: Array) -> _Shares:
-    return {
-        "selection_rate": (selected, 1.0),
-        "tpr": (selected * label, label),
-        "fpr": (selected * (1 - label), 1 - label),
-    }
+def _joined(parts: Sequence[Shares]) -> Shares:
+    """The shares of the folds, end to end."""
+    joined = {}
+    for name, first in parts[0].items():
+        pairs = (np.broadcast_arrays(part[name].value, part[name].among) for part in parts)
+        value, among = np.hstack([np.stack(pair, dtype=np.float64) for pair in pairs])
+        joined[name] = Share(value, among, first.most)
+    return joined
 
 
-def _joined(parts: Sequence[_Shares]) -> dict[str, Array]:
-    return {
-        name: np.hstack(
-            [np.stack(np.broadcast_arrays(*part[name]), dtype=np.float64) for part in parts]
-        )
-        for name in parts[0]
-    }
-
-
-def _rate_figures(
-    rows: Predictions, groups: Categories, shares: dict[str, Array], alpha: float | None
-) -> Iterator[dict[str, Any]]:
-    design = design_at(None if alpha is None else 1 - Fraction(str(alpha)))
+def _rule_figures(
+    rows: Predictions, groups: Categories, shares: Shares, design: Design
+) -> Iterator[dict[str, Estimate]]:
+    """Each group's figures of the rule, with the noise that the design gives them."""
+    reason = "no such rows in this group"
     for members in rows_of_each(groups.codes, len(groups.names)):
-        own, figures = rows.take(members), {}
-        for name, both in shares.items():
-            hit, given = both[:, members]
-            if name == "mean_set_size":
-                mean, most = design.mean_of_rows(own, hit), len(rows.classes)
-                found = Measure(dot(own.mass, hit), own.mass.sum(), mean, most=most)
+        own, measured = rows.take(members), {}
+        for name, share in shares.items():
+            value, among = share.value[members], np.asarray(share.among)[members]
+            if share.most is None:
+                hits, misses = (design.mass_of_rows(own, s) for s in (value, among - value))
+                measured[name] = design.rate(hits, misses, reason)
             else:
-                hits, misses = (design.mass_of_rows(own, s) for s in (hit, given - hit))
-                found = design.rate(hits, misses, "no such rows in this group")
-            figures[name] = design.estimate(found).to_dict()
-        yield figures
-
-
-def _gaps(entries: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """The largest difference between groups in each rate."""
-
-    def gap(stage: str, name: str) -> dict[str, Any]:
-        values = [
-            entry[stage][name]["value"] for group, entry in entries.items() if group != MISSING
-        ]
-        defined = [value for value in values if value is not None] or [0.0]
-        return estimate(max(defined) - min(defined)).to_dict()
-
-    stages = [stage for stage in _STAGES if stage in next(iter(entries.values()))]
-    return {s: {n: gap(s, n) for n in ("selection_rate", "tpr", "fpr", "ppv")} for s in stages}
+                mean, weight = design.mean_of_rows(own, value, among), (own.mass * among).sum()
+                measured[name] = Measure(
+                    dot(own.mass, value), weight, mean, reason, most=share.most
+                )
+        yield estimates(measured, design)

@@ -1,4 +1,4 @@
-"""The widest answer region whose error is shown to be within a target.
+"""The goal of `--max-error`: the widest answer region whose error is shown to be within it.
 
 Each region, from the most confident rows outwards, gets an exact binomial test. The chance of a
 false pass is split between a few starting regions, and a region that passes hands its share on
@@ -9,42 +9,87 @@ error without assuming that the error grows with the region.
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Self
 
 import numpy as np
-from scipy import special
 
 from demur import words
 from demur.core.arithmetic import Array, floats, ranks, totals_by
 from demur.core.errors import DemurError
-from demur.core.predictions import Predictions
 from demur.decide.abstain import ERROR_DECIMALS, Abstain, top_errors
+from demur.decide.goal import Goal, RuleRows
 from demur.decide.rule import FittedRule, Guarantee, assumptions
-from demur.metrics.intervals import Mean
+from demur.options import Numeric, proportion
 
 _REGIONS = 500
 _MOST_GROWTH = 2**20
 
 
 @dataclass(frozen=True)
-class _Regions:
-    """Region i answers up to `cutoff[i]`, with that error rate on that many effective rows."""
+class MaxError(Goal):
+    """Answers as widely as keeps the error among the answers within the `target`."""
 
-    cutoff: Array
+    target: Fraction
+
+    rule = Abstain
+    needs_own_rows = True
+    works_on_sums = False
+    # On fewer rows it would be another, narrower rule.
+    refitted_on_folds = False
+    examples = ({"max_error": 0.35},)
+
+    @classmethod
+    def parse(cls, *, max_error: Numeric) -> Self:
+        return cls(proportion("--max-error", max_error, ends=False))
+
+    def fit(self, given: RuleRows) -> FittedRule:
+        from demur.metrics.variance import Sample
+
+        rows, design = given.rows, given.design
+        errors, is_wrong = top_errors(rows)
+        levels, place = ranks(errors)
+        if isinstance(design, Sample):
+            rate = design.running_rates(rows, is_wrong, place, len(levels))
+            regions, confidence = _Regions(rate.value, rate.size), round(1 - design.alpha, 12)
+            widest = regions.widest_passing(float(self.target), design.alpha)
+            if widest is None:
+                reason = _infeasible(regions, self.target, design.alpha, given.rows_given)
+                raise self._refusal(reason)
+        else:
+            sums = totals_by(place, np.stack([rows.mass * is_wrong, rows.mass]), len(levels))
+            error = np.divide(*np.cumsum(sums, axis=1))
+            within = np.flatnonzero(error <= float(self.target) + 1e-12)
+            if not len(within):
+                raise self._refusal(f". The least that any region has is {error.min():.6g}.")
+            widest, confidence = int(within[-1]), None
+        # A region ends just short of the next score seen. Given that score, the rows below it
+        # are independent draws from the region, which a region ending on one of them is not.
+        cutoffs = np.append(np.round(levels[1:] - 10.0**-ERROR_DECIMALS, ERROR_DECIMALS), 1.0)
+        guarantee = Guarantee(
+            f"At most {words.setting(100 * self.target)}% of the answers are wrong.",
+            assumptions(weighted=rows.weight is not None, population=given.is_population),
+            confidence,
+        )
+        return FittedRule(Abstain(kind="max_error", cutoff=float(cutoffs[widest])), guarantee)
+
+    def _refusal(self, ending: str) -> DemurError:
+        target = words.setting(self.target)
+        return DemurError(
+            f"No policy was made: an error of at most {target} cannot be promised{ending}"
+        )
+
+
+@dataclass(frozen=True)
+class _Regions:
+    """The regions from the narrowest: each has that `error` rate on that many effective rows."""
+
     error: Array
     size: Array
 
-    @classmethod
-    def of(cls, rows: Predictions) -> "_Regions":
-        errors, is_wrong = top_errors(rows)
-        levels, place = ranks(errors)
-        sums = (rows.mass * is_wrong, rows.mass, rows.squares * is_wrong, rows.squares)
-        rate = Mean.of_rate(*(np.cumsum(totals_by(place, values, len(levels))) for values in sums))
-        # A region ends just short of the next score seen. Given that score, the rows below it
-        # are independent draws from the region, which a region ending on one of them is not.
-        cutoff = np.append(np.round(levels[1:] - 10.0**-ERROR_DECIMALS, ERROR_DECIMALS), 1.0)
-        return cls(cutoff, rate.value, rate.size)
-
     def widest_passing(self, target: float, alpha: float) -> int | None:
+        """The last region that passes. Its p-value is P(Binomial(size, target) ≤ its errors)."""
+        from scipy import special
+
         reach = np.maximum.accumulate(self.size)
         starts = np.searchsorted(reach, _start_sizes(float(reach[-1]), target, alpha) * (1 - 1e-9))
         if not len(starts):
@@ -65,28 +110,8 @@ class _Regions:
         return widest
 
 
-def by_max_error(
-    rows: Predictions, target: Fraction, alpha: float | None, *, rows_given: int
-) -> FittedRule:
-    """`alpha` is None for a population. `rows_given` is the user's count, before any split."""
-    regions = _Regions.of(rows)
-    if alpha is None:
-        within = np.flatnonzero(regions.error <= float(target) + 1e-12)
-        widest = int(within[-1]) if len(within) else None
-    else:
-        widest = regions.widest_passing(float(target), alpha)
-    if widest is None:
-        raise DemurError(_infeasible(regions, target, alpha, rows_given))
-    guarantee = Guarantee(
-        f"At most {words.setting(100 * target)}% of the answers are wrong.",
-        assumptions(weighted=rows.weight is not None, population=alpha is None),
-        None if alpha is None else round(1 - alpha, 12),
-    )
-    return FittedRule(Abstain(kind="max_error", cutoff=float(regions.cutoff[widest])), guarantee)
-
-
 def _fewest_rows(target: float, level: float) -> int:
-    """How many rows, none of them wrong, pass at this level."""
+    """How many rows, none of them wrong, pass at this level: ⌈ln level / ln(1 − target)⌉."""
     return math.ceil(math.log(level) / math.log1p(-target))
 
 
@@ -101,10 +126,8 @@ def _start_sizes(most: float, target: float, alpha: float) -> Array:
     return floats(np.minimum(sizes, most))
 
 
-def _infeasible(regions: _Regions, target: Fraction, alpha: float | None, rows_given: int) -> str:
-    opening = f"No policy was made: an error of at most {words.setting(target)} cannot be promised"
-    if alpha is None:
-        return f"{opening}. The least that any region has is {regions.error.min():.6g}."
+def _infeasible(regions: _Regions, target: Fraction, alpha: float, rows_given: int) -> str:
+    """Why no region passes, what these rows do support, and how many the target would take."""
     steps = (float(f"{value:.2g}") for value in np.geomspace(float(target), 0.99, 200))
     best = next(
         (r for r in steps if r > target and regions.widest_passing(r, alpha) is not None), None
@@ -138,4 +161,4 @@ def _infeasible(regions: _Regions, target: Fraction, alpha: float | None, rows_g
     else:
         needed = math.ceil(rows_given * growth - 1e-6)
         advice = f"At the error rates seen, it would take about {needed:,} rows."
-    return f"{opening} with {100 * (1 - alpha):g}% confidence. {offer} {advice}"
+    return f" with {100 * (1 - alpha):g}% confidence. {offer} {advice}"

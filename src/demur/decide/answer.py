@@ -1,0 +1,48 @@
+"""The goal of `--threshold`, and of a fit that names none: answer every row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Self
+
+from demur.core.errors import DemurError
+from demur.core.predictions import Kind
+from demur.core.tally import Cutpoints
+from demur.decide.goal import Goal, RuleRows
+from demur.decide.rule import AnswerAll, FittedRule, Guarantee
+from demur.options import Numeric, proportion
+
+
+@dataclass(frozen=True)
+class Threshold(Goal):
+    """Answers as the event from a calibrated probability of `threshold`, and promises nothing."""
+
+    threshold: Fraction = Fraction(1, 2)
+
+    rule = AnswerAll
+    needs_own_rows = False
+    works_on_sums = True
+    refitted_on_folds = False
+    examples = ({"threshold": 0.3},)
+
+    @classmethod
+    def parse(cls, *, threshold: Numeric) -> Self:
+        return cls(proportion("--threshold, as a calibrated probability,", threshold))
+
+    def check(self, kind: Kind, by: Sequence[str]) -> None:
+        if self.threshold == Fraction(1, 2):
+            return
+        if kind is Kind.CLASSES:
+            raise DemurError("--threshold is for one event. Name its class with --positive.")
+        if kind is Kind.RATING:
+            raise DemurError(
+                "In a policy, --threshold cuts the calibrated probability, not the rating. Drop "
+                "it, or turn the rating into a probability first."
+            )
+
+    def cutpoints(self) -> Cutpoints:
+        return Cutpoints(self.threshold)
+
+    def fit(self, given: RuleRows) -> FittedRule:
+        nothing = Guarantee("No goal was set, so nothing is promised of the decisions.", "Nothing.")
+        return FittedRule(AnswerAll(threshold=float(self.threshold)), nothing)

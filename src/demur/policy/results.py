@@ -1,0 +1,78 @@
+"""What a fit finds of its own policy, as typed values and as JSON."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, is_dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from demur.core.estimate import Estimate
+from demur.core.tally import Rows
+from demur.metrics.verdicts import Finding
+
+Basis: TypeAlias = Literal["held out", "cross-validated", "fitting rows"]
+# Only "calibration" is a finding.
+StageFigures: TypeAlias = Mapping[str, Estimate | Finding]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compared:
+    """The figures of some rows `before` and `after` the policy. A rating has none before."""
+
+    count: int
+    before: StageFigures | None = None
+    after: StageFigures
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.after.get("accuracy"), Estimate):
+            raise ValueError("it has no accuracy")
+
+    @property
+    def stages(self) -> dict[str, StageFigures]:
+        before = {} if self.before is None else {"before": self.before}
+        return before | {"after": self.after}
+
+    def estimates(self, stage: str) -> dict[str, Estimate]:
+        """A stage's figures, less its findings."""
+        return {n: found for n, found in self.stages[stage].items() if isinstance(found, Estimate)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitReport:
+    """How a policy did, `overall` and in the `groups` of each column.
+
+    Attributes:
+        basis: The rows that the probabilities were judged on, as `rule_basis` is for the rule.
+        confidence_level: That of the intervals. A population has none.
+        gaps: The largest difference between groups, by column, stage and rate.
+        candidates: The log loss of each method that auto compared, of which it took `chosen`.
+        calibrator_figures: The calibrator's own. In JSON they stand beside the other fields.
+    """
+
+    rows: Rows
+    basis: Basis
+    rule_basis: Basis
+    confidence_level: float | None
+    overall: Compared
+    groups: Mapping[str, Mapping[str, Compared]]
+    gaps: Mapping[str, Mapping[str, Mapping[str, Estimate]]] | None = None
+    candidates: Mapping[str, float | None] | None = None
+    chosen: str | None = None
+    calibrator_figures: Mapping[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        """As it stands in JSON."""
+        found = {name: plain(value) for name, value in vars(self).items()}
+        found |= found.pop("calibrator_figures")
+        return {k: v for k, v in found.items() if v is not None or k == "confidence_level"}
+
+
+def plain(value: Any) -> Any:
+    """The value as JSON. A dataclass gives those of its fields that are not None."""
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if is_dataclass(value):
+        return {name: plain(item) for name, item in vars(value).items() if item is not None}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list) else value
