@@ -138,15 +138,7 @@ def audit(
     if omit_small and not hiring:
         raise DemurError("--omit-small is for the hiring table. Give --hiring too.")
 
-    given = ColumnKeywords(
-        roles=roles,
-        has_data=data is not None,
-        by=by,
-        feature=feature,
-        where=where,
-        positive=positive,
-        classes=classes,
-    )
+    given = ColumnKeywords(roles, where, by, classes, positive, feature, has_data=data is not None)
     # Applicants who were turned down have no outcome, and must not be left out for it.
     columns = given.columns(wanted=("score",)) if hiring else given.columns()
     reading = read_options(separator, decimal, encoding, sheet)

@@ -73,7 +73,7 @@ class Head(trained.Trained, Printed):
             raise DemurError("--top chooses the rows of --out. Give --out too.")
         top = None if top is None else whole_number("--top", top, least=1, most=10**7)
         self.network.to(chosen_device(device))
-        given = ColumnKeywords(roles=roles, has_data=data is not None, where=where)
+        given = ColumnKeywords(roles, where, has_data=data is not None)
         reading = read_options(separator, decimal, encoding, sheet)
         request = Request(_columns(self, given, feature, early), reading)
 

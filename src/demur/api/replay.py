@@ -93,14 +93,7 @@ def replay(
     given.checked()
     fitted = policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
     monitored = None if fitted is None else MonitoredPolicy(fitted)
-    named = ColumnKeywords(
-        roles=roles,
-        has_data=data is not None,
-        by=by,
-        where=where,
-        positive=positive,
-        classes=classes,
-    )
+    named = ColumnKeywords(roles, where, by, classes, positive, has_data=data is not None)
     reading = read_options(separator, decimal, encoding, sheet)
     with open_source(data, outputs=[html], progress=progress) as source:
         reader = source.reader(Request(_columns(named, monitored), reading, strict=strict))

@@ -79,14 +79,7 @@ def tally(
     3
     """
     roles = {name: value for name, value in locals().items() if name in ROLES}
-    given = ColumnKeywords(
-        roles=roles,
-        has_data=data is not None,
-        by=by,
-        where=where,
-        positive=positive,
-        classes=classes,
-    )
+    given = ColumnKeywords(roles, where, by, classes, positive, has_data=data is not None)
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(given.columns(), reading, population=bool(population), strict=strict)
     runner = Engine.chosen(data, engine, master)

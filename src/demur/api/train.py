@@ -95,7 +95,7 @@ def train(
     )
     device = chosen_device(device)
     roles["validation"] = column if is_condition else None
-    given = ColumnKeywords(roles=roles, has_data=data is not None, where=where)
+    given = ColumnKeywords(roles, where, has_data=data is not None)
     columns = feature_columns(given, feature, early, wanted=("label",))
     request = Request(columns, read_options(separator, decimal, encoding, sheet), strict=strict)
     with open_source(data, outputs=[out], progress=progress) as source:

@@ -1,24 +1,14 @@
+"""`demur apply`: writes new rows with a saved policy's results beside them."""
+
 from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import ENGINE, PROBABILITIES, READING, Files, given, takes
+from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
-@takes(
-    *PROBABILITIES,
-    "by",
-    "id",
-    "where",
-    "seed",
-    "unseen",
-    "raw_text",
-    *READING,
-    *ENGINE,
-    "json",
-    seed="Sets a randomised rule's draws. [default: the policy's]",
-)
+@takes(seed="Sets a randomised rule's draws. [default: the policy's]")
 def apply(
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A file from demur fit.")],
     files: Files,

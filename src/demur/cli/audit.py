@@ -1,17 +1,16 @@
+"""`demur audit`: prints an audit, and ends with a status that says whether requirements hold."""
+
 from typing import Any
 
 import typer
 
-from demur.cli.options import COLUMNS, CUTPOINTS, ENGINE, READING, Files, given, takes
+from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 _STATUSES = {"fails": 1, "undecided": 3}
 
 
-@takes(
-    *(*COLUMNS, "feature", "baseline", *CUTPOINTS, "tolerance", "confidence_level", "require"),
-    *("hiring", "omit_small", "keep_case", *READING, *ENGINE, "json", "html"),
-)
+@takes()
 def audit(files: Files, **options: Any) -> None:
     """Can these predictions be trusted, and for whom?
 

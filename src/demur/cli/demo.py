@@ -4,7 +4,7 @@ from demur.cli.options import takes
 from demur.cli.output import present
 
 
-@takes("json", "html")
+@takes()
 def demo(**options: Any) -> None:
     """Audit a generated example."""
     import demur

@@ -1,14 +1,14 @@
+"""`demur explain`: counts a head's reasons for new rows, and may write each row's."""
+
 from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import READING, Files, given, takes
+from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
-@takes(
-    "feature", "early", "text", "where", "top", "device", "raw_text", *READING[1:], "html", "json"
-)
+@takes()
 def explain(
     head: Annotated[str, typer.Argument(metavar="HEAD", help="A file from demur train.")],
     files: Files,

@@ -1,17 +1,14 @@
+"""`demur fit`: fits a policy, prints its report and saves it."""
+
 from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import ENGINE, PROBABILITIES, READING, Files, given, takes
+from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress, tell
 
 
-@takes(
-    *("label", "positive", *PROBABILITIES, "by", "weight", "count", "id", "where", "population"),
-    *("calibrator", "max_residual", "min_mass", "buckets", "trace", "threshold", "reject_cost"),
-    *("max_error", "budget", "coverage", "sets", "per", "fair", "confidence_level", "unseen"),
-    *("feature", "seed", "keep_case", *READING, *ENGINE, "json", "html"),
-)
+@takes()
 def fit(
     files: Files,
     out: Annotated[

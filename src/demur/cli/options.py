@@ -1,9 +1,12 @@
-"""Every flag, declared once. Each has the name of the Python keyword that it is passed to."""
+"""Every flag, declared once with the commands that take it, in the order of their help.
+
+A flag has the name of the Python keyword that it is passed to.
+"""
 
 import inspect
-from collections.abc import Callable
-from copy import copy
-from typing import Annotated, Any, get_args
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import typer
 
@@ -19,167 +22,174 @@ Files = Annotated[
 ]
 
 
-def _value(name: str, metavar: str, text: str, kind: Any = str) -> inspect.Parameter:
-    flag = f"--{name.replace('_', '-')}"
-    option = typer.Option(flag, metavar=metavar or None, help=text, show_default=False)
-    annotation = Annotated[kind if kind is bool else kind | None, option]  # type: ignore[valid-type]
-    default = False if kind is bool else None
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+@dataclass(frozen=True)
+class Flag:
+    """A flag's `usage` is "--switch", "--flag VALUE", or "--flag VALUE..." if it is repeatable."""
+
+    usage: str
+    commands: str
+    help: str
+
+    def parameter(self, own_help: Mapping[str, str]) -> inspect.Parameter:
+        """The flag as Typer reads it from a signature."""
+        flag, _, metavar = self.usage.removesuffix("...").partition(" ")
+        name = flag.removeprefix("--").replace("-", "_")
+        kind: Any = str | None if metavar else bool
+        text = own_help.get(name, self.help)
+        if self.usage.endswith("..."):
+            kind, text = list[str] | None, f"{text} Repeatable."
+        option = typer.Option(flag, metavar=metavar or None, help=text, show_default=False)
+        default, annotation = None if metavar else False, Annotated[kind, option]
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+        )
 
 
-def _switch(name: str, text: str) -> inspect.Parameter:
-    return _value(name, "", text, bool)
+_ON_SPARK = "audit tally fit apply"
+_SCORING = f"{_ON_SPARK} replay"
+_READING = f"{_SCORING} train explain"
 
-
-def _repeatable(name: str, metavar: str, text: str) -> inspect.Parameter:
-    return _value(name, metavar, f"{text} Repeatable.", list[str])
-
-
-_OPTIONS = {
-    option.name: option
-    for option in (
-        _value("label", "COL", "The outcome."),
-        _value("positive", "VALUE", "The label that is the event, if not 1, true or yes."),
-        _value("score", "COL", "The event's probability."),
-        _value("logit", "COL", "The event's log-odds."),
-        _value("probs", "'p_*'", "One probability column per class; * is the class."),
-        _value("logits", "'logit_*'", "One logit column per class."),
-        _repeatable("classes", "NAME", "Each class in turn, where the columns do not name them."),
-        _value("rating", "COL", "A ranking that is no probability. Needs --threshold."),
-        _value("prediction", "COL", "A hard decision, or a top label."),
-        _value("confidence", "COL", "The probability of the top label in --prediction."),
-        _repeatable("by", "COL", "A group. Several are also audited together."),
-        _value("weight", "COL", "A sampling weight, or a population's mass."),
-        _value("count", "COL", "The number of identical rows."),
-        _repeatable("where", "COL=VALUE", "Keep the matching rows."),
-        _switch(
-            "population", "The rows are the whole distribution: exact fractions, no intervals."
-        ),
-        _value("threshold", "T", "The lowest score that is selected. [default: 0.5]"),
-        _value("reject_cost", "C", "What abstaining costs, where an error costs 1."),
-        _value("bins", "N", "The number of ECE bins. [default: 15]"),
-        _repeatable(
-            "tolerance",
-            "[CLAIM=]GAP",
-            "The largest gap under which a claim holds: 0.05, or 0 for a population.",
-        ),
-        _value("confidence_level", "L", "The level of intervals and verdicts. [default: 0.95]"),
-        _switch("exact", "Keep every distinct score; never use the grid."),
-        _switch("strict", "Refuse rows with missing values."),
-        _switch("keep_case", "Keep apart the groups whose names differ only in case."),
-        _value("separator", "CHAR", "The character between fields, if not the one detected."),
-        _value("decimal", "point|comma", "The decimal mark, where 1,234 could be either."),
-        _value("encoding", "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
-        _value("sheet", "NAME", "The workbook's sheet."),
-        _value("engine", "embedded|spark", "What reads the rows. [default: embedded]"),
-        _value("master", "URL", "Where --engine spark runs. [default: local[*]]"),
-        _value("id", "COL", "What identifies a row. It keys a policy's random draws."),
-        _value(
-            "calibrator",
-            "NAME",
-            "auto, none, isotonic, temperature, platt, beta or multicalibration. [default: auto]",
-        ),
-        _value("max_residual", "A", "The mean residual that a cell may keep. [default: 0.01]"),
-        _value("min_mass", "G", "The smallest cell that is corrected. [default: 0.01]"),
-        _value("buckets", "N", "The score buckets of multicalibration. [default: 10]"),
-        _switch("trace", "Show each step of isotonic regression or multicalibration."),
-        _value("max_error", "R", "Keep the error among answered rows within R."),
-        _value("budget", "B", "Abstain on at most this share of rows."),
-        _value("coverage", "Q", "Give sets that hold the true class this often."),
-        _value("sets", "lac|aps|raps", "How sets are built. [default: lac]"),
-        _value("per", "class|COL", "Make the coverage hold in each class, or each group."),
-        _value("fair", "CLAIM", "demographic-parity, equal-opportunity or equalized-odds."),
-        _value("unseen", "refuse|overall", "What a group that the fit never saw gets."),
-        _value("seed", "N", "Sets the random choices. [default: 0]"),
-        _switch("raw_text", "Do not guard CSV cells that a spreadsheet would run as formulas."),
-        _switch("sql", "Print a binary policy as a SQL expression."),
-        _value("output", "probability|decision", "What --sql prints. [default: probability]"),
-        _value("policy", "PATH", "A policy to put in front: it calibrates, and names the classes."),
-        _value("method", "NAME", "tracker or ocpq. [default: tracker]"),
-        _value("query_rate", "E", "The share of items that are sent for a label."),
-        _value("horizon", "T", "The rounds that OCPQ plans for, doubled when they are over."),
-        _value(
-            "thresholds", "GRID", "OCPQ's grid: even, dense, a count, or a list such as 0.5,0.9,1."
-        ),
-        _value("baseline_accuracy", "A", "The accuracy that the alarm compares with."),
-        _value("baseline_rows", "N", "The rows that it was measured on. [default: 1000]"),
-        _value("seeds", "N", "The number of runs, from --seed upwards. [default: 1]"),
-        _repeatable("feature", "COL", "A feature, a column of lists, or a pattern with *."),
-        _repeatable("early", "COL", "Features from an early layer, for novelty alone."),
-        _value("text", "COL", "What to show a person of each row."),
-        _value("validation", "SHARE|COL=VALUE", "The rows held out. [default: 0.15]"),
-        _switch("published", "The paper's loss, spectral norm and schedule."),
-        _value("prior", "training|balanced", "How common each class will be in use."),
-        _value(
-            "unfamiliar_share", "S", "The share of ordinary rows called unfamiliar. [default: 0.05]"
-        ),
-        _value("hidden", "N", "The width of the layer below the head, or 0. [default: 256]"),
-        _value("epochs", "N", "The most epochs. [default: 200]"),
-        _value("learning_rate", "R", "The first learning rate. [default: 0.002]"),
-        _value("batch_size", "N", "The rows in one step. [default: 256]"),
-        _value("evidence_bias", "B", "Added to the first bias of the evidence. [default: 0]"),
-        _value("device", "NAME", "auto, cpu, cuda or cuda:N. [default: auto]"),
-        _value("top", "N", "Write only the N rows most worth labelling, best first."),
-        _value("html", "PATH", "Write a page for people."),
-        _value("baseline", "COL", "The model in use, to compare the candidate with."),
-        _repeatable("require", "DEMAND", "A claim or a bound; exit 1 if it fails, 3 if undecided."),
-        _switch("hiring", "Add the table of selection rates and impact ratios."),
-        _switch("omit_small", "Leave categories under 2% out of the hiring table's ratios."),
-        _value("json", "PATH", "Write the result as JSON; '-' prints it in place of the text."),
-    )
-}
-
-PROBABILITIES = ("score", "logit", "probs", "logits", "classes", "rating")
-COLUMNS = (
-    "label",
-    "positive",
-    *PROBABILITIES,
-    "prediction",
-    "confidence",
-    "by",
-    "weight",
-    "count",
-    "where",
+_FLAGS = (
+    Flag("--label COL", "audit tally fit replay train", "The outcome."),
+    Flag(
+        "--positive VALUE",
+        "audit tally fit replay",
+        "The label that is the event, if not 1, true or yes.",
+    ),
+    Flag("--score COL", _SCORING, "The event's probability."),
+    Flag("--logit COL", _SCORING, "The event's log-odds."),
+    Flag("--probs 'p_*'", _SCORING, "One probability column per class; * is the class."),
+    Flag("--logits 'logit_*'", _SCORING, "One logit column per class."),
+    Flag(
+        "--classes NAME...",
+        f"{_SCORING} serve",
+        "Each class in turn, where the columns do not name them.",
+    ),
+    Flag("--rating COL", _ON_SPARK, "A ranking that is no probability. Needs --threshold."),
+    Flag("--prediction COL", "audit tally", "A hard decision, or a top label."),
+    Flag("--confidence COL", "audit tally", "The probability of the top label in --prediction."),
+    Flag("--by COL...", _SCORING, "A group. Several are also audited together."),
+    Flag(
+        "--feature COL...",
+        "audit fit train explain",
+        "A feature, a column of lists, or a pattern with *.",
+    ),
+    Flag("--early COL...", "train explain", "Features from an early layer, for novelty alone."),
+    Flag("--text COL", "train explain", "What to show a person of each row."),
+    Flag("--baseline COL", "audit", "The model in use, to compare the candidate with."),
+    Flag("--weight COL", "audit tally fit", "A sampling weight, or a population's mass."),
+    Flag("--count COL", "audit tally fit", "The number of identical rows."),
+    Flag("--id COL", "fit apply", "What identifies a row. It keys a policy's random draws."),
+    Flag("--where COL=VALUE...", _READING, "Keep the matching rows."),
+    Flag(
+        "--population",
+        "audit tally fit",
+        "The rows are the whole distribution: exact fractions, no intervals.",
+    ),
+    Flag(
+        "--calibrator NAME",
+        "fit",
+        "auto, none, isotonic, temperature, platt, beta or multicalibration. [default: auto]",
+    ),
+    Flag("--max-residual A", "fit", "The mean residual that a cell may keep. [default: 0.01]"),
+    Flag("--min-mass G", "fit", "The smallest cell that is corrected. [default: 0.01]"),
+    Flag("--buckets N", "fit", "The score buckets of multicalibration. [default: 10]"),
+    Flag("--trace", "fit", "Show each step of isotonic regression or multicalibration."),
+    Flag("--threshold T", "audit tally fit", "The lowest score that is selected. [default: 0.5]"),
+    Flag("--reject-cost C", "audit tally fit", "What abstaining costs, where an error costs 1."),
+    Flag("--max-error R", "fit", "Keep the error among answered rows within R."),
+    Flag("--budget B", "fit", "Abstain on at most this share of rows."),
+    Flag(
+        "--policy PATH",
+        "replay serve",
+        "A policy to put in front: it calibrates, and names the classes.",
+    ),
+    Flag("--method NAME", "replay serve", "tracker or ocpq. [default: tracker]"),
+    Flag("--coverage Q", "fit replay serve", "Give sets that hold the true class this often."),
+    Flag("--sets lac|aps|raps", "fit", "How sets are built. [default: lac]"),
+    Flag("--per class|COL", "fit", "Make the coverage hold in each class, or each group."),
+    Flag("--fair CLAIM", "fit", "demographic-parity, equal-opportunity or equalized-odds."),
+    Flag("--query-rate E", "replay serve", "The share of items that are sent for a label."),
+    Flag(
+        "--horizon T", "replay serve", "The rounds that OCPQ plans for, doubled when they are over."
+    ),
+    Flag(
+        "--thresholds GRID",
+        "replay serve",
+        "OCPQ's grid: even, dense, a count, or a list such as 0.5,0.9,1.",
+    ),
+    Flag("--baseline-accuracy A", "replay serve", "The accuracy that the alarm compares with."),
+    Flag("--baseline-rows N", "replay serve", "The rows that it was measured on. [default: 1000]"),
+    Flag("--bins N", "audit tally", "The number of ECE bins. [default: 15]"),
+    Flag("--exact", "audit tally", "Keep every distinct score; never use the grid."),
+    Flag(
+        "--tolerance [CLAIM=]GAP...",
+        "audit",
+        "The largest gap under which a claim holds: 0.05, or 0 for a population.",
+    ),
+    Flag(
+        "--confidence-level L",
+        "audit fit replay serve",
+        "The level of intervals and verdicts. [default: 0.95]",
+    ),
+    Flag("--require DEMAND...", "audit", "A claim or a bound; exit 1 if it fails, 3 if undecided."),
+    Flag("--hiring", "audit", "Add the table of selection rates and impact ratios."),
+    Flag("--omit-small", "audit", "Leave categories under 2% out of the hiring table's ratios."),
+    Flag("--unseen refuse|overall", "fit apply", "What a group that the fit never saw gets."),
+    Flag("--validation SHARE|COL=VALUE", "train", "The rows held out. [default: 0.15]"),
+    Flag("--published", "train", "The paper's loss, spectral norm and schedule."),
+    Flag("--prior training|balanced", "train", "How common each class will be in use."),
+    Flag(
+        "--unfamiliar-share S",
+        "train",
+        "The share of ordinary rows called unfamiliar. [default: 0.05]",
+    ),
+    Flag("--hidden N", "train", "The width of the layer below the head, or 0. [default: 256]"),
+    Flag("--epochs N", "train", "The most epochs. [default: 200]"),
+    Flag("--learning-rate R", "train", "The first learning rate. [default: 0.002]"),
+    Flag("--batch-size N", "train", "The rows in one step. [default: 256]"),
+    Flag("--evidence-bias B", "train", "Added to the first bias of the evidence. [default: 0]"),
+    Flag("--top N", "explain", "Write only the N rows most worth labelling, best first."),
+    Flag("--seed N", "fit apply replay serve train", "Sets the random choices. [default: 0]"),
+    Flag("--seeds N", "replay", "The number of runs, from --seed upwards. [default: 1]"),
+    Flag("--device NAME", "train explain", "auto, cpu, cuda or cuda:N. [default: auto]"),
+    Flag(
+        "--raw-text",
+        "apply explain",
+        "Do not guard CSV cells that a spreadsheet would run as formulas.",
+    ),
+    Flag("--keep-case", "audit fit", "Keep apart the groups whose names differ only in case."),
+    Flag("--strict", f"{_SCORING} train", "Refuse rows with missing values."),
+    Flag("--separator CHAR", _READING, "The character between fields, if not the one detected."),
+    Flag("--decimal point|comma", _READING, "The decimal mark, where 1,234 could be either."),
+    Flag("--encoding NAME", _READING, "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    Flag("--sheet NAME", _READING, "The workbook's sheet."),
+    Flag("--engine embedded|spark", _ON_SPARK, "What reads the rows. [default: embedded]"),
+    Flag("--master URL", _ON_SPARK, "Where --engine spark runs. [default: local[*]]"),
+    Flag("--sql", "show", "Print a binary policy as a SQL expression."),
+    Flag("--output probability|decision", "show", "What --sql prints. [default: probability]"),
+    Flag(
+        "--json PATH",
+        f"{_READING} show demo",
+        "Write the result as JSON; '-' prints it in place of the text.",
+    ),
+    Flag("--html PATH", "audit fit replay explain demo", "Write a page for people."),
 )
-MONITORING = (
-    "policy",
-    "method",
-    "coverage",
-    "query_rate",
-    "seed",
-    "horizon",
-    "thresholds",
-    "confidence_level",
-    "baseline_accuracy",
-    "baseline_rows",
-)
-CUTPOINTS = ("population", "threshold", "reject_cost", "bins", "exact")
-READING = ("strict", "separator", "decimal", "encoding", "sheet")
-ENGINE = ("engine", "master")
 
 
-def takes(*names: str, **own_help: str) -> Callable[[Command], Command]:
-    """Gives a command the named flags, in place of its `**options`, some with help of its own."""
+def takes(**own_help: str) -> Callable[[Command], Command]:
+    """Gives a command its flags, in place of its `**options`, some with help of its own."""
 
-    def flag(name: str) -> inspect.Parameter:
-        if name not in own_help:
-            return _OPTIONS[name]
-        kind, shared = get_args(_OPTIONS[name].annotation)
-        option = copy(shared)
-        option.help = own_help[name]
-        return _OPTIONS[name].replace(annotation=Annotated[kind, option])
-
-    def with_flags(command: Command) -> Command:
+    def decorated(command: Command) -> Command:
         signature = inspect.signature(command)
-        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        shared = [flag(name) for name in names]
-        command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-        command.__annotations__ = {p.name: p.annotation for p in own + shared}
+        taken = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        flags = [flag for flag in _FLAGS if command.__name__ in flag.commands.split()]
+        taken += [flag.parameter(own_help) for flag in flags]
+        command.__signature__ = signature.replace(parameters=taken)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in taken}
         return command
 
-    return with_flags
+    return decorated
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,12 @@
+"""`demur replay`: prints how a monitor would have done on a labelled history."""
+
 from typing import Any
 
-from demur.cli.options import MONITORING, READING, Files, given, takes
+from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
 @takes(
-    *("label", "positive", "score", "logit", "probs", "logits", "classes", "by", "where"),
-    *(*MONITORING, "seeds", *READING, "json", "html"),
     method="tracker, ocpq, or aci, which sees every label. [default: tracker]",
     coverage="The share of sets that should hold the true class. [default: 0.9]",
     query_rate="The share of rows sent for a label. [default: rows^(-1/3)]",

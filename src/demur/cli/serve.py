@@ -1,16 +1,16 @@
+"""`demur serve`: opens a monitor's state and serves it over HTTP."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import MONITORING, given, takes
+from demur.cli.options import given, takes
 from demur.cli.output import tell
 
 
 @takes(
-    "classes",
-    *MONITORING,
-    classes="Each class, in the order of an item's probabilities. Repeatable.",
+    classes="Each class, in the order of an item's probabilities.",
     coverage="The share of sets that should hold the true class. [default: 0.9]",
     query_rate="The share of items sent for a label. [default: 0.05 for the tracker]",
     seed="For tests: whoever knows it can foresee the queries. [default: a secret]",
@@ -40,9 +40,6 @@ def serve(
     opening = "Resumed the" if Path(state).exists() else "Started a new"
 
     def announce(address: str) -> None:
-        tell(
-            "note",
-            f"{opening} monitor in {state}, with its review page at {address}",
-        )
+        tell("note", f"{opening} monitor in {state}, with its review page at {address}")
 
     server.serve(lambda: demur.Monitor.open(state, **given(options)), host, port, token, announce)

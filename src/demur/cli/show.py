@@ -7,7 +7,7 @@ from demur.cli.output import present, protect_inputs
 from demur.core.errors import DemurError
 
 
-@takes("sql", "output", "json")
+@takes()
 def show(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A policy, tally, head, monitor or JSON result.")

@@ -1,12 +1,14 @@
+"""`demur tally`: saves or merges the sums that an audit needs."""
+
 from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import COLUMNS, CUTPOINTS, ENGINE, READING, Files, given, takes
+from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
-@takes(*COLUMNS, *CUTPOINTS, *READING, *ENGINE, "json")
+@takes()
 def tally(
     files: Files,
     out: Annotated[str, typer.Option("--out", metavar="PATH", help="Where to save the tally.")],

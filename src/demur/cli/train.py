@@ -1,16 +1,14 @@
+"""`demur train`: trains an evidential head and saves it."""
+
 from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import READING, Files, given, takes
+from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
-@takes(
-    *("label", "feature", "early", "text", "where", "validation", "published", "prior"),
-    *("unfamiliar_share", "hidden", "epochs", "learning_rate", "batch_size", "evidence_bias"),
-    *("seed", "device", *READING, "json"),
-)
+@takes()
 def train(
     files: Files,
     out: Annotated[str, typer.Option("--out", metavar="PATH", help="Where to save the head.")],

@@ -28,7 +28,7 @@ class Request:
     strict: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ColumnKeywords:
     """The keywords about columns as they were given: each names a column, holds one, or is None.
 
@@ -36,12 +36,13 @@ class ColumnKeywords:
     """
 
     roles: Mapping[str, Any]
-    has_data: bool
-    by: Any = None
-    feature: Any = None
     where: Any = None
-    positive: object = None
+    by: Any = None
     classes: Iterable[object] | None = None
+    positive: object = None
+    feature: Any = None
+    _: KW_ONLY
+    has_data: bool
 
     def columns(self, wanted: tuple[str, ...] = ("score", "label")) -> Columns:
         """Every column by name, with the arrays set apart. `wanted` is as in `Columns`."""

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.saved.atomic import PathLike, replacing
-from demur.tables.table import is_list, without_views
+from demur.tables.table import without_views
 from demur.words import listed, quoted
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
@@ -27,7 +27,7 @@ _SIGNED_NUMBER = r"(?i)^\s*[-+]([\d.,/ ]+(e[-+]?\d+)?%?|inf|infinity|nan)\s*$"
 
 @dataclass(frozen=True)
 class Column:
-    """`as_json` is each cell's JSON text, where the source had one."""
+    """A column to write. `as_json` is each cell's JSON text, where the source had one."""
 
     name: str
     values: pa.Array
@@ -51,7 +51,7 @@ class Writer(Protocol):
 
 @contextmanager
 def row_writer(path: PathLike, *, raw_text: bool) -> Iterator[Writer]:
-    """'-' is CSV on standard output. A file appears only if the block ends without an error."""
+    """A writer whose file appears only if the block ends well. '-' is CSV on standard output."""
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in (*_SEPARATORS, *_PARQUET, *_JSON_LINES):
@@ -72,7 +72,7 @@ def row_writer(path: PathLike, *, raw_text: bool) -> Iterator[Writer]:
 
 
 class _DelimitedWriter:
-    """Arrow's own writer quotes every text cell, and here even the numbers read were text."""
+    """CSV with only the quotes that it needs. Arrow's writer would quote numbers read as text."""
 
     def __init__(self, stream: IO[bytes], separator: str, raw_text: bool) -> None:
         self._stream, self._separator, self._raw_text = stream, separator, raw_text
@@ -122,7 +122,8 @@ class _JsonLinesWriter:
         members = []
         for place, column in enumerate(columns):
             values = _as_json(column.values) if column.as_json is None else column.as_json
-            opening, closing = "{" * (place == 0), "}" * (place == len(columns) - 1)
+            opening = "{" if place == 0 else ""
+            closing = "}" if place == len(columns) - 1 else ""
             key = json.dumps(column.name, ensure_ascii=False)
             members.append(_wrapped(f"{opening}{key}:", values.cast(pa.large_string()), closing))
         _write_lines(self._stream, members, ",")
@@ -166,7 +167,7 @@ class _ParquetWriter:
 
 
 def _as_text(values: pa.Array) -> pa.Array:
-    if is_list(values.type) or pa.types.is_nested(values.type):
+    if pa.types.is_nested(values.type):
         return pc.if_else(values.is_valid(), _as_json(values), None)
     try:
         return values.cast(pa.large_string())
