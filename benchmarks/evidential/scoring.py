@@ -12,7 +12,7 @@ from benchmarks.evidential.tasks import Rows
 from benchmarks.images import Array
 from demur.evidential.explain import explain
 from demur.evidential.network import Network
-from demur.evidential.trained import Trained, read
+from demur.evidential.trained import Trained, raw_scores
 from demur.evidential.training import EVALUATION_ROWS
 
 ACCURACY, MISTAKES = "Accuracy", "Mistakes"
@@ -47,7 +47,7 @@ def extended_answers(head: Trained, rows: Rows) -> Answers:
 
 def neighbour_distance(head: Trained, rows: Rows) -> Array:
     """To the five nearest training rows, by direction in the last layer below the head."""
-    parts = read(head.network, head.memory, torch.from_numpy(rows.inputs), None).parts
+    parts = raw_scores(head.network, head.memory, torch.from_numpy(rows.inputs), None).parts
     return parts.get("hidden", parts["distance"]).numpy()
 
 

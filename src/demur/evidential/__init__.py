@@ -1,4 +1,9 @@
-"""MoDEX: an opinion over class probabilities in one forward pass. Needs the `torch` extra."""
+"""MoDEX: an opinion over class probabilities in one forward pass. Needs the `torch` extra.
+
+The method is from "Courtroom Analogy: New Perspective on Uncertainty-Aware Classification"
+(ICML 2026). `FlexibleDirichlet` is the opinion, `MoDEXHead` gives it, `modex_loss` trains it,
+and `make_head` builds the methods that it is compared with.
+"""
 
 from demur.core.errors import missing_extra
 

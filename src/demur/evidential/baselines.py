@@ -1,4 +1,4 @@
-"""The heads that MoDEX is compared with."""
+"""The heads that MoDEX is compared with: softmax, dropout, and evidential deep learning (EDL)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from demur.evidential.checks import check_count, check_weights, one_hot
 from demur.evidential.densities import ClassDensities
 from demur.evidential.distribution import FlexibleDirichlet
 from demur.evidential.entropy import entropy_of
-from demur.evidential.heads import Head, advocate_network, evidence_network
+from demur.evidential.heads import HeadModule, advocate_network, evidence_network
 from demur.evidential.losses import log_loss, squared_error
 from demur.evidential.moments import others
 from demur.evidential.spectral import spectral_normalise
@@ -25,7 +25,7 @@ _LEAST_DENSITY = 1e-3
 
 @dataclass(frozen=True)
 class Scores:
-    """A baseline's opinion."""
+    """A baseline's `Opinion`. Each method has its own `epistemic` score."""
 
     log_mean: Tensor
     log_evidence: Tensor
@@ -43,7 +43,10 @@ class Scores:
 
 @dataclass(frozen=True)
 class DirichletScores(Scores):
-    """`epistemic` is the vacuity: the prior's share of the total concentration."""
+    """The opinion of one Dirichlet, Dir(alpha), whose mean is alpha / Σ alpha.
+
+    `epistemic` is the vacuity, K × prior / Σ alpha: the prior's share of the total concentration.
+    """
 
     log_alpha: Tensor
 
@@ -54,8 +57,11 @@ class DirichletScores(Scores):
         return DirichletScores(log_alpha.log_softmax(-1), log_total, vacuity, log_alpha)
 
 
-class SoftmaxHead(Head):
-    """A linear layer and cross-entropy. `epistemic` is the energy, which can be negative."""
+class SoftmaxHead(HeadModule):
+    """A linear layer, trained on the cross-entropy.
+
+    `epistemic` is the energy, −logsumexp(logits) (Liu et al. 2020), which can be negative.
+    """
 
     def __init__(self, in_features: int, classes: int, *, evidence_bias: float = 0.0) -> None:
         super().__init__(in_features, classes)
@@ -71,10 +77,11 @@ class SoftmaxHead(Head):
 
 
 class DropoutHead(SoftmaxHead):
-    """Monte Carlo dropout on the features. `epistemic` is the mutual information over the passes.
+    """Monte Carlo dropout on the features (Gal and Ghahramani 2016).
 
-    The masks for prediction are drawn once and kept, so a row's answer is the same on every call
-    and in any batch.
+    The mean is that of the passes' probabilities p, and `epistemic` is their mutual information,
+    H(mean of p) − mean of H(p). The masks for prediction are drawn once and kept, so a row's answer
+    is the same on every call and in any batch.
     """
 
     masks: Tensor
@@ -113,13 +120,16 @@ class DropoutHead(SoftmaxHead):
         return Scores(log_mean, log_evidence, information.clamp_min(0))
 
 
-class EDLHead(Head):
-    """One Dirichlet, with alpha = softplus(logits) + `prior`. The defaults are EDL's.
+class EDLHead(HeadModule):
+    """Evidential deep learning: one Dirichlet, with alpha = softplus(logits) + `prior`.
 
-    The loss is the squared error, with the Dirichlet's variance if `variance` is set. Giving
-    `fisher_weight` weighs it by the Fisher information, as I-EDL does. A KL penalty on evidence
-    for wrong classes grows to `kl_weight` over `anneal_epochs`. That penalty grows with the number
-    of classes too, and with a hundred or so it stops all learning unless its weight is cut.
+    The defaults are EDL's (Sensoy, Kaplan and Kandemir 2018). Giving `fisher_weight` makes it I-EDL
+    (Deng et al. 2023). A smaller `prior` and no `variance` make it R-EDL (Chen, Gao and Xu 2024),
+    and with no `kl_weight` as well, their Re-EDL.
+
+    A KL penalty on evidence for wrong classes grows to `kl_weight` over `anneal_epochs`. It grows
+    with the number of classes too, and with a hundred or so it stops all learning unless its
+    weight is cut.
     """
 
     def __init__(
@@ -149,6 +159,17 @@ class EDLHead(Head):
         return DirichletScores.of((evidence + self.prior).log(), self.prior)
 
     def loss(self, opinion: DirichletScores, labels: Tensor, epoch: int = 0) -> Tensor:
+        """The squared error that the Dirichlet expects, plus the penalty on wrong evidence.
+
+        With S = Σ alpha, p = alpha / S and y the one-hot label, class k's error is
+        e_k = (y_k − p_k)² + p_k (1 − p_k) / (S + 1), whose second term needs `variance`. EDL sums
+        them. I-EDL uses the Fisher information I, where ψ₁ is the trigamma function:
+
+            Σ_k ψ₁(alpha_k) e_k − fisher_weight × ln |I|
+            ln |I| = Σ_k ln ψ₁(alpha_k) + ln(1 − Σ_k ψ₁(S) / ψ₁(alpha_k))
+
+        The penalty is the KL from the prior, once the true class's alpha is set to the prior.
+        """
         is_true = one_hot(labels, opinion.log_alpha)
         # The KL and the Fisher determinant are small differences between large numbers.
         alpha = opinion.log_alpha.double().clamp_max(_LARGEST_LOG_ALPHA).exp()
@@ -173,10 +194,12 @@ class EDLHead(Head):
 
 
 class DAEDLHead(EDLHead):
-    """EDL with alpha = exp(logits), and logits that shrink where training features were sparse.
+    """Density-aware EDL (Yoon and Kim 2024): alpha = exp(logits × density).
 
-    `finish` fits the densities. With fewer rows in a class than features, nearly every new row
-    gets the lowest density; `ridge`, which is added to each variance, softens that.
+    The density, from 0 to 1, is that of `ClassDensities`, so the logits shrink where training
+    features were sparse. It is left out in training, and `finish` fits it. With fewer rows in a
+    class than features, nearly every new row gets the lowest density; `ridge`, which is added to
+    each variance, softens that.
     """
 
     def __init__(
@@ -220,12 +243,12 @@ class SharedPushDirichlet(FlexibleDirichlet):
 
     @property
     def aleatoric(self) -> Tensor:
-        """F-EDL's own measure: the variance of the one-hot label that `epistemic` leaves over."""
+        """F-EDL's own measure: the label's variance, Σ mean (1 − mean), less `epistemic`."""
         return ((self.mean * others(self.mean)).sum(-1) - self.epistemic).clamp_min(0)
 
 
-class FEDLHead(Head):
-    """MoDEX's forerunner, with one tau for all the classes."""
+class FEDLHead(HeadModule):
+    """Flexible EDL (Yoon and Kim 2025), MoDEX's forerunner, with one tau for all the classes."""
 
     def __init__(
         self,
@@ -250,17 +273,23 @@ class FEDLHead(Head):
         return SharedPushDirichlet.from_logits(self.alpha(features), self.omega(features), log_tau)
 
     def loss(self, opinion: SharedPushDirichlet, labels: Tensor, epoch: int = 0) -> Tensor:
+        """E‖y − π‖² + ‖y − omega‖². The first term is ‖y − mean‖² plus π's total variance."""
         is_true = one_hot(labels, opinion.mean)
         errors = squared_error(opinion.mean, is_true) + squared_error(opinion.omega, is_true)
         return (errors + opinion.epistemic).mean()
 
 
 def _widened(logits: Tensor) -> Tensor:
+    """The logits in float32 or wider, whatever precision autocast gave them."""
     return logits.to(torch.promote_types(logits.dtype, torch.float32))
 
 
 def _divergence_from_prior(alpha: Tensor, prior: float) -> Tensor:
-    """KL(Dir(alpha) ‖ Dir(prior, …, prior))."""
+    """KL(Dir(alpha) ‖ Dir(prior, …, prior)).
+
+    With B the multivariate beta function and ψ the digamma function, it is
+    ln B(prior) − ln B(alpha) + Σ_k (alpha_k − prior) (ψ(alpha_k) − ψ(Σ alpha)).
+    """
 
     def log_beta(concentration: Tensor) -> Tensor:
         return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()

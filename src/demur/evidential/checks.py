@@ -1,4 +1,4 @@
-"""Refusals that the heads and the losses share."""
+"""Checks on the arguments of the heads and the losses."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""How densely the training features lie around a point, for DAEDL."""
+"""How densely the training features lie around a point, for DAEDL.
+
+The density is Σ_k N(x | centre_k, Σ_k), with one Gaussian for each class and equal weights, as in
+Gaussian discriminant analysis.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +30,11 @@ class ClassDensities(nn.Module):
 
     @torch.no_grad()
     def fit(self, features: Tensor, is_member: Tensor) -> None:
+        """Fits each class's mean and covariance Σ, and finds the training rows' range of density.
+
+        With L the Cholesky factor of Σ + ridge × I, the whitener is L⁻¹ and the log height is
+        −ln det L. `is_member` marks each row's class.
+        """
         if not len(features) or not features.isfinite().all():
             raise DemurError(
                 "Densities cannot be fitted to features that are missing or not finite. "
@@ -55,7 +64,10 @@ class ClassDensities(nn.Module):
         return found
 
     def _log_density(self, features: Tensor) -> Tensor:
-        """Up to a constant. One class at a time, so that memory does not grow with the classes."""
+        """The log density, ln Σ_k exp(log_height_k − ‖whitener_k (x − centre_k)‖² / 2).
+
+        Its constant is left out. One class is taken at a time, so memory does not grow with them.
+        """
         points = features.double()
         density = points.new_full(points.shape[:-1], -torch.inf)
         gaussians = zip(self.centres, self.whiteners, self.log_heights, strict=True)

@@ -1,4 +1,8 @@
-"""The Extended Flexible Dirichlet: a distribution over class probabilities."""
+"""The Extended Flexible Dirichlet: a distribution over class probabilities.
+
+It is from Ongaro, Migliorati and Ascari (2020), "A new mixture model on the simplex". This file
+is its public face; `moments.py` and `entropy.py` hold the formulas.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -63,7 +67,7 @@ class FlexibleDirichlet(Distribution):
 
     @classmethod
     def from_logits(cls, u: Tensor, g: Tensor, t: Tensor) -> Self:
-        """With alpha = exp(u), omega = softmax(g) and tau = exp(t).
+        """The distribution with alpha = exp(u), omega = softmax(g) and tau = exp(t).
 
         Only shapes are checked: looking at values would make each step wait for the GPU.
         """
@@ -80,7 +84,7 @@ class FlexibleDirichlet(Distribution):
         return self.from_logits(*(x.expand(*batch_shape, -1) for x in self.logits))
 
     def scaled(self, log_rho: Tensor | float) -> Self:
-        """With alpha and tau both multiplied by rho, one factor for each item of the batch.
+        """A copy with alpha and tau both multiplied by rho, one factor for each item of the batch.
 
         The mean and the disagreement between advocates stay; a smaller rho raises their doubt.
         """
@@ -110,7 +114,7 @@ class FlexibleDirichlet(Distribution):
 
     @property
     def log_omega(self) -> Tensor:
-        """Finite even where a weight underflows."""
+        """The log of `omega`, finite even where a weight underflows."""
         return self._moments.log_w
 
     @lazy_property
@@ -125,12 +129,12 @@ class FlexibleDirichlet(Distribution):
 
     @property
     def mean(self) -> Tensor:
-        """The predicted probability of each class."""
+        """The predicted probabilities, Σ_k omega_k (alpha + tau_k e_k) / (Σ alpha + tau_k)."""
         return self._moments.mean
 
     @property
     def log_mean(self) -> Tensor:
-        """Finite even where the mean underflows."""
+        """The log of `mean`, finite even where the mean underflows."""
         return self._moments.log_mean
 
     @property
@@ -170,7 +174,10 @@ class FlexibleDirichlet(Distribution):
 
     @property
     def mutual_information(self) -> Tensor:
-        """Between the label and the probabilities. In float32, values under 1e-5 are rounding."""
+        """The information between the label and the probabilities: `aleatoric − expected_entropy`.
+
+        In float32, values under 1e-5 are rounding.
+        """
         return self.mutual_information_inter + self.mutual_information_intra
 
     @property
@@ -215,7 +222,11 @@ class FlexibleDirichlet(Distribution):
 
     @torch.no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Draws of the class probabilities. They carry no gradient."""
+        """Draws of the class probabilities. They carry no gradient.
+
+        An advocate k is drawn from omega. Then each class j gets a Gamma(alpha_j + tau_k 1[j = k]),
+        and these are divided by their sum.
+        """
         shape = torch.Size((*sample_shape, *self.batch_shape, *self.event_shape))
         u, g, t = (x.double().expand(shape) for x in self.logits)
         advocate = Categorical(logits=g, validate_args=False).sample().unsqueeze(-1)
@@ -226,7 +237,10 @@ class FlexibleDirichlet(Distribution):
         return (log_gamma + log_uniform / concentration).softmax(-1).to(self._moments.u.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        """In float64. Its log-gamma terms cancel, so it is accurate only for logits up to 20."""
+        """The log density, ln Σ_k omega_k Dir(value | alpha + tau_k e_k), in float64.
+
+        Its log-gamma terms cancel, so it is accurate only for logits up to 20.
+        """
         if value.shape[-1:] != self.event_shape or not (
             _is_on_simplex(value) and (value > 0).all()
         ):
@@ -253,7 +267,7 @@ def _is_on_simplex(values: Tensor) -> bool:
 
 
 def _aligned(**named: Tensor | Sequence[float]) -> list[Tensor]:
-    """In one shape and one type, which is float32 or wider."""
+    """The tensors in one shape and one type, which is float32 or wider."""
     tensors = [torch.as_tensor(values) for values in named.values()]
     dtype = reduce(torch.promote_types, (x.dtype for x in tensors), torch.float32)
     shapes = ", ".join(f"{name} {tuple(x.shape)}" for name, x in zip(named, tensors, strict=True))

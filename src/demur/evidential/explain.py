@@ -10,7 +10,7 @@ import torch
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.evidential.distribution import FlexibleDirichlet
-from demur.evidential.trained import CLEAR_PROBABILITY, Trained, read, scaled_opinion
+from demur.evidential.trained import CLEAR_PROBABILITY, Trained, raw_scores, scaled_opinion
 from demur.tables.labels import typed_classes
 from demur.words import counted, percent, quoted
 
@@ -24,7 +24,7 @@ _ADVOCATES = 3
 
 @dataclass(frozen=True, eq=False)
 class Explanations:
-    """One entry for each row, in order.
+    """The reasons and figures for some rows, with one entry for each row, in order.
 
     `reason` is "unfamiliar" when `novelty` is past what ordinary rows reach; otherwise "clear"
     from a top probability of 0.8, and "contested" below it. Novelty is the sum of its parts,
@@ -51,6 +51,7 @@ class Explanations:
 
     @classmethod
     def joined(cls, parts: Sequence["Explanations"]) -> "Explanations":
+        """Several batches' explanations as one."""
         names = [field.name for field in fields(cls) if field.name != "classes"]
         arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return cls(**arrays, classes=parts[0].classes)
@@ -66,14 +67,15 @@ class Explained:
     nearest: Array
 
     def case(self, row: int) -> dict[str, Any]:
+        """One row's reason, leading advocates and nearest training rows, for the HTML page."""
         probability, classes = self.rows.probability[row], self.head.settings.classes
         leading = np.argsort(-probability, kind="stable")[:_ADVOCATES].tolist()
         advocates = [{"class": classes[k], "probability": float(probability[k])} for k in leading]
         if isinstance(self.opinion, FlexibleDirichlet):
             for advocate, k in zip(advocates, leading, strict=True):
-                advocate |= {
-                    n: float(getattr(self.opinion, n)[row, k]) for n in ("alpha", "tau", "omega")
-                }
+                for name in ("alpha", "tau", "omega"):
+                    advocate[name] = float(getattr(self.opinion, name)[row, k])
+        split = float(self.rows.inter[row]), float(self.rows.intra[row])
         reason = str(self.rows.reason[row])
         return {
             "reason": reason,
@@ -81,11 +83,7 @@ class Explained:
             "action": ACTIONS[reason],
             "priority": float(self.rows.priority[row]),
             "advocates": advocates,
-            "split": [
-                float(part[row])
-                for part in (self.rows.inter, self.rows.intra)
-                if not np.isnan(part[row])
-            ],
+            "split": [part for part in split if not np.isnan(part)],
             "neighbours": [self.head.example(near) for near in self.nearest[row, :3].tolist()],
         }
 
@@ -97,39 +95,39 @@ class Explained:
             return f"This is like the training rows, and {first} wins."
         if reason == "contested":
             return f"This is like the training rows, but {first} and {second} compete."
-        stranger_than = min(
-            int(np.searchsorted(self.head.settings.novelty_quantiles, novelty)) - 1, 99
-        )
+        percentile = int(np.searchsorted(self.head.settings.novelty_quantiles, novelty)) - 1
         return (
-            f"Little like this was seen in training: it is stranger than {stranger_than}% of "
-            f"ordinary rows. The best guess, {first}, is not to be relied on."
+            f"Little like this was seen in training: it is stranger than {min(percentile, 99)}% "
+            f"of ordinary rows. The best guess, {first}, is not to be relied on."
         )
 
 
 def explain(head: Trained, matrices: Mapping[str, Array]) -> Explained:
+    """Calibrates a batch of rows, and gives each its reason.
+
+    `aleatoric` is the entropy of the calibrated probabilities. With p₁ and p₂ the top two,
+    priority = (1 − (p₁ − p₂) + the novelty's quantile among ordinary rows) / 2.
+    """
     settings = head.settings
     _check_widths(head, matrices)
     early = torch.from_numpy(matrices["early"]) if "early" in matrices else None
-    reading = read(head.network, head.memory, torch.from_numpy(matrices["feature"]), early)
-    parts = settings.scale.standardised(reading.parts)
-    opinion = scaled_opinion(reading, parts, settings)
-    log_p = settings.blend.log_probabilities(
-        reading.opinion.log_mean.double(), reading.found.by_class
-    )
+    raw = raw_scores(head.network, head.memory, torch.from_numpy(matrices["feature"]), early)
+    parts = settings.scale.standardised(raw.parts)
+    opinion = scaled_opinion(raw, parts, settings)
+    log_p = settings.blend.log_probabilities(raw.opinion.log_mean.double(), raw.found.by_class)
     probability, novelty = log_p.exp().cpu().numpy(), sum(z.numpy() for z in parts.values())
 
     runner_up, top = np.partition(probability, -2, axis=1)[:, -2:].T
     familiar = np.where(top >= CLEAR_PROBABILITY, "clear", "contested")
-    strangeness = np.interp(novelty, settings.novelty_quantiles, np.linspace(0, 1, 101))
+    reason = np.where(novelty <= settings.unfamiliar_above, familiar, "unfamiliar")
+    quantile = np.interp(novelty, settings.novelty_quantiles, np.linspace(0, 1, 101))
     absent = np.full(len(probability), np.nan)
     has_split = isinstance(opinion, FlexibleDirichlet)
     classes = typed_classes(settings.classes)
     rows = Explanations(
         probability=probability,
         decision=np.array(classes, dtype=object)[probability.argmax(axis=1)],
-        reason=np.where(novelty <= settings.unfamiliar_above, familiar, "unfamiliar").astype(
-            object
-        ),
+        reason=reason.astype(object),
         aleatoric=torch.special.entr(log_p.exp()).sum(1).cpu().numpy(),
         epistemic=opinion.epistemic.cpu().numpy(),
         inter=opinion.epistemic_inter.cpu().numpy() if has_split else absent,
@@ -138,13 +136,14 @@ def explain(head: Trained, matrices: Mapping[str, Array]) -> Explained:
         novelty_evidence=parts["evidence"].numpy(),
         novelty_distance=parts["distance"].numpy(),
         novelty_early=parts["early"].numpy() if "early" in parts else absent,
-        priority=(1 - (top - runner_up) + strangeness) / 2,
+        priority=(1 - (top - runner_up) + quantile) / 2,
         classes=classes,
     )
-    return Explained(head, rows, opinion, reading.found.rows.cpu().numpy())
+    return Explained(head, rows, opinion, raw.found.rows.cpu().numpy())
 
 
 def _check_widths(head: Trained, matrices: Mapping[str, Array]) -> None:
+    """Refuses features that are not as wide as those that the head was trained on."""
     expected = {
         "feature": head.settings.shape.features,
         "early": len(head.memory.get("early_mean", ())),

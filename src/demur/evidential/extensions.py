@@ -1,5 +1,8 @@
-"""What is fitted after training, for any head, from ordinary validation rows alone:
-a temperature, a class prior, a blend with the neighbours, and a scale for novelty."""
+"""What demur adds to any head after training, from ordinary rows alone.
+
+`Blend` calibrates its probabilities, `Scale` puts the parts of novelty on one scale, and
+`whitening` measures how far an early layer's features are from the usual.
+"""
 
 import torch
 from torch import Tensor
@@ -16,7 +19,11 @@ _DISTANCE_BESIDE_HIDDEN = 0.5
 
 
 class Blend(Strict):
-    """softmax(sharpness · ln mean − neighbour_weight · distance + shift)."""
+    """A head's calibration: softmax(sharpness · ln mean − neighbour_weight · distance + shift).
+
+    The sharpness is one over the temperature (Guo et al. 2017). The distance is the mean square to
+    each class's nearest training rows. The shift changes the class prior.
+    """
 
     sharpness: float = 1.0
     neighbour_weight: float = 0.0
@@ -24,21 +31,28 @@ class Blend(Strict):
 
     def log_probabilities(self, log_mean: Tensor, distances: Tensor) -> Tensor:
         shift = log_mean.new_tensor(self.shift)
-        return (self.sharpness * log_mean - self.neighbour_weight * distances + shift).log_softmax(
-            1
-        )
+        logits = self.sharpness * log_mean - self.neighbour_weight * distances + shift
+        return logits.log_softmax(1)
+
+
+def prior_shift(class_sizes: Tensor, *, balanced: bool) -> Tensor:
+    """What to add to the logits: −ln(class size) for a `balanced` target (Menon et al. 2021)."""
+    log_sizes = class_sizes.log()
+    return -(log_sizes if balanced else torch.zeros_like(log_sizes))
 
 
 def fit_blend(
     log_mean: Tensor, distances: Tensor, labels: Tensor, class_sizes: Tensor, *, balanced: bool
 ) -> Blend:
-    """For a `balanced` target, each class of the validation rows counts equally."""
+    """The blend with the least log loss on the validation rows.
+
+    For a `balanced` target, each class of those rows counts equally, and the shift takes off the
+    training prior.
+    """
     from scipy.optimize import minimize
 
-    shift = -class_sizes.double().log() * balanced
-    weight = (
-        1 / labels.bincount()[labels].double() if balanced else torch.ones(len(labels)).double()
-    )
+    shift = prior_shift(class_sizes.double(), balanced=balanced)
+    weight = 1 / labels.bincount()[labels].double() if balanced else shift.new_ones(len(labels))
     unit = float(distances.mean()) or 1.0
     terms = torch.stack([log_mean, -distances / unit]).double()
     true = terms[:, torch.arange(len(labels)), labels]
@@ -53,7 +67,7 @@ def fit_blend(
         return float(loss), (slope + 2 * away * torch.tensor([1.0, 0.1])).tolist()
 
     may_blend = bool(class_sizes.max() <= _MOST_IMBALANCE * class_sizes.min())
-    bounds = [(0.05, 20), (0, 200 * may_blend)]
+    bounds = [(0.05, 20), (0, 200 if may_blend else 0)]
     sharpness, blend = minimize(objective, [1.0, 0.0], jac=True, bounds=bounds, method="L-BFGS-B").x
     return Blend(sharpness=sharpness, neighbour_weight=blend / unit, shift=shift.tolist())
 
@@ -66,25 +80,27 @@ class Scale(Strict):
 
     @classmethod
     def of(cls, parts: dict[str, Tensor]) -> "Scale":
-        return cls(
-            centre={name: float(values.mean()) for name, values in parts.items()},
-            spread={
-                name: max(float(values.std(correction=0)), 1e-6) for name, values in parts.items()
-            },
-        )
+        centre = {name: float(part.mean()) for name, part in parts.items()}
+        spread = {name: max(float(part.std(correction=0)), 1e-6) for name, part in parts.items()}
+        return cls(centre=centre, spread=spread)
 
     def standardised(self, parts: dict[str, Tensor]) -> dict[str, Tensor]:
-        """A hidden layer's distance is folded into the part named "distance"."""
-        found = {
-            name: (values - self.centre[name]) / self.spread[name] for name, values in parts.items()
-        }
+        """Each part as a z-score, (part − centre) / spread. Novelty is their sum.
+
+        With a hidden layer, "distance" is that layer's z-score plus half of the features' own.
+        """
+        found = {name: (x - self.centre[name]) / self.spread[name] for name, x in parts.items()}
         if "hidden" in found:
             found["distance"] = found.pop("hidden") + _DISTANCE_BESIDE_HIDDEN * found["distance"]
         return found | {"evidence": found["evidence"].clamp_min(_LEAST_EVIDENCE_PART)}
 
 
 def whitening(early: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean, and the matrix under which length is the shrunk Mahalanobis distance."""
+    """The mean, and the matrix W under which ‖(x − mean) W‖ is a shrunk Mahalanobis distance.
+
+    The covariance is pulled a tenth of the way to its mean variance times the identity, so that it
+    can be inverted. W is the inverse of its Cholesky factor, transposed.
+    """
     covariance = torch.cov(early.double().T, correction=0).reshape(early.shape[1], -1)
     even = torch.eye(len(covariance)) * covariance.diagonal().mean().clamp_min(1e-12)
     root = torch.linalg.cholesky((1 - _SHRINKAGE) * covariance + _SHRINKAGE * even)

@@ -22,6 +22,7 @@ _REMEDY = "Copy it again, or make it again with demur train."
 
 
 def save_head(head: Trained, path: PathLike) -> None:
+    """Writes the network's and the memory's tensors, replacing the file only once it is whole."""
     parts = {"network": head.network.state_dict(), "memory": head.memory}
     tensors = {
         f"{part}.{name}": t.cpu().contiguous()
@@ -29,20 +30,13 @@ def save_head(head: Trained, path: PathLike) -> None:
         for name, t in own.items()
     }
     settings = head.settings.model_dump_json()
+    header = {"format": _FILE_FORMAT, "settings": settings, "sha256": _digest(settings, tensors)}
     with replacing(path) as file:
-        file.write(
-            save(
-                tensors,
-                {
-                    "format": _FILE_FORMAT,
-                    "settings": settings,
-                    "sha256": _digest(settings, tensors),
-                },
-            )
-        )
+        file.write(save(tensors, header))
 
 
 def load_head(file: File) -> Trained:
+    """The head that a file holds, once its version and its checksum have been checked."""
     try:
         with safe_open(file.path, "pt") as opened:
             header = opened.metadata()
@@ -55,9 +49,7 @@ def load_head(file: File) -> Trained:
     settings = validated(HeadSettings, json.loads(header["settings"]), file.title, _REMEDY)
 
     def part(prefix: str) -> dict[str, Tensor]:
-        return {
-            name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)
-        }
+        return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
 
     with torch.random.fork_rng(devices=[]):
         network = Network(settings.shape)
@@ -66,6 +58,7 @@ def load_head(file: File) -> Trained:
 
 
 def _digest(settings: str, tensors: Mapping[str, Tensor]) -> str:
+    """The SHA-256 of the settings, and of each tensor's name, type, shape and bytes."""
     digest = hashlib.sha256(settings.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())

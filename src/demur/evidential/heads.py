@@ -1,4 +1,4 @@
-"""What every head offers, and the MoDEX head."""
+"""The torch modules that end a classifier: what every one offers, and MoDEX's own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class Opinion(Protocol):
         """The log of the total evidence, or the logsumexp of plain logits, (N,)."""
 
 
-class Head(nn.Module, ABC):
+class HeadModule(nn.Module, ABC):
     """The last part of a classifier: it turns features into an opinion, and knows its own loss."""
 
     def __init__(self, in_features: int, classes: int) -> None:
@@ -48,14 +48,15 @@ class Head(nn.Module, ABC):
         self.in_features, self.classes = in_features, classes
 
     @abstractmethod
-    def forward(self, features: Tensor) -> Opinion: ...
+    def forward(self, features: Tensor) -> Opinion:
+        """The opinion on each row of features."""
 
     @abstractmethod
     def loss(self, opinion: Any, labels: Tensor, epoch: int = 0) -> Tensor:
         """The mean loss of an opinion that this head gave. Epochs count from 0."""
 
     def finish(self, features: Tensor, labels: Tensor) -> None:
-        """Call once after training, with every training row. Most heads need nothing from it."""
+        """Fits what gradients do not. Call it once after training, with every training row."""
 
     def _checked(self, features: Tensor) -> Tensor:
         if features.shape[-1:] != (self.in_features,):
@@ -66,8 +67,8 @@ class Head(nn.Module, ABC):
         return features
 
 
-class MoDEXHead(Head):
-    """Three small networks on shared features, for alpha, omega and tau.
+class MoDEXHead(HeadModule):
+    """MoDEX's head: three small networks on shared features, for alpha, omega and tau.
 
     The omega and tau networks have one layer of `hidden` units. The alpha network is linear unless
     `alpha_hidden` lists widths, and `evidence_bias` is added to its initial bias. `spectral` says
@@ -110,10 +111,8 @@ class MoDEXHead(Head):
         self.mean_weight, self.omega_weight = mean_weight, omega_weight
 
     def forward(self, features: Tensor) -> FlexibleDirichlet:
-        features = self._checked(features)
-        return FlexibleDirichlet.from_logits(
-            self.alpha(features), self.omega(features), self.tau(features)
-        )
+        rows = self._checked(features)
+        return FlexibleDirichlet.from_logits(self.alpha(rows), self.omega(rows), self.tau(rows))
 
     def loss(self, opinion: FlexibleDirichlet, labels: Tensor, epoch: int = 0) -> Tensor:
         return modex_loss(
@@ -131,6 +130,7 @@ class MoDEXHead(Head):
 def evidence_network(
     in_features: int, hidden: Sequence[int], classes: int, bias: float
 ) -> nn.Sequential:
+    """Linear layers with ReLU between them. `bias` is added to the last one's initial bias."""
     widths = (in_features, *hidden)
     network = nn.Sequential()
     for inputs, outputs in pairwise(widths):
@@ -142,6 +142,7 @@ def evidence_network(
 
 
 def advocate_network(in_features: int, hidden: int, outputs: int) -> nn.Sequential:
+    """One hidden layer with ReLU and layer norm, as MoDEX's paper has for omega and tau."""
     check_count("hidden", hidden)
     return nn.Sequential(
         nn.Linear(in_features, hidden), nn.ReLU(), nn.LayerNorm(hidden), nn.Linear(hidden, outputs)

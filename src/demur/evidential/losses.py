@@ -1,4 +1,4 @@
-"""The loss that trains MoDEX."""
+"""The loss that trains MoDEX, and the two measures of fit that the baselines share with it."""
 
 import math
 from typing import Literal
@@ -26,11 +26,15 @@ def modex_loss(
     kl_weight: float = 1.0,
     reduction: Literal["mean", "sum", "none"] = "mean",
 ) -> Tensor:
-    """Fit the mean and omega to the labels, and softmax(tau) to the smoothed labels.
+    """MoDEX's loss: it fits the mean and omega to the labels, and softmax(tau) to smoothed ones.
 
-    `fit="squared"` is the published loss; `"log"` learns faster when there are many classes.
-    `kl="reverse"` is KL(softmax(tau) ‖ smoothed labels), and `"forward"` swaps the two. The
-    smoothed labels give the true class 1 − `smoothing`, and share the rest equally.
+    With y the one-hot label, the paper's loss for a row is the sum below. Each term has a weight.
+
+        ‖y − mean‖² + ‖y − omega‖² + KL(softmax(tau) ‖ smoothed labels)
+
+    `fit="log"` puts the log loss in place of the two squares, which learns faster when there are
+    many classes. `kl="forward"` swaps the two sides of the KL. The smoothed labels give the true
+    class 1 − `smoothing`, and share the rest equally.
     """
     check_choice("kl", kl, ("reverse", "forward"))
     check_choice("fit", fit, ("squared", "log"))
@@ -57,14 +61,20 @@ def modex_loss(
 
 
 def squared_error(probabilities: Tensor, is_true: Tensor) -> Tensor:
+    """Each row's Brier score, Σ_k (y_k − p_k)², where y is the one-hot label."""
     return (is_true.to(probabilities.dtype) - probabilities).square().sum(-1)
 
 
 def log_loss(log_probabilities: Tensor, is_true: Tensor) -> Tensor:
+    """Each row's cross-entropy: −ln of the true class's probability."""
     return -torch.where(is_true, log_probabilities, 0).sum(-1)
 
 
 def _push_divergence(log_tau: Tensor, is_true: Tensor, smoothing: float, kl: str) -> Tensor:
+    """KL(p ‖ q) = Σ p ln(p/q) between softmax(tau) and the smoothed labels, in `kl`'s order.
+
+    The softmax is of tau itself, not of its log. With no smoothing, the forward KL is the log loss.
+    """
     log_push = log_tau.clamp_max(_LARGEST_LOG_TAU).exp().log_softmax(-1)
     if smoothing == 0:
         return log_loss(log_push, is_true)

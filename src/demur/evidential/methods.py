@@ -1,4 +1,4 @@
-"""Every head, by the name of its method."""
+"""The registry of heads: each method's name, with its module and its settings."""
 
 import inspect
 from collections.abc import Callable
@@ -7,27 +7,29 @@ from typing import Any, NamedTuple
 from demur.core.errors import DemurError
 from demur.evidential.baselines import DAEDLHead, DropoutHead, EDLHead, FEDLHead, SoftmaxHead
 from demur.evidential.checks import check_choice
-from demur.evidential.heads import Head, MoDEXHead
+from demur.evidential.heads import HeadModule, MoDEXHead
 
 
-class _Recipe(NamedTuple):
-    head: Callable[..., Head]
+class _Method(NamedTuple):
+    """A method's module, and the settings that make it that method."""
+
+    head: Callable[..., HeadModule]
     settings: dict[str, Any]
     published: dict[str, Any]  # where the method's paper differs from those settings
 
 
-_RECIPES = {
-    "modex": _Recipe(MoDEXHead, {"fit": "log"}, {"fit": "squared", "spectral": "alpha"}),
-    "softmax": _Recipe(SoftmaxHead, {}, {}),
-    "edl": _Recipe(EDLHead, {}, {}),
-    "i-edl": _Recipe(EDLHead, {"fisher_weight": 0.005}, {}),
-    "r-edl": _Recipe(EDLHead, {"prior": 0.1, "variance": False}, {}),
-    "re-edl": _Recipe(EDLHead, {"prior": 0.1, "variance": False, "kl_weight": 0.0}, {}),
-    "daedl": _Recipe(DAEDLHead, {}, {"spectral": True}),
-    "f-edl": _Recipe(FEDLHead, {}, {"spectral": True}),
-    "mc-dropout": _Recipe(DropoutHead, {}, {}),
+_METHODS = {
+    "modex": _Method(MoDEXHead, {"fit": "log"}, {"fit": "squared", "spectral": "alpha"}),
+    "softmax": _Method(SoftmaxHead, {}, {}),
+    "edl": _Method(EDLHead, {}, {}),
+    "i-edl": _Method(EDLHead, {"fisher_weight": 0.005}, {}),
+    "r-edl": _Method(EDLHead, {"prior": 0.1, "variance": False}, {}),
+    "re-edl": _Method(EDLHead, {"prior": 0.1, "variance": False, "kl_weight": 0.0}, {}),
+    "daedl": _Method(DAEDLHead, {}, {"spectral": True}),
+    "f-edl": _Method(FEDLHead, {}, {"spectral": True}),
+    "mc-dropout": _Method(DropoutHead, {}, {}),
 }
-METHODS = tuple(_RECIPES)
+METHODS = tuple(_METHODS)
 
 
 def make_head(
@@ -38,7 +40,7 @@ def make_head(
     published: bool = False,
     evidence_bias: float = 0.0,
     **settings: Any,
-) -> Head:
+) -> HeadModule:
     """A new head for one of `METHODS`. `settings` go to its class, and override the rest.
 
     By default MoDEX trains on the log loss, and no head is spectrally normalised: both choices
@@ -47,10 +49,10 @@ def make_head(
     Re-EDL start from their papers' settings for MNIST.
     """
     check_choice("method", method, METHODS)
-    recipe = _RECIPES[method]
-    parameters = inspect.signature(recipe.head).parameters.values()
+    entry = _METHODS[method]
+    parameters = inspect.signature(entry.head).parameters.values()
     known = [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
     if unknown := sorted(settings.keys() - known):
         raise DemurError(f"{method} has no setting {unknown[0]}. It has: {', '.join(known)}.")
-    chosen = recipe.settings | (recipe.published if published else {}) | settings
-    return recipe.head(in_features, classes, evidence_bias=evidence_bias, **chosen)
+    chosen = entry.settings | (entry.published if published else {}) | settings
+    return entry.head(in_features, classes, evidence_bias=evidence_bias, **chosen)

@@ -1,5 +1,8 @@
 """The moments of an Extended Flexible Dirichlet, in O(K) and without cancellation.
 
+They follow from the Dirichlet's own mean and variance, by the law of total variance over the
+choice of an advocate.
+
 The textbook E[π²] − μ² turns negative in float32 once a model is confident. Here the logits are
 never exponentiated: each moment is built from shares, which lie in [0, 1]. Nothing multiplies
 matrices, so autocast finds no operation whose precision it could lower.
@@ -15,6 +18,7 @@ _NO_WEIGHT = -1e30
 
 
 def total(values: Tensor) -> Tensor:
+    """The sum over the classes, keeping their axis."""
     return values.sum(-1, keepdim=True)
 
 
@@ -28,11 +32,13 @@ def others(values: Tensor) -> Tensor:
 
 
 class Moments:
-    """From the logits u = log alpha, g and t = log tau, all of one shape.
+    """The mean and covariance, from the logits u = log alpha, g and t = log tau, of one shape.
 
     With A = Σ alpha, the evidence is shared out as a = alpha / A. Advocate k has weight w_k, and
     its total S_k = A + tau_k is part push, r_k = tau_k / S_k, and part evidence, s_k = A / S_k.
-    Sums over the classes keep their last axis.
+    So its Dirichlet has the mean m_k = s_k a + r_k e_k, where e_k is 1 at class k alone.
+
+    The leader is the class with the most evidence. Sums over the classes keep their last axis.
     """
 
     def __init__(self, u: Tensor, g: Tensor, t: Tensor) -> None:
@@ -50,6 +56,7 @@ class Moments:
 
     @lazy_property
     def not_a(self) -> Tensor:
+        """1 − a, without the subtraction."""
         return others(self.a)
 
     @lazy_property
@@ -78,19 +85,22 @@ class Moments:
 
     @lazy_property
     def log_totals(self) -> Tensor:
+        """ln S_k."""
         return torch.logaddexp(self.log_evidence, self.t)
 
     @lazy_property
     def evidence_share(self) -> Tensor:
+        """c = Σ_k w_k s_k, the share of the mean that comes from the evidence."""
         return total(self.w * self.s)
 
     @lazy_property
     def pushed(self) -> Tensor:
-        """The probability that each class owes to its own advocate."""
+        """w_j r_j, the probability that each class owes to its own advocate."""
         return self.w * self.r
 
     @lazy_property
     def mean(self) -> Tensor:
+        """μ = Σ_k w_k m_k, which for class j is c a_j + w_j r_j."""
         return (self.evidence_share * self.a + self.pushed).clamp_max(1)
 
     @lazy_property
@@ -100,13 +110,27 @@ class Moments:
 
     @lazy_property
     def intra(self) -> Tensor:
-        """Each class's variance within an advocate's Dirichlet, averaged over the advocates."""
-        shared, own = self._doubts
+        """Each class's variance within an advocate's Dirichlet, averaged over the advocates.
+
+        It is Σ_k w_k m_kj (1 − m_kj) / (S_k + 1). With the terms of `_within_terms`, that is
+
+            shared · a_j (1 − a_j) + a_j Σ_(k ≠ j) own_k + (1 − a_j) own_j
+        """
+        shared, own = self._within_terms
         return shared * self.a * self.not_a + self.a * others(own) + self.not_a * own
 
     @lazy_property
     def inter(self) -> Tensor:
-        """Each class's variance between the advocates' means."""
+        """Each class's variance between the advocates' means, Σ_k w_k (m_kj − μ_j)².
+
+        With r̄ and V the mean and the variance of r under w, that is
+
+            a_j² V + w_j r_j ((1 − w_j) r_j − 2 a_j (r_j − r̄))
+
+        For the leader, r̄ and V are taken over the other advocates alone, and it is
+
+            (1 − w_j) (a_j² V + w_j (r_j (1 − a_j) + a_j r̄)²)
+        """
         a, w, r, leader = self.a, self.w, self.r, self._leader
         not_w = others(w)
         deviation, spread = self._push_spread(w)
@@ -122,11 +146,18 @@ class Moments:
 
     @lazy_property
     def covariance(self) -> Tensor:
+        """The K × K covariance. Its diagonal is `inter + intra`, whose terms it shares.
+
+        With x_j = w_j r_j (r_j − r̄) + own_j, the entry for two classes i ≠ j is
+
+            (V − shared) a_i a_j − a_i x_j − a_j x_i − w_i r_i w_j r_j
+        """
+
         def outer(left: Tensor, right: Tensor) -> Tensor:
             return left.unsqueeze(-1) * right.unsqueeze(-2)
 
         a, pushed = self.a, self.pushed
-        shared, own = self._doubts
+        shared, own = self._within_terms
         deviation, spread = self._push_spread(self.w)
         cross = outer(a, pushed * deviation + own)
         pairs = (spread - shared).unsqueeze(-1) * outer(a, a)
@@ -143,8 +174,8 @@ class Moments:
         return torch.where(is_diagonal, variance, pairs)
 
     @lazy_property
-    def _doubts(self) -> tuple[Tensor, Tensor]:
-        """Σ w s² / (S + 1), which all classes share, and each advocate's w s r / (S + 1)."""
+    def _within_terms(self) -> tuple[Tensor, Tensor]:
+        """shared = Σ_k w_k s_k² / (S_k + 1), and own_k = w_k s_k r_k / (S_k + 1)."""
         doubt = self.w * (-self.log_totals).sigmoid() * self.s
         return total(doubt * self.s), doubt * self.r
 

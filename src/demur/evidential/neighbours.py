@@ -1,4 +1,8 @@
-"""The nearest training rows, overall and in each class, in memory that does not grow with them."""
+"""The nearest training rows, overall and in each class, in memory that does not grow with them.
+
+The search is exact, by Euclidean distance. For that distance as a sign of an unfamiliar row, see
+Sun et al. (2022), "Out-of-distribution detection with deep nearest neighbors".
+"""
 
 from dataclasses import dataclass
 
@@ -19,12 +23,17 @@ class Neighbours:
 
 
 def search(queries: Tensor, bank: Tensor, class_sizes: Tensor) -> Neighbours:
-    """`bank` is in order of class. Only one block of it is compared at a time."""
+    """Each query's neighbours among the `bank`'s rows, which are in order of class."""
     parts = [_search(some, bank, class_sizes.tolist()) for some in queries.split(_QUERIES)]
     return Neighbours(*(torch.cat(side) for side in zip(*parts, strict=True)))
 
 
 def _search(queries: Tensor, bank: Tensor, class_sizes: list[int]) -> tuple[Tensor, Tensor, Tensor]:
+    """The fields of `Neighbours` for some queries, comparing one block of the bank at a time.
+
+    ‖q − b‖² = ‖b‖² − 2 q·b + ‖q‖². The last term does not change the order, so it is added only
+    to the few that are kept.
+    """
     lengths = queries.square().sum(dim=1, keepdim=True)
     best = queries.new_empty(len(queries), 0)
     rows = torch.empty(len(queries), 0, dtype=torch.long, device=queries.device)

@@ -1,4 +1,4 @@
-"""Scaling, one optional hidden layer, and a head of any method."""
+"""The network that `demur train` fits: scaling, one optional hidden layer, and a head."""
 
 from typing import Any
 
@@ -26,6 +26,8 @@ class Shape(Strict):
 
 
 class Network(nn.Module):
+    """Scales the features, passes them through the `trunk`, and gives the `head`'s opinion."""
+
     centre: Tensor
     spread: Tensor
     is_embedding: Tensor
@@ -38,9 +40,8 @@ class Network(nn.Module):
         self.trunk: nn.Module = nn.Identity()
         if shape.hidden:
             layers = nn.Linear(shape.features, shape.hidden), nn.ReLU(), nn.Dropout(_DROPOUT)
-            self.trunk = nn.Sequential(
-                nn.Dropout(_DROPOUT * (shape.features >= _EMBEDDING_WIDTH)), *layers
-            )
+            on_features = _DROPOUT if shape.features >= _EMBEDDING_WIDTH else 0.0
+            self.trunk = nn.Sequential(nn.Dropout(on_features), *layers)
         self.head = make_head(
             shape.method,
             shape.hidden or shape.features,
@@ -51,20 +52,22 @@ class Network(nn.Module):
         )
 
     def fit_scale(self, features: Tensor) -> None:
-        """An embedding keeps its geometry under one scale. Other columns each get their own."""
+        """Learns each feature's centre and spread, and whether the features are an embedding.
+
+        An embedding keeps its geometry under one spread, the root mean square of those that vary.
+        Other columns each get their own standard deviation.
+        """
         spread, centre = torch.std_mean(features, dim=0, correction=0)
         varying = spread[spread > 0]
-        is_embedding = len(varying) >= _EMBEDDING_WIDTH and bool(
-            varying.max() < _LIKE_SPREAD * varying.median()
-        )
+        is_wide = len(varying) >= _EMBEDDING_WIDTH
+        is_embedding = is_wide and bool(varying.max() < _LIKE_SPREAD * varying.median())
+        spread = varying.square().mean().sqrt() if is_embedding else spread.where(spread > 0, 1)
         self.centre.copy_(centre)
-        self.spread.copy_(
-            varying.square().mean().sqrt() if is_embedding else spread.where(spread > 0, 1)
-        )
+        self.spread.copy_(spread)
         self.is_embedding.fill_(is_embedding)
 
     def inner(self, features: Tensor) -> Tensor:
-        """What the head sees."""
+        """What the head sees: the scaled features, after any hidden layer."""
         hidden: Tensor = self.trunk((features - self.centre) / self.spread)
         return hidden
 

@@ -1,4 +1,8 @@
-"""Spectral normalisation, which limits how far a network can stretch distances."""
+"""Spectral normalisation, which limits how far a network can stretch distances.
+
+Each weight W becomes W/σ(W), where σ is its largest singular value, estimated by power iteration.
+See Miyato et al. (2018), "Spectral normalization for generative adversarial networks".
+"""
 
 from typing import TypeVar
 
@@ -7,7 +11,7 @@ from torch.nn.utils import parametrizations, parametrize
 
 from demur.core.errors import DemurError
 
-Network = TypeVar("Network", bound=nn.Module)
+Module = TypeVar("Module", bound=nn.Module)
 
 _LAYERS = (
     nn.Linear,
@@ -20,7 +24,7 @@ _LAYERS = (
 )
 
 
-def spectral_normalise(module: Network) -> Network:
+def spectral_normalise(module: Module) -> Module:
     """Divide each linear and convolutional weight by its largest singular value, in place.
 
     A kernel counts as a matrix with one row for each output channel. A weight that already has a

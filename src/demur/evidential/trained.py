@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 from demur.core.arithmetic import Array
 from demur.evidential import neighbours
 from demur.evidential.distribution import FlexibleDirichlet
-from demur.evidential.extensions import Blend, Scale, fit_blend, whitening
+from demur.evidential.extensions import Blend, Scale, fit_blend, prior_shift, whitening
 from demur.evidential.network import Network, Shape
 from demur.evidential.training import EVALUATION_ROWS, Course, Recipe, fit_network
 from demur.saved.versions import Strict
@@ -25,7 +25,11 @@ _USUAL_EVIDENCE, _EVIDENCE_FALL = 100.0, 1.5
 
 
 class HeadSettings(Strict):
-    """Everything but the tensors. `novelty_quantiles` are the validation rows' percentiles."""
+    """All that a head knows but its tensors, as its file's header holds it.
+
+    `columns` names the columns of each role. `unfamiliar_above` is the novelty that an
+    `unfamiliar_share` of ordinary rows pass, and `novelty_quantiles` are their percentiles.
+    """
 
     classes: tuple[str, ...]
     columns: dict[str, list[str]]
@@ -49,9 +53,12 @@ Settings = HeadSettings  # The name in stored pickles.
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trained:
-    """`memory` holds the training rows in order of class (`bank`, `class_sizes`), their names
-    as bytes, and where there are such layers, their directions in the hidden layer
-    (`hidden_bank`) and the whitening of the early one."""
+    """A trained head: its settings, its network, and its memory of the training rows.
+
+    `memory` holds those rows in order of class (`bank`, `class_sizes`), their names as bytes, and
+    where there are such layers, their directions in the hidden layer (`hidden_bank`) and the
+    whitening of the early one.
+    """
 
     settings: HeadSettings
     network: Network
@@ -61,14 +68,13 @@ class Trained:
         """The name or text of a row of the bank, and its class."""
         start, stop = self.memory["name_ends"][row : row + 2].tolist()
         label = int(torch.searchsorted(self.memory["class_sizes"].cumsum(0), row, right=True))
-        return bytes(self.memory["names"][start:stop].tolist()).decode(
-            errors="replace"
-        ), self.settings.classes[label]
+        name = bytes(self.memory["names"][start:stop].tolist()).decode(errors="replace")
+        return name, self.settings.classes[label]
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What the network and the search say of some rows, before any validation is used."""
+class RawScores:
+    """The network's opinion of some rows, their neighbours, and the raw parts of their novelty."""
 
     opinion: Any
     found: neighbours.Neighbours
@@ -76,9 +82,15 @@ class Reading:
 
 
 @torch.no_grad()
-def read(
+def raw_scores(
     network: Network, memory: Mapping[str, Tensor], features: Tensor, early: Tensor | None
-) -> Reading:
+) -> RawScores:
+    """Runs the network and the neighbour search on some rows. Nothing is calibrated yet.
+
+    The parts of novelty all grow as a row gets stranger. "evidence" is minus the log evidence.
+    "distance" is the mean distance to the nearest training rows, and "hidden" is the same in the
+    hidden layer. "early" is the Mahalanobis distance of an early layer's features.
+    """
     features = features.to(network.centre.device)
     inner = network.eval().inner(features)
     opinion = network.head(inner)
@@ -92,22 +104,26 @@ def read(
         parts["hidden"] = near.distances.sqrt().mean(dim=1)
     if early is not None:
         parts["early"] = ((early - memory["early_mean"]) @ memory["early_whitening"]).norm(dim=1)
-    return Reading(opinion, found, {name: values.cpu() for name, values in parts.items()})
+    return RawScores(opinion, found, {name: values.cpu() for name, values in parts.items()})
 
 
 def scaled_opinion(
-    reading: Reading, standardised: Mapping[str, Tensor], settings: HeadSettings
+    raw: RawScores, standardised: Mapping[str, Tensor], settings: HeadSettings
 ) -> Any:
-    """With evidence that falls with distance. The mean and the advocates' dispute do not move."""
-    if not isinstance(reading.opinion, FlexibleDirichlet):
-        return reading.opinion
+    """The opinion with evidence that falls with distance. Its mean and inter part do not move.
+
+    With z the mean of the standardised distances, alpha and tau are multiplied by
+
+        rho = usual evidence × exp(−mean log evidence − fall × z)
+
+    An opinion with no advocates is left as it is.
+    """
+    if not isinstance(raw.opinion, FlexibleDirichlet):
+        return raw.opinion
     distance = torch.stack([z for name, z in standardised.items() if name != "evidence"]).mean(0)
-    log_rho = (
-        math.log(_USUAL_EVIDENCE)
-        - settings.mean_log_evidence
-        - _EVIDENCE_FALL * distance.clamp(-20, 20)
-    )
-    return reading.opinion.scaled(log_rho.to(reading.opinion.log_mean.device))
+    to_usual = math.log(_USUAL_EVIDENCE) - settings.mean_log_evidence
+    log_rho = to_usual - _EVIDENCE_FALL * distance.clamp(-20, 20)
+    return raw.opinion.scaled(log_rho.to(raw.opinion.log_mean.device))
 
 
 def train_head(
@@ -123,7 +139,10 @@ def train_head(
     device: str,
     on_epoch: Callable[[int, float], None],
 ) -> Trained:
-    """`described` gives the settings that are not learnt: classes, columns, unfamiliar_share."""
+    """Trains a network on the rows that are not held out, then calibrates it on those that are.
+
+    `described` gives the settings that are not learnt: classes, columns, unfamiliar_share.
+    """
     # With no layer below it, the judge needs its own.
     is_linear = shape.method == "modex" and shape.hidden > 0 and not shape.published
     shape = shape.model_copy(update={"linear_judge": is_linear})
@@ -145,6 +164,7 @@ def train_head(
 
 
 def _in_order_of_class(labels: Array, is_held: Array) -> Array:
+    """The numbers of the training rows, sorted by class."""
     kept = np.flatnonzero(~is_held)
     return kept[np.argsort(labels[kept], kind="stable")]
 
@@ -160,12 +180,17 @@ def extend(
     described: Mapping[str, Any],
     balanced: bool,
 ) -> Trained:
-    """Fits the extensions to a trained network, whose shape, recipe and course are `described`."""
+    """Adds the memory, the blend and the scale of novelty to a trained network.
+
+    `described` also holds its shape, recipe and course. Of n validation rows, the threshold for
+    "unfamiliar" is the ⌈(n + 1)(1 − share)⌉-th smallest novelty, as in split conformal prediction.
+    """
     kept, device = _in_order_of_class(labels, is_held), network.centre.device
     train, held = (
         {r: torch.from_numpy(m[rows]) for r, m in matrices.items()} for rows in (kept, is_held)
     )
-    train_labels, held_labels = torch.from_numpy(labels[kept]), torch.from_numpy(labels[is_held])
+    class_sizes = torch.from_numpy(labels[kept]).bincount()
+    held_labels = torch.from_numpy(labels[is_held])
     encoded = [names[row].encode(errors="replace") for row in kept.tolist()]
 
     def bank(place: Callable[[Tensor], Tensor]) -> Tensor:
@@ -174,7 +199,7 @@ def extend(
 
     memory = {
         "bank": bank(network.located),
-        "class_sizes": train_labels.bincount(),
+        "class_sizes": class_sizes,
         "names": torch.from_numpy(np.frombuffer(b"".join(encoded), dtype=np.uint8).copy()),
         "name_ends": torch.tensor([0, *map(len, encoded)]).cumsum(0),
     }
@@ -184,23 +209,21 @@ def extend(
     if "early" in train:
         memory["early_mean"], memory["early_whitening"] = whitening(train["early"])
 
-    reading = read(network, memory, held["feature"], held.get("early"))
-    log_mean, distances = reading.opinion.log_mean.cpu(), reading.found.by_class.cpu()
+    raw = raw_scores(network, memory, held["feature"], held.get("early"))
+    log_mean, distances = raw.opinion.log_mean.cpu(), raw.found.by_class.cpu()
     if described["shape"].published:
-        blend = Blend(shift=(-memory["class_sizes"].log() * balanced).tolist())
+        blend = Blend(shift=prior_shift(class_sizes, balanced=balanced).tolist())
     else:
-        blend = fit_blend(
-            log_mean, distances, held_labels, memory["class_sizes"], balanced=balanced
-        )
-    scale = Scale.of(reading.parts)
-    novelty = torch.stack(list(scale.standardised(reading.parts).values())).sum(0).numpy()
+        blend = fit_blend(log_mean, distances, held_labels, class_sizes, balanced=balanced)
+    scale = Scale.of(raw.parts)
+    novelty = torch.stack(list(scale.standardised(raw.parts).values())).sum(0).numpy()
     log_p = blend.log_probabilities(log_mean, distances)
     rank = math.ceil((len(novelty) + 1) * (1 - described["unfamiliar_share"]) - 1e-9)
     settings = HeadSettings(
         **described,
         blend=blend,
         scale=scale,
-        mean_log_evidence=float(reading.opinion.log_evidence.mean()),
+        mean_log_evidence=float(raw.opinion.log_evidence.mean()),
         unfamiliar_above=float(np.sort(novelty)[min(rank, len(novelty)) - 1]),
         novelty_quantiles=np.quantile(novelty, np.linspace(0, 1, 101)).tolist(),
         training_rows=len(kept),

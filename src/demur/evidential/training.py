@@ -21,6 +21,8 @@ _RATE_CUTS = 2
 
 
 class Recipe(Strict):
+    """The optimiser's settings. `epochs` is the most that are run."""
+
     epochs: int
     learning_rate: float
     batch_size: int
@@ -36,12 +38,11 @@ class Course(Strict):
 
 
 def held_out(labels: Array, share: float, seed: int) -> Array:
-    """Marks that share of each class, but at least one row, and never its last."""
+    """Marks the validation rows: a share of each class, at least one row and never them all."""
     random, is_held = np.random.default_rng(seed), np.zeros(len(labels), dtype=bool)
     for rows in rows_of_each(labels, int(labels.max()) + 1):
-        is_held[
-            random.choice(rows, min(max(round(share * len(rows)), 1), len(rows) - 1), replace=False)
-        ] = True
+        count = min(max(round(share * len(rows)), 1), len(rows) - 1)
+        is_held[random.choice(rows, count, replace=False)] = True
     return is_held
 
 
@@ -54,8 +55,11 @@ def fit_network(
     published: bool,
     on_epoch: Callable[[int, float], None],
 ) -> Course:
-    """By default the rate falls tenfold when validation stalls, and the second stall after
-    that ends the run. The published recipe is plain Adam, cut tenfold half way."""
+    """Trains the network with AdamW, and leaves it with the weights of its best epoch.
+
+    By default the rate falls tenfold when validation stalls, and the next stall ends the run. The
+    published recipe is plain Adam, cut tenfold half way, and its first stall ends the run.
+    """
     decay = 0.0 if published else _WEIGHT_DECAY
     optimiser = torch.optim.AdamW(
         network.parameters(), lr=recipe.learning_rate, weight_decay=decay, fused=True
@@ -99,23 +103,18 @@ def _train_epoch(
     *,
     repeats: bool,
 ) -> None:
-    """A small table is gone through several times, so that an epoch can show progress."""
+    """One epoch. With `repeats`, a small table is gone through enough times to show progress."""
     network.train()
-    passes = (
-        math.ceil(_FEWEST_STEPS_PER_CHECK / math.ceil(len(labels) / batch_size)) if repeats else 1
-    )
-    device = network.centre.device
-    for rows in (
-        rows for _ in range(passes) for rows in torch.randperm(len(labels)).split(batch_size)
-    ):
-        loss = network.head.loss(
-            network(features[rows].to(device)), labels[rows].to(device), epoch - 1
-        )
-        if not loss.isfinite():
-            raise _diverged(epoch)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
+    steps, device = math.ceil(len(labels) / batch_size), network.centre.device
+    for _ in range(math.ceil(_FEWEST_STEPS_PER_CHECK / steps) if repeats else 1):
+        for rows in torch.randperm(len(labels)).split(batch_size):
+            opinion = network(features[rows].to(device))
+            loss = network.head.loss(opinion, labels[rows].to(device), epoch - 1)
+            if not loss.isfinite():
+                raise _diverged(epoch)
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
 
 
 @torch.no_grad()

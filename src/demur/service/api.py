@@ -1,4 +1,4 @@
-"""The routes."""
+"""The HTTP API of a monitor: its routes, its Prometheus metrics and its review page."""
 
 import base64
 import hashlib
@@ -16,7 +16,7 @@ from demur.core.errors import DemurError
 from demur.monitor.answers import Answer, ConflictError, Queued, Status, UnknownIdError
 from demur.monitor.monitor import Monitor
 from demur.monitor.stores.base import StorageError
-from demur.service.bodies import Items, Labels
+from demur.service.bodies import ItemsBody, LabelsBody
 from demur.service.guard import OPEN_PATH, Guard
 
 _STATUSES = {ConflictError: 409, UnknownIdError: 404, StorageError: 503}
@@ -35,6 +35,7 @@ _METRICS = {
 
 
 def create_app(monitor: Monitor, token: str | None) -> FastAPI:
+    """The service for an open monitor. With a `token`, all but the health check need it."""
     # FastAPI's own documentation pages would load scripts from another site.
     app = FastAPI(title="demur", version=version("demur"), docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token=token)
@@ -43,22 +44,16 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
     page = (files("demur.service") / "templates" / "review.html").read_text(encoding="utf-8")
 
     @app.post("/v1/decisions")
-    def decide(body: Annotated[Items, Body()]) -> Answer | list[Answer]:
+    def decide(body: Annotated[ItemsBody, Body()]) -> Answer | list[Answer]:
         """A set or a query for one item, or for each of a list, which is all or nothing."""
         items = body if isinstance(body, list) else [body]
-        roles = {
-            role
-            for item in items
-            for role in ("probs", "logits")
-            if getattr(item, role) is not None
-        }
-        if items and (
-            len(roles) != 1 or any(item.probs is None and item.logits is None for item in items)
-        ):
+        probs = [item.probs for item in items if item.probs is not None]
+        logits = [item.logits for item in items if item.logits is not None]
+        if {len(probs), len(logits)} != {0, len(items)}:
             raise DemurError("Give every item its probs, or every item its logits.")
-        role = roles.pop() if roles else "probs"
         answers = monitor.decide_many(
-            **{role: [getattr(item, role) for item in items]},
+            None if logits else probs,
+            logits=logits or None,
             ids=[item.id for item in items],
             items=[item.item for item in items],
             by=[item.by for item in items],
@@ -66,7 +61,7 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         return answers if isinstance(body, list) else answers[0]
 
     @app.post("/v1/labels")
-    def label(body: Annotated[Labels, Body()]) -> dict[str, int]:
+    def label(body: Annotated[LabelsBody, Body()]) -> dict[str, int]:
         """Records the true class of one item, or of each of a list."""
         labels = body if isinstance(body, list) else [body]
         monitor.label_many([each.id for each in labels], [each.label for each in labels])
@@ -93,9 +88,8 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
         """The status, for Prometheus."""
-        return PlainTextResponse(
-            _exposition(monitor.status()), media_type="text/plain; version=0.0.4"
-        )
+        text = _exposition(monitor.status())
+        return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
 
     @app.get(OPEN_PATH)
     async def health() -> dict[str, str]:
@@ -110,7 +104,10 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
 
 
 async def _refusal(_: Request, error: Exception) -> Response:
-    """The rejected value is never echoed: it may be a NaN, which JSON cannot hold."""
+    """An error as a JSON reply with the status of its kind.
+
+    The rejected value is never echoed: it may be a NaN, which JSON cannot hold.
+    """
     detail = str(error)
     if isinstance(error, RequestValidationError):
         detail = "; ".join(dict.fromkeys(map(_problem, error.errors()[:5])))
@@ -119,6 +116,7 @@ async def _refusal(_: Request, error: Exception) -> Response:
 
 
 def _problem(error: dict[str, Any]) -> str:
+    """One of pydantic's complaints about a request, as its place and its message."""
     if error["type"] == "json_invalid":
         return f"The body is not JSON: {error['ctx']['error']}"
     place = [str(part)[:60] for part in error["loc"] if part not in ("single", "batch")]
@@ -126,6 +124,7 @@ def _problem(error: dict[str, Any]) -> str:
 
 
 def _exposition(status: Status) -> str:
+    """The status in Prometheus's text format. A figure that is not known yet is left out."""
     return "".join(
         f"# HELP demur_{name} {text}\n# TYPE demur_{name} {kind}\ndemur_{name} {value + 0}\n"
         for field, (name, kind, text) in _METRICS.items()
@@ -134,21 +133,17 @@ def _exposition(status: Status) -> str:
 
 
 def _page_headers(page: str) -> dict[str, str]:
-    """Only the page's own script and style may run, and no other site may frame it."""
+    """Headers under which only the page's own script and style run, and no site can frame it."""
 
     def digest(tag: str) -> str:
         (content,) = re.findall(f"<{tag}>(.*?)</{tag}>", page, re.DOTALL)
         encoded = base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()
         return f"{tag}-src 'sha256-{encoded}'"
 
-    rules = (
-        "default-src 'none'",
-        digest("script"),
-        digest("style"),
-        "connect-src 'self'",
-        "img-src data:",
+    policy = (
+        f"default-src 'none'; {digest('script')}; {digest('style')}; connect-src 'self'; "
+        "img-src data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
     )
-    policy = "; ".join((*rules, "frame-ancestors 'none'", "base-uri 'none'", "form-action 'none'"))
     return {
         "Content-Security-Policy": policy,
         "X-Content-Type-Options": "nosniff",

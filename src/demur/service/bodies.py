@@ -1,4 +1,4 @@
-"""The bodies of requests."""
+"""The JSON that the service accepts: one item or one label, or a list of them."""
 
 from typing import Annotated, Any
 
@@ -35,11 +35,11 @@ def _shape(body: Any) -> str:
 
 
 _BATCH = Field(max_length=limits.BATCH_ITEMS)
-Items = Annotated[
+ItemsBody = Annotated[
     Annotated[Item, Tag("single")] | Annotated[list[Item], _BATCH, Tag("batch")],
     Discriminator(_shape),
 ]
-Labels = Annotated[
+LabelsBody = Annotated[
     Annotated[Label, Tag("single")] | Annotated[list[Label], _BATCH, Tag("batch")],
     Discriminator(_shape),
 ]

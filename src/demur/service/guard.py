@@ -15,6 +15,7 @@ OPEN_PATH = "/healthz"
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host name or an address can mean only this machine."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -22,6 +23,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
+    """ASGI middleware that refuses a request before the routes see it, or passes it on whole."""
+
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token = app, token
 
@@ -42,6 +45,7 @@ class Guard:
         await self._app(scope, replayed, send)
 
     def _refusal(self, method: str, headers: Headers) -> JSONResponse | None:
+        """The reply to a request whose headers rule it out, or None."""
         if self._token is not None and not hmac.compare_digest(
             _offered(headers), self._token.encode()
         ):
@@ -68,6 +72,7 @@ class Guard:
 
 
 def _offered(headers: Headers) -> bytes:
+    """The token that a request carries, as a bearer or as a Basic password. Empty if none."""
     scheme, _, value = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "basic":
         return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
@@ -85,6 +90,7 @@ def _host_name(host: str) -> str:
 
 
 def _is_cross_site(headers: Headers) -> bool:
+    """Whether a browser says that the request comes from another site's page."""
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = headers.get("origin")
@@ -92,8 +98,11 @@ def _is_cross_site(headers: Headers) -> bool:
 
 
 async def _body_within_limit(receive: Receive) -> bytes | None:
-    """A chunked body has no declared length, so it is counted as it comes. One that the client
-    broke off is dropped, though what came of it may parse."""
+    """The request's body, or None if it is too large.
+
+    A chunked body has no declared length, so it is counted as it comes. One that the client broke
+    off is dropped, though what came of it may parse.
+    """
     body = bytearray()
     while len(body) <= limits.REQUEST_BYTES:
         message = await receive()

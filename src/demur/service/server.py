@@ -1,4 +1,4 @@
-"""Starting the service."""
+"""Running the service: the checks on its address and token, its socket, and uvicorn."""
 
 import socket
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def serve(
     token: str | None,
     announce: Callable[[str], None],
 ) -> None:
-    """Runs until interrupted. The monitor is opened last, so a refusal makes no state file."""
+    """Serves until interrupted. The monitor is opened last, so a refusal makes no state file."""
     if token is not None and not (
         token and token.isascii() and token.isprintable() and " " not in token
     ):

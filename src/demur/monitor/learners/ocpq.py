@@ -28,7 +28,7 @@ class OcpqState(NamedTuple):
 
 @dataclass(frozen=True)
 class Ocpq(Learner[OcpqState]):
-    """OCPQ's settings. With no `query_rate`, an epoch of T rounds has the published ε = T^(−1/3)."""
+    """OCPQ's settings. With no `query_rate`, an epoch of T rounds takes ε = T^(−1/3)."""
 
     coverage: float
     grid: tuple[float, ...]
