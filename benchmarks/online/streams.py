@@ -39,12 +39,7 @@ def play(learner: Learner[Any], scores: Array, seed: int) -> DecidedRounds:
 
 def alarms_in(errors: Sequence[bool], baseline: tuple[float, float]) -> list[int]:
     """The places in a run of labels at which the alarm sounds."""
-    state, sounded = alarm.start(*baseline), []
-    for place, is_error in enumerate(errors):
-        state, sounds = alarm.observe(state, is_error)
-        if sounds:
-            sounded.append(place)
-    return sounded
+    return alarm.observe_all(alarm.start(*baseline), errors)[1]
 
 
 def on_fixed(

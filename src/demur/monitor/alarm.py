@@ -10,6 +10,7 @@ grown to 1. While the errors are independent at one rate, drawn from that averag
 any alarm is at most the sum of the stakes, by Ville's inequality.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -83,6 +84,16 @@ def observe(state: AlarmState, is_error: bool) -> tuple[AlarmState, bool]:
         return start(), True
     belief /= unchanged
     return AlarmState(belief, state.labels + 1), False
+
+
+def observe_all(state: AlarmState, errors: Iterable[bool]) -> tuple[AlarmState, list[int]]:
+    """The state after a run of labels, and the places among them at which the alarm sounded."""
+    sounded = []
+    for place, is_error in enumerate(errors):
+        state, sounds = observe(state, is_error)
+        if sounds:
+            sounded.append(place)
+    return state, sounded
 
 
 @lru_cache(maxsize=1)

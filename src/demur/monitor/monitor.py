@@ -170,7 +170,8 @@ class Monitor:
                     self._store.set_label(held[name].round, label)
                     labelled.append(held[name])
             if queries := [each for each in labelled if each.reason == "query"]:
-                self._store.save_state(self._after_labels(state, queries).to_json())
+                state = step.learn(self._learner, state, _labelled_queries(queries))
+                self._store.save_state(state.to_json())
 
     def queue(self, limit: int = 100, *, after: int = 0) -> list[Queued]:
         """The items that wait for a label, oldest first, from the round past `after`."""
@@ -280,17 +281,6 @@ class Monitor:
             rounds.append(stored)
         return rounds
 
-    def _after_labels(
-        self, state: step.MonitorState, queries: list[StoredRound]
-    ) -> step.MonitorState:
-        """The state after learning from these labelled queries, in the order given."""
-        numbers = np.frombuffer(b"".join(each.probabilities or b"" for each in queries), "<f8")
-        labels = np.array([each.label for each in queries])
-        scores, errors = step.outcomes(numbers.reshape(len(queries), -1), labels)
-        for r, score, error in zip(queries, scores.tolist(), errors.tolist(), strict=True):
-            state = step.learn(self._learner, state, r.round - 1, r.threshold, r.rate, score, error)
-        return state
-
     def _classes_in(self, members: bytes | None) -> tuple[Any, ...] | None:
         """The classes of a stored set, or None for a query."""
         if members is None:
@@ -325,3 +315,12 @@ def _new_places(batch: ItemBatch, held: Mapping[str, StoredRound]) -> list[int]:
                 "Send the same ones to retry, or give a new item a new id."
             )
     return places
+
+
+def _labelled_queries(queries: list[StoredRound]) -> step.LabelledQueries:
+    """Stored queries that have their labels, as the step takes them."""
+    facts = [(each.round - 1, each.threshold, each.rate, each.label) for each in queries]
+    rounds, thresholds, rates, labels = map(np.array, zip(*facts, strict=True))
+    numbers = np.frombuffer(b"".join(each.probabilities or b"" for each in queries), "<f8")
+    scores, errors = step.outcomes(numbers.reshape(len(queries), -1), labels)
+    return step.LabelledQueries(rounds, thresholds, rates, scores, errors)

@@ -1,7 +1,7 @@
-"""The monitor's step, as pure functions: `decide` some rounds, and `learn` from a label.
+"""The monitor's step, as pure functions: `decide` some rounds, and `learn` from labels.
 
-The live monitor and the replay both go through these two. They differ only in when a label comes,
-and in where the state is kept. Rounds are counted from 0 here, except in the list of alarms.
+The live monitor and the replay both decide here. They differ only in when a label comes, and in
+where the state is kept. Rounds are counted from 0, except in the list of alarms.
 """
 
 import json
@@ -51,6 +51,16 @@ class MonitorState(NamedTuple):
         return cls(learnt, watch, labelled, missed, tuple(saved.alarms), saved.cleared)
 
 
+class LabelledQueries(NamedTuple):
+    """Queries, with the threshold and the rate that each had, and their labels' `outcomes`."""
+
+    rounds: Array
+    thresholds: Array
+    rates: Array
+    scores: Array
+    errors: Array
+
+
 class DecidedRounds(NamedTuple):
     """Each round's threshold, its query rate, and whether it was queried.
 
@@ -95,17 +105,17 @@ def decide(
     draws, coin = coins(seed, first, count)
     rates = learner.query_rates(first, count)
     queried = coin < rates
-    thresholds, scores, done = np.empty(count), np.empty(0), 0
+    thresholds, scores, learnt, done = np.empty(count), np.empty(0), state.learner, 0
     if ask is not None:
         asked = np.flatnonzero(queried)
         scores, errors = ask(asked)
-        columns = (column.tolist() for column in (asked, rates[asked], scores, errors))
-        for place, rate, score, is_error in zip(*columns, strict=True):
-            span = slice(done, place + 1)
-            thresholds[span] = learner.thresholds(state.learner, first + done, draws[span])
-            threshold, done = thresholds.item(place), place + 1
-            state = learn(learner, state, first + place, threshold, rate, score, is_error)
-    thresholds[done:] = learner.thresholds(state.learner, first + done, draws[done:])
+        for place, score in zip(asked.tolist(), scores.tolist(), strict=True):
+            stop = place + 1
+            thresholds[done:stop] = learner.thresholds(learnt, first + done, draws[done:stop])
+            learnt, done = learner.learn(learnt, first + place, score, thresholds.item(place)), stop
+        queries = LabelledQueries(first + asked, thresholds[asked], rates[asked], scores, errors)
+        state = _recorded(state, learnt, queries)
+    thresholds[done:] = learner.thresholds(learnt, first + done, draws[done:])
     return DecidedRounds(thresholds, rates, queried, scores, state)
 
 
@@ -115,25 +125,24 @@ def outcomes(probabilities: Array, labels: Array) -> tuple[Array, Array]:
     return scores, probabilities.argmax(axis=1) != labels
 
 
-def learn(
-    learner: Learner[Any],
-    state: MonitorState,
-    round_: int,
-    threshold: float,
-    rate: float,
-    score: float,
-    is_error: bool,
-) -> MonitorState:
-    """The state after the label of a query, which had this threshold and rate when it was decided.
+def learn(learner: Learner[Any], state: MonitorState, queries: LabelledQueries) -> MonitorState:
+    """The state after the labels of queries that were decided earlier, in the order given."""
+    learnt, columns = state.learner, (queries.rounds, queries.scores, queries.thresholds)
+    for round_, score, threshold in zip(*(column.tolist() for column in columns), strict=True):
+        learnt = learner.learn(learnt, round_, score, threshold)
+    return _recorded(state, learnt, queries)
 
-    The score moves the learner and the count of misses. The top class's error moves the alarm.
+
+def _recorded(state: MonitorState, learnt: Any, queries: LabelledQueries) -> MonitorState:
+    """The state with the learner's new one, and with these labels counted and shown to the alarm.
+
+    No decision depends on the counts or the alarm, so they take a whole run of labels at once.
     """
-    watch, sounds = alarm.observe(state.watch, is_error)
-    return MonitorState(
-        learner.learn(state.learner, round_, score, threshold),
-        watch,
-        {**state.labelled, rate: state.labelled.get(rate, 0) + 1},
-        {**state.missed, rate: state.missed.get(rate, 0) + (score > threshold)},
-        (*state.alarms, round_ + 1) if sounds else state.alarms,
-        state.cleared,
-    )
+    labelled, missed = dict(state.labelled), dict(state.missed)
+    for rate in dict.fromkeys(queries.rates.tolist()):
+        is_miss = (queries.scores > queries.thresholds)[queries.rates == rate]
+        labelled[rate] = labelled.get(rate, 0) + len(is_miss)
+        missed[rate] = missed.get(rate, 0) + int(is_miss.sum())
+    watch, sounded = alarm.observe_all(state.watch, queries.errors.tolist())
+    alarms = (*state.alarms, *(queries.rounds.item(place) + 1 for place in sounded))
+    return MonitorState(learnt, watch, labelled, missed, alarms, state.cleared)
