@@ -13,7 +13,7 @@ from benchmarks.evidential.contenders import Contender, Settings
 from benchmarks.evidential.tasks import Rows, Task
 from benchmarks.images import Array
 from demur.evidential.network import Network, Shape
-from demur.evidential.trained import Trained, extend
+from demur.evidential.trained import Trained, TrainingRows, extend
 from demur.evidential.training import Course, Recipe, fit_network, held_out
 
 # Those of `demur.train`.
@@ -55,16 +55,10 @@ class Fitted:
 
     def extended(self, train: Rows, *, balanced: bool) -> Trained:
         """With all that `demur.train` adds after training. `train` is already embedded."""
-        described = {
-            "classes": tuple(map(str, range(self.shape.classes))),
-            "columns": {},
-            "unfamiliar_share": 0.05,
-            "shape": self.shape,
-            "recipe": self.recipe,
-            "course": self.course,
-        }
-        rows = train.matrices, train.label, self.is_held, [""] * len(train)
-        return extend(self.network, *rows, described=described, balanced=balanced)
+        classes, names = tuple(map(str, range(self.shape.classes))), [""] * len(train)
+        rows = TrainingRows(train.matrices, train.label, self.is_held, names, classes, {})
+        trained = self.shape, self.recipe, self.course
+        return extend(self.network, rows, *trained, share=0.05, balanced=balanced)
 
 
 def fit_on_features(run: Run, *, epochs: int, device: str = "cpu") -> Fitted:

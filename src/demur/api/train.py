@@ -13,7 +13,7 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.evidential.methods import METHODS
 from demur.evidential.network import Shape
-from demur.evidential.trained import train_head
+from demur.evidential.trained import TrainingRows, train_head
 from demur.evidential.training import Recipe, held_out
 from demur.options import Numeric, choice, exact_number, proportion, whole_number
 from demur.report.progress import training_progress
@@ -115,22 +115,14 @@ def train(
         is_held = held_out(
             labels, float(held_share or min(0.15, _MOST_VALIDATION_ROWS / len(labels))), recipe.seed
         )
+    read_from = {**reader.columns.matrices, "text": [text] if isinstance(text, str) else []}
+    shown = names.get("text") or names["place"]
     with training_progress(progress) as on_epoch:
         trained = train_head(
-            matrices,
-            labels,
-            is_held,
-            names.get("text") or names["place"],
+            TrainingRows(matrices, labels, is_held, shown, classes, read_from),
             shape=Shape(features=matrices["feature"].shape[1], classes=len(classes), **form),  # type: ignore[arg-type]
             recipe=recipe,
-            described={
-                "classes": classes,
-                "columns": {
-                    **reader.columns.matrices,
-                    "text": [text] if isinstance(text, str) else [],
-                },
-                "unfamiliar_share": share,
-            },
+            share=share,
             balanced=balanced,
             device=device,
             on_epoch=on_epoch,

@@ -79,7 +79,7 @@ class Explained:
         reason = str(self.rows.reason[row])
         return {
             "reason": reason,
-            "sentence": self._sentence(reason, advocates, float(self.rows.novelty[row])),
+            "sentence": self._sentence(row, leading),
             "action": ACTIONS[reason],
             "priority": float(self.rows.priority[row]),
             "advocates": advocates,
@@ -87,10 +87,11 @@ class Explained:
             "neighbours": [self.head.example(near) for near in self.nearest[row, :3].tolist()],
         }
 
-    def _sentence(self, reason: str, advocates: list[dict[str, Any]], novelty: float) -> str:
-        first, second = (
-            f"{quoted(a['class'])} ({percent(a['probability'])})" for a in advocates[:2]
-        )
+    def _sentence(self, row: int, leading: list[int]) -> str:
+        """A row's reason in words. `leading` are its most likely classes."""
+        classes, probability = self.head.settings.classes, self.rows.probability[row].tolist()
+        first, second = (f"{quoted(classes[k])} ({percent(probability[k])})" for k in leading[:2])
+        reason, novelty = self.rows.reason[row], float(self.rows.novelty[row])
         if reason == "clear":
             return f"This is like the training rows, and {first} wins."
         if reason == "contested":

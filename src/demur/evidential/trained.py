@@ -126,29 +126,48 @@ def scaled_opinion(
     return raw.opinion.scaled(log_rho.to(raw.opinion.log_mean.device))
 
 
+@dataclass(frozen=True)
+class TrainingRows:
+    """Labelled rows, of which `is_held` marks those kept for validation.
+
+    `matrices` has the "feature" matrix and any "early" one, and `columns` says where each role
+    was read from. `labels` are places among the `classes`. `names` are shown for neighbours.
+    """
+
+    matrices: Mapping[str, Array]
+    labels: Array
+    is_held: Array
+    names: Sequence[str]
+    classes: tuple[str, ...]
+    columns: Mapping[str, Sequence[str]]
+
+    @property
+    def kept(self) -> Array:
+        """The numbers of the rows that are trained on, sorted by class."""
+        kept = np.flatnonzero(~self.is_held)
+        return kept[np.argsort(self.labels[kept], kind="stable")]
+
+
 def train_head(
-    matrices: Mapping[str, Array],
-    labels: Array,
-    is_held: Array,
-    names: Sequence[str],
+    rows: TrainingRows,
     *,
     shape: Shape,
     recipe: Recipe,
-    described: Mapping[str, Any],
+    share: float,
     balanced: bool,
     device: str,
     on_epoch: Callable[[int, float], None],
 ) -> Trained:
     """Trains a network on the rows that are not held out, then calibrates it on those that are.
 
-    `described` gives the settings that are not learnt: classes, columns, unfamiliar_share.
+    `share` is the share of ordinary rows that will be called unfamiliar.
     """
     # With no layer below it, the judge needs its own.
     is_linear = shape.method == "modex" and shape.hidden > 0 and not shape.published
     shape = shape.model_copy(update={"linear_judge": is_linear})
     train, held = (
-        (torch.from_numpy(matrices["feature"][rows]), torch.from_numpy(labels[rows]))
-        for rows in (_in_order_of_class(labels, is_held), is_held)
+        (torch.from_numpy(rows.matrices["feature"][part]), torch.from_numpy(rows.labels[part]))
+        for part in (rows.kept, rows.is_held)
     )
     with torch.random.fork_rng(devices=[] if device == "cpu" else None), torch.enable_grad():
         # torch.manual_seed also reseeds every GPU, which only a fork of them would put back.
@@ -159,39 +178,31 @@ def train_head(
             network.to(device), train, held, recipe, published=shape.published, on_epoch=on_epoch
         )
     del train, held
-    known = {**described, "shape": shape, "recipe": recipe, "course": course}
-    return extend(network, matrices, labels, is_held, names, described=known, balanced=balanced)
-
-
-def _in_order_of_class(labels: Array, is_held: Array) -> Array:
-    """The numbers of the training rows, sorted by class."""
-    kept = np.flatnonzero(~is_held)
-    return kept[np.argsort(labels[kept], kind="stable")]
+    return extend(network, rows, shape, recipe, course, share=share, balanced=balanced)
 
 
 @torch.no_grad()
 def extend(
     network: Network,
-    matrices: Mapping[str, Array],
-    labels: Array,
-    is_held: Array,
-    names: Sequence[str],
+    rows: TrainingRows,
+    shape: Shape,
+    recipe: Recipe,
+    course: Course,
     *,
-    described: Mapping[str, Any],
+    share: float,
     balanced: bool,
 ) -> Trained:
     """Adds the memory, the blend and the scale of novelty to a trained network.
 
-    `described` also holds its shape, recipe and course. Of n validation rows, the threshold for
-    "unfamiliar" is the ⌈(n + 1)(1 − share)⌉-th smallest novelty, as in split conformal prediction.
+    Of n validation rows, the threshold for "unfamiliar" is the ⌈(n + 1)(1 − share)⌉-th smallest
+    novelty, as in split conformal prediction.
     """
-    kept, device = _in_order_of_class(labels, is_held), network.centre.device
-    train, held = (
-        {r: torch.from_numpy(m[rows]) for r, m in matrices.items()} for rows in (kept, is_held)
-    )
-    class_sizes = torch.from_numpy(labels[kept]).bincount()
-    held_labels = torch.from_numpy(labels[is_held])
-    encoded = [names[row].encode(errors="replace") for row in kept.tolist()]
+    kept, device = rows.kept, network.centre.device
+    train = {role: torch.from_numpy(m[kept]) for role, m in rows.matrices.items()}
+    held = {role: torch.from_numpy(m[rows.is_held]) for role, m in rows.matrices.items()}
+    class_sizes = torch.from_numpy(rows.labels[kept]).bincount()
+    held_labels = torch.from_numpy(rows.labels[rows.is_held])
+    encoded = [rows.names[row].encode(errors="replace") for row in kept.tolist()]
 
     def bank(place: Callable[[Tensor], Tensor]) -> Tensor:
         parts = train["feature"].split(EVALUATION_ROWS)
@@ -204,26 +215,31 @@ def extend(
         "name_ends": torch.tensor([0, *map(len, encoded)]).cumsum(0),
     }
     # Most of an embedding's directions have nothing to do with the classes, unlike this layer's.
-    if described["shape"].hidden and network.is_embedding:
+    if shape.hidden and network.is_embedding:
         memory["hidden_bank"] = bank(lambda part: normalize(network.eval().inner(part)))
     if "early" in train:
         memory["early_mean"], memory["early_whitening"] = whitening(train["early"])
 
     raw = raw_scores(network, memory, held["feature"], held.get("early"))
     log_mean, distances = raw.opinion.log_mean.cpu(), raw.found.by_class.cpu()
-    if described["shape"].published:
+    if shape.published:
         blend = Blend(shift=prior_shift(class_sizes, balanced=balanced).tolist())
     else:
         blend = fit_blend(log_mean, distances, held_labels, class_sizes, balanced=balanced)
     scale = Scale.of(raw.parts)
     novelty = torch.stack(list(scale.standardised(raw.parts).values())).sum(0).numpy()
     log_p = blend.log_probabilities(log_mean, distances)
-    rank = math.ceil((len(novelty) + 1) * (1 - described["unfamiliar_share"]) - 1e-9)
+    rank = math.ceil((len(novelty) + 1) * (1 - share) - 1e-9)
     settings = HeadSettings(
-        **described,
+        classes=rows.classes,
+        columns={role: list(names) for role, names in rows.columns.items()},
+        shape=shape,
+        recipe=recipe,
+        course=course,
         blend=blend,
         scale=scale,
         mean_log_evidence=float(raw.opinion.log_evidence.mean()),
+        unfamiliar_share=share,
         unfamiliar_above=float(np.sort(novelty)[min(rank, len(novelty)) - 1]),
         novelty_quantiles=np.quantile(novelty, np.linspace(0, 1, 101)).tolist(),
         training_rows=len(kept),
