@@ -63,9 +63,10 @@ class MonitorSettings(Strict):
 
     def with_baseline(self, policy: MonitoredPolicy | None) -> Self:
         """These settings, with the policy's baseline for the alarm unless one was given."""
-        if policy is None or self.baseline_accuracy is not None:
+        if policy is None or policy.baseline is None or self.baseline_accuracy is not None:
             return self
-        return self.with_defaults(**policy.baseline())
+        baseline = policy.baseline
+        return self.with_defaults(baseline_accuracy=baseline.accuracy, baseline_rows=baseline.rows)
 
     def for_replay(self, rows: int) -> Self:
         """These settings for a history of T rows: OCPQ's horizon is T, or the rate T^(−1/3)."""
