@@ -12,6 +12,7 @@ STORY = (
 
 
 def example_loans(rows: int = 40_000, seed: int = 0) -> dict[str, Array]:
+    """Columns of loans, in which the log-odds of thin files are overstated by 0.5."""
     random = np.random.default_rng(seed)
     is_thin = random.random(rows) < 0.3
     risk = random.normal(-0.9 + 0.3 * is_thin, 1.3)

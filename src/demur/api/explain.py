@@ -1,8 +1,7 @@
 """A trained head as users hold it: it prints, saves and explains."""
 
 from collections import Counter
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from demur.api.explained_rows import ExplainedRows, Highlights
@@ -21,6 +20,7 @@ from demur.tables.features import FeatureReader, feature_columns
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
 from demur.tables.table import Table
+from demur.tables.writers import row_writer
 from demur.words import quoted
 
 # As `out`: neither write the explanations nor hold them, since they grow with the rows.
@@ -78,14 +78,12 @@ class Head(trained.Trained, Printed):
         request = Request(_columns(self, given, feature, early), reading)
 
         parts, reasons, cases, table = [], Counter(dict.fromkeys(ACTIONS, 0)), Highlights(), None
-        outputs = [html, None if path == "-" else path]
-        with open_source(data, outputs=outputs, progress=progress) as source, ExitStack() as stack:
+        with open_source(data, outputs=[html], rows_out=path, progress=progress) as source:
             tables = source.tables(request)
             reader = FeatureReader(tables, _with_text(self, request, tables[0]), source.on_progress)
             if path is not None:
-                table = stack.enter_context(
-                    ExplainedRows(self, tables, path, top, raw_text=raw_text)
-                )
+                writer = source.cleanup.enter_context(row_writer(path, raw_text=raw_text))
+                table = ExplainedRows(self, tables, writer, top)
             for batch in reader.batches(whole=table is not None):
                 found = explain(self, batch.matrices)
                 reasons.update(found.rows.reason.tolist())
@@ -95,6 +93,8 @@ class Head(trained.Trained, Printed):
                     cases.add(batch, found)
                 if table is not None:
                     table.add(batch, found.rows)
+            if table is not None:
+                table.finish()
             if html is not None:
                 cases.save(html, reasons, self.settings)
         warn_of([*reader.notes, *(table.notes if table else ())])
@@ -123,8 +123,7 @@ def _with_text(head: Head, request: Request, table: Table) -> Request:
     usual = head.settings.columns["text"]
     if not usual or usual[0] not in table.names:
         return request
-    roles = {"text": usual[0], **request.columns.roles}
-    return replace(request, columns=replace(request.columns, roles=roles))
+    return request.with_columns(roles={"text": usual[0], **request.columns.roles})
 
 
 def chosen_device(name: str) -> str:

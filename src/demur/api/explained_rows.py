@@ -1,8 +1,7 @@
 """Explanations on their way out: a table for machines, and the cases for a page."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from demur.saved.atomic import PathLike, write_text
 from demur.tables.extend import Extender
 from demur.tables.features import FeatureBatch
 from demur.tables.table import Table
-from demur.tables.writers import Column, row_writer
+from demur.tables.writers import Column, Writer
 
 _FIGURES = ("aleatoric", "epistemic", "inter", "intra", "novelty", "reason", "priority")
 _CASES_PER_REASON = {"unfamiliar": 40, "contested": 40, "clear": 10}
@@ -24,23 +23,15 @@ class ExplainedRows:
     """Streams every row to a file; or with `top`, holds that many and writes them at the end."""
 
     def __init__(
-        self,
-        head: Trained,
-        sources: Sequence[Table],
-        path: PathLike,
-        top: int | None,
-        *,
-        raw_text: bool,
+        self, head: Trained, sources: Sequence[Table], writer: Writer, top: int | None
     ) -> None:
-        self._classes, self._top = head.settings.classes, top
+        self._classes, self._writer, self._top = head.settings.classes, writer, top
         self._names = [
             *(f"demur_probability_{name}" for name in self._classes),
             *(f"demur_{name}" for name in ("decision", *_FIGURES)),
         ]
         self._extender = Extender(sources, self._names)
         self.notes = self._extender.notes
-        self._stack = ExitStack()
-        self._writer = self._stack.enter_context(row_writer(path, raw_text=raw_text))
         self._held: list[Column] = []
 
     def add(self, batch: FeatureBatch, rows: Explanations) -> None:
@@ -58,16 +49,10 @@ class ExplainedRows:
         best = np.argsort(-columns[-1].values.to_numpy(), kind="stable")[: self._top]
         self._held = [column.take(best) for column in columns]
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        if error[0] is not None:
-            self._stack.__exit__(*error)
-            return
-        with self._stack:
-            if self._held:
-                self._writer.write(self._held)
+    def finish(self) -> None:
+        """Writes the rows that were held."""
+        if self._held:
+            self._writer.write(self._held)
 
 
 class Highlights:

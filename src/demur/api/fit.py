@@ -1,10 +1,10 @@
 """`demur.fit`: repair the probabilities, then decide with a guarantee."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from demur.api.gathering import check_unchanged
+from demur.api.gathering import check_unchanged, merged
 from demur.api.notes import warn_of
 from demur.api.policy import Policy
 from demur.api.source import Source, open_source
@@ -16,7 +16,7 @@ from demur.options import Numeric
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
 from demur.policy.plan import Plan
-from demur.policy.policy import Inputs
+from demur.policy.policy import FittedPolicy, Inputs
 from demur.report.showing import write_page
 from demur.saved.atomic import PathLike
 from demur.tables.labels import Outcomes
@@ -101,6 +101,7 @@ def fit(
     >>> policy.apply(score=[0.9, 0.1]).probability.round(3).tolist()
     [0.75, 0.25]
     """
+    roles = {name: value for name, value in locals().items() if name in ROLES}
     plan = Plan.of(
         calibrator=calibrator,
         calibrator_options={"max_residual": max_residual, "min_mass": min_mass, "buckets": buckets},
@@ -121,16 +122,7 @@ def fit(
         seed=seed,
         trace=trace,
     )
-    roles = {name: value for name, value in locals().items() if name in ROLES}
-    given = ColumnKeywords(
-        roles=roles,
-        has_data=data is not None,
-        by=by,
-        feature=feature,
-        where=where,
-        positive=positive,
-        classes=classes,
-    )
+    given = ColumnKeywords(roles, where, by, classes, positive, feature, has_data=data is not None)
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(given.columns(), reading, population=bool(population), strict=strict)
     runner = Engine.chosen(data, engine, master)
@@ -143,16 +135,9 @@ def fit(
             found = _from_spark(source, request, plan)
         else:
             plan, groups = plan.among(request.columns.by, from_table=given.has_data)
-            request = replace(request, columns=replace(request.columns, by=groups))
-            found = _from_rows(source, request, plan)
+            found = _from_rows(source, request.with_columns(by=groups), plan)
     warn_of(found.notes, found.rows)
-    if isinstance(found.data, Sums):
-        fitted = fit_tally(found.data, plan, found.inputs, found.names, keep_case=keep_case)
-    else:
-        fitted = fit_policy(
-            found.data, plan, found.inputs, found.names, found.rows, keep_case=keep_case
-        )
-    policy = Policy(**vars(fitted))
+    policy = Policy(**vars(found.fitted(plan, keep_case=keep_case)))
     warn_of(policy.notes)
     if out is not None:
         policy.save(out)
@@ -170,6 +155,11 @@ class _Holdout:
     rows: Rows
     notes: tuple[str, ...]
 
+    def fitted(self, plan: Plan, *, keep_case: bool) -> FittedPolicy:
+        if isinstance(self.data, Sums):
+            return fit_tally(self.data, plan, self.inputs, self.names, keep_case=keep_case)
+        return fit_policy(self.data, plan, self.inputs, self.names, self.rows, keep_case=keep_case)
+
 
 def _from_rows(source: Source, request: Request, plan: Plan) -> _Holdout:
     reader = _labelled_reader(source, request)
@@ -186,7 +176,7 @@ def _from_tallies(source: Source, request: Request, plan: Plan) -> _Holdout:
     parts = source.tallies()
     check_plan(plan)
     check_unchanged(parts, request)
-    sums = parts[0].merged(parts[1:]) if len(parts) > 1 else parts[0]
+    sums = merged(parts)
     layout, positive = sums.layout, sums.columns.get("positive")
     if not layout.labelled:
         raise DemurError("A policy is fitted to outcomes. Tally the rows again with --label.")

@@ -30,13 +30,12 @@ class Tallying:
     prefers_exact: bool = False
 
     def cutpoints(self, default: Cutpoints) -> Cutpoints:
-        threshold, cost, bins = self.threshold, self.reject_cost, self.bins
+        threshold, cost = self.threshold, self.reject_cost
+        bins = default.bins if self.bins is None else self.bins
         return Cutpoints(
             default.threshold if threshold is None else exact_number("--threshold", threshold),
             default.reject_cost if cost is None else proportion("--reject-cost", cost),
-            default.bins
-            if bins is None
-            else whole_number("--bins", bins, least=1, most=limits.BINS),
+            whole_number("--bins", bins, least=1, most=limits.BINS),
         )
 
     def check(self, kind: Kind, cutpoints: Cutpoints) -> None:
@@ -66,15 +65,14 @@ def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, 
             "Audit a random sample without Spark, as in frame.sample(0.01).toArrow()."
         )
     if not source.has_rows:
-        return _merged(saved, request, tallying), []
+        return _of_tallies(saved, request, tallying), []
     cutpoints = tallying.cutpoints(saved[0].layout.cutpoints if saved else Cutpoints())
     reader = source.reader(_like(saved[0], request) if saved else request)
     if reader.kind is Kind.RATING and tallying.threshold is None and not saved:
         raise DemurError("--rating needs --threshold: the lowest rating that counts as selected.")
     tallying.check(reader.kind, cutpoints)
-    if request.columns.features and not (
-        reader.kind.has_probabilities and "label" in reader.columns.roles
-    ):
+    has_calibration = reader.kind.has_probabilities and "label" in reader.columns.roles
+    if request.columns.features and not has_calibration:
         raise DemurError(
             "--feature searches for miscalibration, so it needs --label and probabilities."
         )
@@ -84,7 +82,7 @@ def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, 
         fresh = reader.with_account(reader.reduced(kept, cutpoints, exact=exact))
     else:
         fresh = reader.tally(cutpoints, exact=exact)
-    return fresh.merged([_recut(part, cutpoints) for part in saved]) if saved else fresh, kept
+    return merged([fresh, *(_recut(part, cutpoints) for part in saved)]), kept
 
 
 def _check_baseline(columns: Columns) -> None:
@@ -102,22 +100,22 @@ def _like(saved: Sums, request: Request) -> Request:
     roles = {role: name for role, name in saved.columns.items() if role in ROLES}
     if columns.output is not None:
         roles = {role: name for role, name in roles.items() if role not in OUTPUT_ROLES}
-    columns = replace(
-        columns,
+    return replace(request, population=request.population or saved.layout.population).with_columns(
         roles=roles | dict(columns.roles),
         by=columns.by or saved.layout.by,
         positive=columns.positive or saved.columns.get("positive"),
     )
-    return replace(
-        request, columns=columns, population=request.population or saved.layout.population
-    )
 
 
-def _merged(parts: list[Sums], request: Request, tallying: Tallying) -> Sums:
+def _of_tallies(parts: list[Sums], request: Request, tallying: Tallying) -> Sums:
     """The tally of tallies alone."""
     check_unchanged(parts, request, exact=tallying.exact)
     parts = [_recut(part, tallying.cutpoints(part.layout.cutpoints)) for part in parts]
     tallying.check(parts[0].layout.kind, parts[0].layout.cutpoints)
+    return merged(parts)
+
+
+def merged(parts: Sequence[Sums]) -> Sums:
     return parts[0].merged(parts[1:]) if len(parts) > 1 else parts[0]
 
 

@@ -81,14 +81,8 @@ class Policy(plain.FittedPolicy, Shown):
             raw_text: In CSV, do not guard text that a spreadsheet would run as a formula.
         """
         roles = {name: value for name, value in locals().items() if name in ROLES}
-        given = ColumnKeywords(
-            roles=roles,
-            has_data=data is not None,
-            by=by,
-            feature=feature,
-            where=where,
-            classes=classes,
-        )
+        has_data = data is not None
+        given = ColumnKeywords(roles, where, by, classes, feature=feature, has_data=has_data)
         reading = read_options(separator, decimal, encoding, sheet)
         request = Request(columns_for(self, given), reading, strict=strict)
         runner = Engine.chosen(data, engine, master)
@@ -97,9 +91,7 @@ class Policy(plain.FittedPolicy, Shown):
             policy = replace(self, unseen=choice("--unseen", unseen, get_args(plain.Unseen)))
         if seed is not None:
             seed = whole_number("--seed", seed, least=0, most=LARGEST_SEED)
-        # On Spark, `out` is a folder or an address, with checks of its own.
-        outputs = [] if runner.is_spark or out == "-" else [out]
-        with open_source(data, runner, outputs=outputs, progress=progress) as source:
+        with open_source(data, runner, rows_out=out, progress=progress) as source:
             if source.on_spark:
                 from demur.policy.on_spark import apply_on_spark, check_destination
 

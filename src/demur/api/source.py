@@ -9,7 +9,7 @@ from demur.core.errors import DemurError
 from demur.core.tally import Sums
 from demur.report.progress import reading_progress
 from demur.saved.atomic import PathLike
-from demur.tables.files import check_outputs, find_files, open_table
+from demur.tables.files import File, check_outputs, find_files, open_table
 from demur.tables.formats.frames import frame_table
 from demur.tables.read import Reader
 from demur.tables.request import Request
@@ -23,13 +23,14 @@ _EMBEDDED = Engine()
 class Source:
     """A call's data, sorted by kind. `open_source` makes one.
 
-    `files` are the local files of rows, and `addresses` those that only Spark can open.
+    `files` are the local files of rows, and `addresses` those that only Spark can open. What is
+    entered on `cleanup` ends with the source.
     """
 
     def __init__(
         self, data: Any, engine: Engine, cleanup: ExitStack, *, takes_tallies: bool, progress: bool
     ) -> None:
-        self._data, self._master, self._cleanup = data, engine.master, cleanup
+        self._data, self._master, self.cleanup = data, engine.master, cleanup
         self.on_spark = engine.is_spark
         items = list(data) if isinstance(data, list | tuple) else [data]
         paths = items if all(isinstance(item, str | os.PathLike) for item in items) else []
@@ -38,9 +39,10 @@ class Source:
                 "Spark cannot read standard input. Give a file, or drop --engine spark."
             )
         self.addresses = [path for path in paths if self.on_spark and is_address(path)]
-        found = find_files([path for path in paths if path not in self.addresses], cleanup)
-        self.tally_files = [file for file in found if takes_tallies and file.is_tally]
-        self.files = [file for file in found if file not in self.tally_files]
+        self.files: list[File] = []
+        self.tally_files: list[File] = []
+        for file in find_files([path for path in paths if path not in self.addresses], cleanup):
+            (self.tally_files if takes_tallies and file.is_tally else self.files).append(file)
         are_tallies = takes_tallies and all(isinstance(item, Sums) for item in items)
         self._held: list[Sums] = items if are_tallies else []
         self.on_progress = cleanup.enter_context(reading_progress(progress))
@@ -83,7 +85,7 @@ class Source:
         from demur.tables.spark.sources import spark_source
 
         def start() -> Any:
-            return self._cleanup.enter_context(spark_session(self._master))
+            return self.cleanup.enter_context(spark_session(self._master))
 
         source = spark_source(self._data, self.files, self.addresses, request, start)
         return SparkReader(source, request)
@@ -97,15 +99,19 @@ def open_source(
     outputs: Sequence[PathLike | None] = (),
     progress: bool,
     takes_tallies: bool = False,
-    total: PathLike | None = None,
+    rows_out: PathLike | None = None,
+    tally_out: PathLike | None = None,
 ) -> Iterator[Source]:
-    """Finds the data, and refuses `outputs` that would destroy it.
+    """Finds the data, and refuses outputs that would destroy it.
 
-    The output `total` may replace a tally that it adds to. Copies of pipes, the progress bar and
-    any Spark session that is started here end with the block.
+    Two outputs are special: `tally_out` may replace a tally to which it adds, and `rows_out` may
+    be '-', or on Spark a folder with checks of its own. Copies of pipes, the progress bar and any
+    Spark session that is started here end with the block.
     """
+    if rows_out != "-" and not engine.is_spark:
+        outputs = [*outputs, rows_out]
     with ExitStack() as cleanup:
         source = Source(data, engine, cleanup, takes_tallies=takes_tallies, progress=progress)
-        check_outputs([total], [file.path for file in source.files])
+        check_outputs([tally_out], [file.path for file in source.files])
         check_outputs(outputs, [file.path for file in (*source.files, *source.tally_files)])
         yield source

@@ -29,9 +29,24 @@ class Tally(core.Sums, Printed):
 
     def to_dict(self) -> dict[str, Any]:
         """What the tally holds, without the sums themselves."""
-        from demur.report.tally import describe_tally
+        from demur.saved.tally import FORMAT
 
-        return describe_tally(self)
+        layout, cutpoints = self.layout, self.layout.cutpoints
+        return {
+            "format": FORMAT,
+            "mode": "population" if layout.population else "sample",
+            "kind": layout.kind.value,
+            "rows": self.rows.to_dict(),
+            "columns": dict(self.columns),
+            "groups": self.group_names(),
+            "classes": list(layout.classes),
+            "threshold": float(cutpoints.threshold),
+            "reject_cost": None if cutpoints.reject_cost is None else float(cutpoints.reject_cost),
+            "bins": cutpoints.bins,
+            "cells": len(self.cells),
+            "on_grid": self.on_grid,
+            "notes": list(self.notes),
+        }
 
     def __repr__(self) -> str:
         return f"<Tally of {self.rows.used:,} rows>"
@@ -83,7 +98,7 @@ def tally(
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(given.columns(), reading, population=bool(population), strict=strict)
     runner = Engine.chosen(data, engine, master)
-    with open_source(data, runner, total=out, progress=progress, takes_tallies=True) as source:
+    with open_source(data, runner, tally_out=out, progress=progress, takes_tallies=True) as source:
         sums, _ = gather(source, request, Tallying(threshold, reject_cost, bins, bool(exact)))
     result = Tally(**vars(sums))
     warn_of(result.notes, result.rows)

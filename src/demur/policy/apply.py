@@ -32,7 +32,7 @@ class Applied:
 
 
 class Application:
-    """Iterate over it for each batch's results; the counts are complete after that.
+    """A policy applied to a reader's rows. `counts` is complete once `steps` has run through.
 
     A row's draw comes from the seed and its id, or else from the seed and its position. Rows in
     memory have no lasting position, so without an id or a seed of their own they get a new one.

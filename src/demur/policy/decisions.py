@@ -79,7 +79,7 @@ def collect(application: Application) -> Decisions:
 
 
 def write(application: Application, path: PathLike, *, raw_text: bool) -> tuple[Written, list[str]]:
-    """The summary, and what to say of the columns."""
+    """Writes the rows with their results. Gives the summary, and what to say of the columns."""
     policy, empty = application.policy, application.empty_step()
     tables = [binding.table for binding in application.reader.bindings]
     extender = Extender(tables, list(added_columns(policy, empty)))

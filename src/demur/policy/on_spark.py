@@ -34,7 +34,7 @@ _POSITIONS_PER_PART = 2**40
 
 @dataclass(frozen=True)
 class _Applier:
-    """The seed is settled once, so a partition that is run again draws the same."""
+    """Applies the policy to one part. The seed is settled once, so a rerun draws the same."""
 
     policy: FittedPolicy
     seed: int
@@ -73,7 +73,7 @@ def check_destination(data: Any, out: PathLike | None, *, from_local_files: bool
 def apply_on_spark(
     whole: Application, out: PathLike | None, *, raw_text: bool
 ) -> tuple[Any | Written, list[str]]:
-    """A DataFrame, or the summary of `out`; and what to say of the columns."""
+    """Applies a policy. Gives a DataFrame or the summary of `out`, and notes on the columns."""
     reader, applier = whole.reader, _Applier(whole.policy, whole.seed)
     assert isinstance(reader, SparkReader)
     header, empty = reader.source.header, whole.empty_step()
@@ -108,7 +108,7 @@ def apply_on_spark(
 
 
 def _write_parts(reader: SparkReader, applier: _Applier, out: Path, raw_text: bool) -> Counter[str]:
-    """The folder takes its name only once every part is whole."""
+    """Writes a file for each part. The folder takes its name only once every part is whole."""
     draft = out.absolute().with_name(f".{out.name[:100]}.{secrets.token_hex(4)}.part")
     zipped = ".gz" if out.suffix.lower() == ".gz" else ""
     suffix = (Path(out.stem if zipped else out.name).suffix or ".csv") + zipped

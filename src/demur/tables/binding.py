@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING
 from demur.core.predictions import Categories, Feature
@@ -79,8 +78,8 @@ class Binding:
             return self.table.batches(range(len(self.table.names)), numbers=self._numeric)
         return self.table.batches(self.positions, labels=self._few_valued, numbers=self._numeric)
 
-    def matching(self, batch: Batch) -> Array | None:
-        """Which rows `--where` keeps: any of a column's values, in all of its columns."""
+    def selected(self, batch: Batch) -> Batch:
+        """The rows that `--where` keeps: any of a column's values, in all of its columns."""
         keep = None
         for position, conditions in self._where.items():
             found = self.names(batch, position)
@@ -92,7 +91,7 @@ class Binding:
                 if matches.any():
                     self.conditions_met.add(condition)
             keep = is_wanted[found.codes] if keep is None else keep & is_wanted[found.codes]
-        return keep
+        return batch if keep is None or keep.all() else batch.filtered(keep)
 
     def names(self, batch: Batch, position: int) -> Categories:
         with self.blamed(batch, position):
@@ -118,9 +117,11 @@ class Binding:
                 return parser.read(batch.columns[position])
         return self.numbers(batch, role if parser else str(self._output), position)
 
-    def numbers(self, batch: Batch, role: str, at: int, parser: Number | None = None) -> Numbers:
-        """The column at a position, read as the role's numbers or by another parser."""
-        chosen = parser or ROLES[role].parser
+    def numbers(
+        self, batch: Batch, role: str, at: int | None = None, parser: Number | None = None
+    ) -> Numbers:
+        """A role's numbers: from its own column and by its own parser, unless others are given."""
+        at, chosen = self.roles[role] if at is None else at, parser or ROLES[role].parser
         assert isinstance(chosen, Number)
         with self.blamed(batch, at):
             found = chosen.read(batch.columns[at], role, self._style, self._exact)
@@ -132,7 +133,7 @@ class Binding:
             positions = self.class_columns.values()
             found = outputs.side_by_side([self.numbers(batch, role, at) for at in positions])
         else:
-            found = self.numbers(batch, role, self.roles[role])
+            found = self.numbers(batch, role)
         if found.values.ndim != 2:
             single = "--logit" if is_logit else "--score"
             raise DemurError(

@@ -63,8 +63,7 @@ class FeatureReader(Scan):
             role: expand_patterns(tables[0], role, patterns, taken)
             for role, patterns in columns.matrices.items()
         }
-        columns = replace(request.columns, matrices=matrices)
-        super().__init__(tables, replace(request, columns=columns), on_progress)
+        super().__init__(tables, request.with_columns(matrices=matrices), on_progress)
 
     def batches(self, *, whole: bool = False) -> Iterator[FeatureBatch]:
         """The rows that --where keeps. `whole` batches have every column."""

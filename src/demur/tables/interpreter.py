@@ -40,11 +40,9 @@ def survey_decisions(bindings: Sequence[Binding]) -> DecisionValues | None:
     found: DecisionValues = {}
     for binding in bindings:
         binding.table.hold(binding.positions)
-        for batch in binding.batches():
-            keep = binding.matching(batch)
-            kept = batch if keep is None else batch.filtered(keep)
+        for batch in map(binding.selected, binding.batches()):
             for role in {"label", "prediction"} & set(binding.roles):
-                names = binding.names(kept, binding.roles[role]).names
+                names = binding.names(batch, binding.roles[role]).names
                 if len(names) > limits.CLASSES or any(map(labels.is_fractional, names)):
                     return None
                 keys = (labels.class_key(name) for name in names if not labels.is_missing(name))
@@ -148,7 +146,7 @@ class Interpreter:
         if output == "prediction":
             parts = {output: self._read_outcomes(batch, binding, output)}
         else:
-            parts = {output: binding.numbers(batch, output, binding.roles[output])}
+            parts = {output: binding.numbers(batch, output)}
         return parts | (
             {"label": self._read_outcomes(batch, binding, "label")} if has_label else {}
         )
@@ -168,7 +166,7 @@ class Interpreter:
         certain = np.full(batch.size, Fraction(1), dtype=self._dtype)
         parts = {"prediction": replace(predicted, values=certain)}
         if self.kind is Kind.TOP_LABEL:
-            parts["confidence"] = binding.numbers(batch, "confidence", binding.roles["confidence"])
+            parts["confidence"] = binding.numbers(batch, "confidence")
         if "label" in binding.roles:
             true = binding.meanings(batch, "label", number, np.intp)
             parts["label"] = replace(true, values=like(true.values == predicted.values, certain))

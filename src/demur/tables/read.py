@@ -70,8 +70,7 @@ class Scan:
         """The rows that --where keeps. The others are counted, and never validated."""
         for done, binding in enumerate(self.bindings):
             for batch in binding.batches(whole=whole):
-                keep = binding.matching(batch)
-                kept = batch if keep is None or keep.all() else batch.filtered(keep)
+                kept = binding.selected(batch)
                 self.rows += Rows(0, {FILTERED: batch.size - kept.size})
                 if kept.size:
                     yield binding, kept

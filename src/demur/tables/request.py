@@ -1,8 +1,8 @@
 """A call's keywords about its rows, checked once and turned into a typed `Request`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,6 +26,9 @@ class Request:
     _: KW_ONLY
     population: bool = False
     strict: bool = False
+
+    def with_columns(self, **changes: Any) -> Self:
+        return replace(self, columns=replace(self.columns, **changes))
 
 
 @dataclass(frozen=True)
