@@ -74,12 +74,14 @@ class Columns:
         return [role for role in roles if not (role.is_output and self.output)]
 
 
-def with_usual_names(columns: Columns, table: Table) -> tuple[Columns, list[str]]:
-    """The wanted roles filled in from their usual names, with a note on each choice."""
+def with_usual_names(
+    columns: Columns, table: Table, taken: Iterable[str] = ()
+) -> tuple[Columns, list[str]]:
+    """The wanted roles filled in from the usual names not `taken`, with a note on each."""
     roles, notes = dict(columns.roles), []
-    taken = {name_key(name) for name in (*roles.values(), *columns.by)}
+    keys = set(map(name_key, taken))
     for role in columns.unnamed:
-        fitting = [name for name in table.names if name_key(name) in set(role.usual) - taken]
+        fitting = [name for name in table.names if name_key(name) in set(role.usual) - keys]
         if len(fitting) > 1:
             raise DemurError(
                 f"The {role.name} could be any of {listed(fitting)}. Name it with --{role.name}."

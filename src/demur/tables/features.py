@@ -13,8 +13,8 @@ from demur.tables.cells import CellError
 from demur.tables.columns import Columns, expand_patterns, with_usual_names
 from demur.tables.formats.header import name_key
 from demur.tables.parsers import Names, Number
-from demur.tables.read import OnProgress, Scan
-from demur.tables.request import ColumnKeywords, Request
+from demur.tables.read import Scan
+from demur.tables.request import ColumnKeywords
 from demur.tables.table import Batch, Table
 
 _FEATURE = Number(takes_lists=True)
@@ -52,18 +52,16 @@ class FeatureBatch:
 
 
 class FeatureReader(Scan):
-    """Its `columns.matrices` have their patterns expanded, so that a head can find them again."""
+    """Reads blocks of features. `columns.matrices` names each column, for a head to find again."""
 
-    def __init__(
-        self, tables: Sequence[Table], request: Request, on_progress: OnProgress | None = None
-    ) -> None:
-        columns, _ = with_usual_names(request.columns, tables[0])
+    def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:
+        columns, notes = with_usual_names(columns, table)
         taken = {name_key(n) for n in (*columns.roles.values(), *(c.column for c in columns.where))}
         matrices = {
-            role: expand_patterns(tables[0], role, patterns, taken)
+            role: expand_patterns(table, role, patterns, taken)
             for role, patterns in columns.matrices.items()
         }
-        super().__init__(tables, request.with_columns(matrices=matrices), on_progress)
+        return replace(columns, matrices=matrices), notes
 
     def batches(self, *, whole: bool = False) -> Iterator[FeatureBatch]:
         """The rows that --where keeps. `whole` batches have every column."""

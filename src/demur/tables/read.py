@@ -16,7 +16,7 @@ from demur.core.rows import FILTERED, WEIGHTLESS, Rows, lacking
 from demur.core.tally import Cutpoints, Layout, Sums
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import with_usual_names
+from demur.tables.columns import Columns, with_usual_names
 from demur.tables.interpreter import (
     DecisionValues,
     Interpreter,
@@ -44,7 +44,7 @@ class Scan:
     def __init__(
         self, tables: Sequence[Table], request: Request, on_progress: OnProgress | None = None
     ) -> None:
-        self.columns, self._choices = with_usual_names(request.columns, tables[0])
+        self.columns, self._choices = self._settled(request.columns, tables[0])
         self.request = replace(request, columns=self.columns)
         self.bindings = [Binding(table, self.request) for table in tables]
         self.rows, self._on_progress = Rows(), on_progress
@@ -65,6 +65,10 @@ class Scan:
         raise DemurError(
             f"No row of {title} can be used ({causes}). Check the columns and flags named."
         )
+
+    def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:
+        """The columns with what the first table decides for all, and a note on each choice."""
+        return with_usual_names(columns, table, taken=(*columns.roles.values(), *columns.by))
 
     def _selected(self, *, whole: bool) -> Iterator[tuple[Binding, Batch]]:
         """The rows that --where keeps. The others are counted, and never validated."""
