@@ -1,33 +1,59 @@
-"""One suite of laws, on every calibrator and every rule."""
+"""One suite of laws, on every calibrator and every goal that is registered."""
 
+import html
+import inspect
+import pickle
 import sqlite3
+from dataclasses import replace
+from itertools import zip_longest
+from unittest import mock
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from scipy.special import expit, logit, softmax
 
 import demur
+from demur.calibrate.base import Calibrator
+from demur.calibrate.choices import CHOICES
+from demur.calibrate.methods import METHODS, CalibrationMethod
+from demur.cli.main import app
+from demur.core.predictions import Kind
+from demur.decide.goal import Goal, goal_for, goals
+from demur.decide.rule import InMonitor, Rule
+from demur.policy import layout
+from demur.policy.monitored import for_monitor
 from tests.helpers import batches_of
 
-CALIBRATORS = [
-    {"calibrator": name} for name in ("auto", "none", "isotonic", "temperature", "platt", "beta")
-]
-GOALS = [{"reject_cost": 0.2}, {"max_error": 0.35}, {"budget": 0.3}]
-SETS = [{"coverage": 0.8, "sets": sets} for sets in ("lac", "aps", "raps")]
-SETS += [{"coverage": 0.8, "per": "class"}, {"coverage": 0.8, "per": "g", "sets": "aps"}]
-FAIR = [{"fair": name} for name in ("demographic-parity", "equal-opportunity", "equalized-odds")]
-MULTI = [{"calibrator": "multicalibration"}]
-RULES = [rule | {"calibrator": "platt"} for rule in (*GOALS, *SETS)]
-CASES = [{"score": "p"} | options for options in (*CALIBRATORS, *MULTI, *RULES, *FAIR)]
-CASES += [{"probs": "c_*"} | options for options in (*CALIBRATORS, *RULES)]
-CASES += [{"logit": "z"} | options for options in (*CALIBRATORS, *MULTI)]
-CASES += [
-    {"logits": "l_*", "positive": 1},
-    {"rating": "z"},
-    {"score": "p", "weight": "w", "coverage": 0.8},
-]
+# These must go on giving SQL. A later calibrator or rule may refuse, if it says what to do.
+WITH_SQL = {"none", "temperature", "platt", "beta", "isotonic", "multicalibration"}
+WITH_SQL |= {"answer", "reject_cost", "max_error", "budget", "fair"}
+
+
+def takes_classes(example):
+    try:
+        goal_for(example).check(Kind.CLASSES, ["g"])
+    except demur.DemurError:
+        return False
+    return True
+
+
+CALIBRATORS = {name: make() for name, make in CHOICES.items()}
+EXAMPLES = [example for goal in goals() for example in goal.examples]
+CASES = [{"score": "p", "calibrator": name} for name in CALIBRATORS]
+CASES += [{"logit": "z", "calibrator": name} for name in CALIBRATORS]
+CASES += [{"probs": "c_*", "calibrator": n} for n, c in CALIBRATORS.items() if c.takes_classes]
+CASES += [{"rating": "z", "calibrator": n} for n, c in CALIBRATORS.items() if c.takes_ratings]
+CASES += [{"score": "p", "only": name} for name in METHODS if name not in CALIBRATORS]
+CASES += [{"score": "p", "calibrator": "platt", **example} for example in EXAMPLES]
+CASES += [{"probs": "c_*", "calibrator": "platt", **e} for e in EXAMPLES if takes_classes(e)]
+CASES += [{"logits": "l_*", "positive": 1}, {"score": "p", "weight": "w", "coverage": 0.8}]
+
+
+def named(case):
+    return "-".join(map(str, case.values()))
 
 
 def table(rows, seed):
@@ -52,6 +78,10 @@ NEW.loc[0, ["c_0", "c_1", "c_2"]] = [0, 0, 1]
 
 
 def fit(options, rows=FITTING, **more):
+    """A method that only auto can choose is reached by making it auto's `only` candidate."""
+    if "only" in options:
+        with mock.patch("demur.calibrate.select._candidates", return_value=[options["only"]]):
+            return fit({"score": "p"}, rows, **more)
     label = "k" if {"probs", "logits"} & set(options) else "y"
     return demur.fit(rows, label=label, by="g", **options, **more)
 
@@ -61,7 +91,7 @@ def results(policy):
     return found.probability.tolist(), found.decision.tolist(), found.sets
 
 
-@pytest.fixture(scope="module", params=CASES, ids=lambda case: "-".join(map(str, case.values())))
+@pytest.fixture(scope="module", params=CASES, ids=named)
 def case(request):
     return request.param, fit(request.param, count="n")
 
@@ -71,8 +101,52 @@ def test_save_and_load(case, tmp_path):
     policy.save(tmp_path / "policy.json")
     loaded = demur.load(tmp_path / "policy.json")
     assert loaded == policy
-    assert (results(loaded), str(loaded)) == (results(policy), str(policy))
-    assert max(map(len, str(policy).splitlines())) <= 80
+    assert (results(loaded), str(loaded)) == (results(policy), shown := str(policy))
+    assert max(map(len, shown.splitlines())) <= 80
+
+
+def test_pickle(case):
+    _, policy = case
+    assert pickle.loads(pickle.dumps(policy)) == policy
+
+
+def shows_every_figure(policy):
+    titles, after = layout.titles(policy), policy.report["overall"]["after"]
+    shown = " ".join(str(policy).split())
+    assert set(after) <= set(titles)
+    assert all(titles[name] in shown for name in after)
+    assert all(remark in shown for remark in layout.remarks(policy))
+    assert {name for table in policy.rule.tables for name in table} <= set(titles)
+    assert all(name in after for table in layout.group_tables(policy) for _, name in table)
+
+
+def test_the_terminal_shows_every_figure(case):
+    shows_every_figure(case[1])
+
+
+def is_monitored_as_declared(policy, path):
+    applied, use = policy.apply(NEW, seed=0), policy.rule.in_monitor
+    abstain = np.zeros(len(NEW), dtype=bool) if applied.abstain is None else applied.abstain
+    top = applied.probability >= 0.5 if policy.is_binary else applied.probability.argmax(axis=1)
+    assert use.answers_top_class == (applied.decision == top)[~abstain].all()
+    assert (for_monitor(policy).baseline is not None) == use.answers_top_class
+    role, column = policy.columns.role, policy.columns.column
+    given = NEW[column] if policy.is_binary else NEW[["c_0", "c_1", "c_2"]]
+    outputs = {"logits" if role == "logit" else "probs": given.to_numpy().tolist()}
+    groups = [{"g": name} for name in NEW.g] if policy.calibrator.columns else None
+    with demur.Monitor.open(path, policy=policy, seed=0) as monitor:
+        answers = monitor.decide_many(**outputs, by=groups)
+    is_queried = np.array([answer.query for answer in answers])
+    assert [answer.review for answer in answers] == (abstain & ~is_queried).tolist()
+
+
+def test_a_monitor_reviews_what_the_rule_passes_on_or_refuses(case, tmp_path):
+    options, policy = case
+    if {"rating", "positive"} & set(options):
+        with pytest.raises(demur.DemurError, match="rating|one class"):
+            demur.Monitor.open(tmp_path / "live.db", policy=policy)
+    else:
+        is_monitored_as_declared(policy, tmp_path / "live.db")
 
 
 def test_row_order_and_counts_as_repeats(case):
@@ -110,21 +184,150 @@ def in_databases(expression, rows):
         ]
 
 
+def sql_agrees_or_is_refused(policy):
+    expected = policy.apply(NEW, seed=0)
+    decisions = [None if choice is None else str(choice) for choice in expected.decision]
+    wanted = {"probability": pytest.approx(expected.probability, abs=1e-9), "decision": decisions}
+    if expected.sets is not None or policy.rule.is_randomised:
+        with pytest.raises(demur.DemurError, match="demur apply"):
+            policy.to_sql("decision")
+        del wanted["decision"]
+    for output, values in wanted.items():
+        try:
+            expression = policy.to_sql(output)
+        except demur.DemurError as refusal:
+            parts = [policy.calibrator] if output == "probability" else [policy.calibrator, policy.rule]
+            if "demur apply" not in str(refusal) or all(part.kind in WITH_SQL for part in parts):
+                raise
+        else:
+            assert in_databases(expression, NEW) == [values, values]
+
+
 def test_sql_agrees_with_apply_or_is_refused(case):
     options, policy = case
-    expected = policy.apply(NEW, seed=0)
     if {"probs", "logits"} & set(options):
         with pytest.raises(demur.DemurError, match="one score"):
             policy.to_sql()
-        return
-    for found in in_databases(policy.to_sql(), NEW):
-        assert found == pytest.approx(expected.probability, abs=1e-9)
-    if "coverage" in options or policy.rule.is_randomised:
-        with pytest.raises(demur.DemurError, match="demur apply"):
-            policy.to_sql("decision")
-        return
-    for found in in_databases(policy.to_sql("decision"), NEW):
-        assert found == [None if choice is None else str(choice) for choice in expected.decision]
+    else:
+        sql_agrees_or_is_refused(policy)
+
+
+PAIRS = list(zip_longest(CALIBRATORS, [goal.examples[0] for goal in goals()]))
+
+
+@pytest.mark.parametrize(("calibrator", "example"), PAIRS)
+def test_the_page_shows_every_figure_and_remark(calibrator, example):
+    policy = fit({"score": "p", "calibrator": calibrator, **(example or {})})
+    page, titles = html.unescape(policy.to_html()), layout.titles(policy)
+    wanted = [policy.calibrator.describe(), policy.rule.describe(), *layout.remarks(policy)]
+    wanted += [titles[name] for name in policy.report["overall"]["after"]]
+    assert [text for text in wanted if text not in page] == []
+
+
+@pytest.mark.filterwarnings("ignore:Only isotonic")
+@pytest.mark.parametrize("name", CALIBRATORS)
+def test_a_trace_is_shown_and_pickled_or_said_to_be_lacking(name):
+    for role in [{"score": "p"}, {"probs": "c_*"}][: 1 + CALIBRATORS[name].takes_classes]:
+        policy = fit({**role, "calibrator": name}, FITTING[:30], trace=True)
+        assert pickle.loads(pickle.dumps(policy)).trace == policy.trace
+        assert (policy.trace is None) == any("--trace" in note for note in policy.notes)
+        shown = str(policy)
+        assert all(part.heading in shown for part in layout.trace_parts(policy))
+
+
+@pytest.mark.parametrize("name", CALIBRATORS)
+def test_a_calibrator_takes_what_it_declares_and_refuses_the_rest(name):
+    choice, sums = CALIBRATORS[name], demur.tally(FITTING, label="y", score="p")
+    for is_taken, role in (
+        (choice.takes_classes, {"probs": "c_*"}),
+        (choice.takes_ratings, {"rating": "z"}),
+    ):
+        if not is_taken:
+            with pytest.raises(demur.DemurError, match=f"--calibrator {name}"):
+                fit({**role, "calibrator": name})
+    if choice.sums == "none":
+        with pytest.raises(demur.DemurError, match="only sums"):
+            demur.fit(sums, calibrator=name)
+    else:
+        on_rows = demur.fit(FITTING, label="y", score="p", calibrator=name)
+        assert demur.fit(sums, calibrator=name).calibrator == on_rows.calibrator
+
+
+@pytest.mark.parametrize("goal", goals())
+def test_a_goal_uses_rows_and_sums_as_it_declares(goal):
+    options = {"calibrator": "platt", **goal.examples[0]}
+    policy, sums = fit({"score": "p", **options}), demur.tally(FITTING, label="y", score="p")
+    assert type(policy.rule) is goal.rule
+    assert policy.rule != fit({"score": "p", "calibrator": "platt"}).rule
+    assert policy.data.rule_rows == (len(FITTING) // 2 if goal.needs_own_rows else 0)
+    if goal.needs_own_rows:
+        assert (policy.report["rule_basis"] == "cross-validated") == goal.refitted_on_folds
+    population = fit({"score": "p", **options}, population=True)
+    assert (type(population.rule), population.guarantee.confidence) == (goal.rule, None)
+    if goal.works_on_sums:
+        assert demur.fit(sums, **options).rule == policy.rule
+        assert goal_for(goal.examples[0]).cutpoints().scores
+    else:
+        with pytest.raises(demur.DemurError, match="only sums"):
+            demur.fit(sums, **options)
+
+
+def test_each_option_has_its_keyword_its_flag_and_its_estimator_parameter():
+    of_goals = {name for goal in goals() for name in goal.options()}
+    of_calibrators = {n for make in CHOICES.values() for n in inspect.signature(make).parameters}
+    flags = {parameter.name for parameter in typer.main.get_command(app).commands["fit"].params}
+    assert of_goals | of_calibrators <= set(inspect.signature(demur.fit).parameters) & flags
+    pytest.importorskip("sklearn")
+    from demur.sklearn import PolicyClassifier
+
+    # scikit-learn has its own FixedThresholdClassifier.
+    assert of_goals - set(PolicyClassifier().get_params()) <= {"threshold"}
+
+
+@pytest.mark.parametrize("goal", goals())
+def test_a_goals_examples_ask_for_it_and_use_every_option(goal):
+    assert {type(goal_for(example)) for example in goal.examples} == {goal}
+    assert {name for example in goal.examples for name in example} == set(goal.options())
+    assert not inspect.isabstract(goal.rule)
+
+
+REQUIRED = {
+    Goal: "rule needs_own_rows works_on_sums refitted_on_folds examples parse fit",
+    Rule: "decide describe sql shares_before shares_after tables in_monitor",
+    Calibrator: "apply describe sql",
+}
+
+
+@pytest.mark.parametrize(("base", "part"), [(b, p) for b in REQUIRED for p in REQUIRED[b].split()])
+def test_a_part_that_is_left_out_has_no_default(base, part):
+    parts = dict.fromkeys(REQUIRED[base].split())
+    assert isinstance(type("Whole", (base,), parts)(), base)
+    del parts[part]
+    with pytest.raises(TypeError, match=part):
+        type("Forgetful", (base,), parts)()
+
+
+def test_a_method_must_say_what_input_it_takes():
+    with pytest.raises(TypeError, match="classes.*on_logits.*takes_ratings"):
+        CalibrationMethod("forgetful", Calibrator, fit, 1)
+
+
+def test_the_laws_notice_a_part_that_is_wrong(tmp_path):
+    policy = fit({"score": "p", "calibrator": "platt", "reject_cost": 0.2})
+
+    def spoiled(part, **changes):
+        own = getattr(policy, part)
+        return replace(policy, **{part: type("Spoiled", (type(own),), changes)(**vars(own))})
+
+    with pytest.raises(AssertionError):
+        shows_every_figure(spoiled("rule", titles={}))
+    with pytest.raises(AssertionError):
+        sql_agrees_or_is_refused(spoiled("rule", sql=lambda _, row, p: row.class_from(p, 0.5)))
+    with pytest.raises(AssertionError):
+        sql_agrees_or_is_refused(spoiled("calibrator", sql=lambda _, row: row.score))
+    dropped = InMonitor(keeps_rule=False, answers_top_class=True)
+    with mock.patch.object(type(policy.rule), "in_monitor", dropped), pytest.raises(AssertionError):
+        is_monitored_as_declared(policy, tmp_path / "live.db")
 
 
 def test_sql_of_a_populations_clipped_steps():
