@@ -143,7 +143,7 @@ def is_monitored_as_declared(policy, path):
 def test_a_monitor_reviews_what_the_rule_passes_on_or_refuses(case, tmp_path):
     options, policy = case
     if {"rating", "positive"} & set(options):
-        with pytest.raises(demur.DemurError, match="rating|one class"):
+        with pytest.raises(demur.DemurError, match=r"rating|one class"):
             demur.Monitor.open(tmp_path / "live.db", policy=policy)
     else:
         is_monitored_as_declared(policy, tmp_path / "live.db")
@@ -196,7 +196,9 @@ def sql_agrees_or_is_refused(policy):
         try:
             expression = policy.to_sql(output)
         except demur.DemurError as refusal:
-            parts = [policy.calibrator] if output == "probability" else [policy.calibrator, policy.rule]
+            parts = (
+                [policy.calibrator] if output == "probability" else [policy.calibrator, policy.rule]
+            )
             if "demur apply" not in str(refusal) or all(part.kind in WITH_SQL for part in parts):
                 raise
         else:
@@ -308,7 +310,7 @@ def test_a_part_that_is_left_out_has_no_default(base, part):
 
 
 def test_a_method_must_say_what_input_it_takes():
-    with pytest.raises(TypeError, match="classes.*on_logits.*takes_ratings"):
+    with pytest.raises(TypeError, match=r"classes.*on_logits.*takes_ratings"):
         CalibrationMethod("forgetful", Calibrator, fit, 1)
 
 

@@ -47,7 +47,10 @@ def answers(held):
 def test_a_released_pickle_answers_as_it_did(path):
     if path.stem == "classifier":
         pytest.importorskip("sklearn")
-    held, recorded = pickle.loads(path.read_bytes()), json.loads((FOLDER / "answers.json").read_text())
+    held, recorded = (
+        pickle.loads(path.read_bytes()),
+        json.loads((FOLDER / "answers.json").read_text()),
+    )
     for same in (held, pickle.loads(pickle.dumps(held))):
         assert_close(leaves(answers(same)), leaves(recorded[path.stem]), 1e-12)
     assert "Calibrator" in str(getattr(held, "policy_", held))

@@ -27,7 +27,8 @@ def test_no_fixture_is_rewritten_or_unlisted():
     }
 
 
-@pytest.mark.parametrize("name", digests())
+# No command opens a pickle. tests/policy/test_pickles.py does.
+@pytest.mark.parametrize("name", [name for name in digests() if not name.startswith("pickles")])
 def test_every_fixture_opens(name, cli, tmp_path):
     if name.endswith(".safetensors"):
         pytest.importorskip("torch")

@@ -196,7 +196,7 @@ def _from_spark(source: Source, request: Request, plan: Plan) -> _Holdout:
     reader = _labelled_reader(source, request)
     is_weighted = "weight" in reader.columns.roles
     check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
-    return _read_by(reader, reader.tally(plan.cutpoints, exact=False))
+    return _read_by(reader, reader.tally(plan.goal.cutpoints(), exact=False))
 
 
 def _labelled_reader(source: Source, request: Request) -> Reader:

@@ -7,7 +7,7 @@ error without assuming that the error grows with the region.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
@@ -21,6 +21,7 @@ from demur.decide.goal import Goal, RuleRows
 from demur.decide.rule import FittedRule, Guarantee, assumptions
 from demur.options import Numeric, proportion
 
+_REFUSAL = "No policy was made: an error of at most {} cannot be promised"
 _REGIONS = 500
 _MOST_GROWTH = 2**20
 
@@ -45,38 +46,33 @@ class MaxError(Goal):
     def fit(self, given: RuleRows) -> FittedRule:
         from demur.metrics.variance import Sample
 
-        rows, design = given.rows, given.design
+        rows, design, target = given.rows, given.design, self.target
+        refusal = _REFUSAL.format(words.setting(target))
         errors, is_wrong = top_errors(rows)
         levels, place = ranks(errors)
         if isinstance(design, Sample):
             rate = design.running_rates(rows, is_wrong, place, len(levels))
             regions, confidence = _Regions(rate.value, rate.size), round(1 - design.alpha, 12)
-            widest = regions.widest_passing(float(self.target), design.alpha)
+            widest = regions.widest_passing(float(target), design.alpha)
             if widest is None:
-                reason = _infeasible(regions, self.target, design.alpha, given.rows_given)
-                raise self._refusal(reason)
+                advice = _advice(regions, target, design.alpha, given.rows_given)
+                raise DemurError(f"{refusal} with {100 * confidence:g}% confidence. {advice}")
         else:
             sums = totals_by(place, np.stack([rows.mass * is_wrong, rows.mass]), len(levels))
             error = np.divide(*np.cumsum(sums, axis=1))
-            within = np.flatnonzero(error <= float(self.target) + 1e-12)
+            within = np.flatnonzero(error <= float(target) + 1e-12)
             if not len(within):
-                raise self._refusal(f". The least that any region has is {error.min():.6g}.")
+                raise DemurError(f"{refusal}. The least that any region has is {error.min():.6g}.")
             widest, confidence = int(within[-1]), None
         # A region ends just short of the next score seen. Given that score, the rows below it
         # are independent draws from the region, which a region ending on one of them is not.
         cutoffs = np.append(np.round(levels[1:] - 10.0**-ERROR_DECIMALS, ERROR_DECIMALS), 1.0)
         guarantee = Guarantee(
-            f"At most {words.setting(100 * self.target)}% of the answers are wrong.",
+            f"At most {words.setting(100 * target)}% of the answers are wrong.",
             assumptions(weighted=rows.weight is not None, population=given.is_population),
             confidence,
         )
         return FittedRule(Abstain(kind="max_error", cutoff=float(cutoffs[widest])), guarantee)
-
-    def _refusal(self, ending: str) -> DemurError:
-        target = words.setting(self.target)
-        return DemurError(
-            f"No policy was made: an error of at most {target} cannot be promised{ending}"
-        )
 
 
 @dataclass(frozen=True)
@@ -96,10 +92,8 @@ class _Regions:
             return None
         spaced = np.searchsorted(reach, np.linspace(0, 1 - 1e-9, _REGIONS) * reach[-1])
         tested = np.unique(np.concatenate([starts, spaced, [len(reach) - 1]]))
-        wrong, right = (
-            self.error[tested] * self.size[tested],
-            (1 - self.error[tested]) * self.size[tested],
-        )
+        error, size = self.error[tested], self.size[tested]
+        wrong, right = error * size, (1 - error) * size
         p_values = np.where(
             right > 0, special.betaincc(wrong + 1, np.maximum(right, 1e-9), target), 1
         )
@@ -126,8 +120,8 @@ def _start_sizes(most: float, target: float, alpha: float) -> Array:
     return floats(np.minimum(sizes, most))
 
 
-def _infeasible(regions: _Regions, target: Fraction, alpha: float, rows_given: int) -> str:
-    """Why no region passes, what these rows do support, and how many the target would take."""
+def _advice(regions: _Regions, target: Fraction, alpha: float, rows_given: int) -> str:
+    """What these rows do support, and how many the target would take."""
     steps = (float(f"{value:.2g}") for value in np.geomspace(float(target), 0.99, 200))
     best = next(
         (r for r in steps if r > target and regions.widest_passing(r, alpha) is not None), None
@@ -137,23 +131,15 @@ def _infeasible(regions: _Regions, target: Fraction, alpha: float, rows_given: i
         offer = f"The best that these rows support is --max-error {best:g}."
 
     def passes(growth: float) -> bool:
-        grown = replace(regions, size=regions.size * growth)
         # A few lucky rows at the top would otherwise pass for a flawless region.
         luck = regions.size < min(float(1 / target), regions.size[-1] / 2)
-        return (
-            replace(grown, error=np.where(luck, 1, grown.error)).widest_passing(
-                float(target), alpha
-            )
-            is not None
-        )
+        grown = _Regions(np.where(luck, 1, regions.error), regions.size * growth)
+        return grown.widest_passing(float(target), alpha) is not None
 
-    growths = [
-        _fewest_rows(float(target), alpha) / regions.size[-1],
-        *np.geomspace(1.1, _MOST_GROWTH, 120),
-    ]
+    fewest = _fewest_rows(float(target), alpha)
+    growths = [fewest / regions.size[-1], *np.geomspace(1.1, _MOST_GROWTH, 120)]
     growth = next((g for g in sorted(growths) if g > 1 and passes(g)), None)
     if growth is None:
-        fewest = _fewest_rows(float(target), alpha)
         advice = (
             f"It needs at least {fewest:,} confident rows with no error, but even the most "
             "confident rows here are wrong more often, so it may need a better model too."
@@ -161,4 +147,4 @@ def _infeasible(regions: _Regions, target: Fraction, alpha: float, rows_given: i
     else:
         needed = math.ceil(rows_given * growth - 1e-6)
         advice = f"At the error rates seen, it would take about {needed:,} rows."
-    return f" with {100 * (1 - alpha):g}% confidence. {offer} {advice}"
+    return f"{offer} {advice}"

@@ -111,6 +111,7 @@ def from_document(content: Any, title: str) -> FittedPolicy:
 
 
 def read_policy(path: PathLike) -> FittedPolicy:
+    """The policy in a file."""
     with one_file(path) as file:
         return from_document(read_document(file), file.title)
 
@@ -166,31 +167,27 @@ def _checks(
 ) -> list[_Check]:
     """What the policy makes of each input."""
     role, size = policy.columns.role, len(inputs)
-    kind = (
-        Kind.RATING if role == "rating" else Kind.PROBABILITY if policy.is_binary else Kind.CLASSES
-    )
+    kind = Kind.PROBABILITY if policy.is_binary else Kind.CLASSES
     columns = {
         c: Categories(np.arange(size), tuple(row[c] for row in groups)) for c in policy.groups
     }
     rows = Predictions(
-        kind,
+        Kind.RATING if role == "rating" else kind,
         inputs,
         is_logit=role in ("logit", "logits"),
         groups=columns,
         features=blank_features(policy, size),
     )
     calibrated, decided = decide(replace(policy, unseen="overall"), rows, np.array(draws))
-    probability = calibrated.score
+    abstain = np.zeros(size, dtype=bool) if decided.abstain is None else decided.abstain
     names = np.array(policy.classes, dtype=object)
     return [
         _Check(
             input=inputs[row].tolist(),
             groups=groups[row],
             draw=draws[row],
-            probability=probability[row].tolist(),
-            decision=None
-            if decided.abstain is not None and decided.abstain[row]
-            else names[decided.choice[row]],
+            probability=calibrated.score[row].tolist(),
+            decision=None if abstain[row] else names[decided.choice[row]],
             set=None if decided.sets is None else names[decided.sets[row]].tolist(),
         )
         for row in range(size)

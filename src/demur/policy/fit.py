@@ -16,7 +16,7 @@ from demur.core.sampling import canonical, concatenated, folds, recounted, split
 from demur.core.tally import Rows, check_group_limits
 from demur.decide.goal import RuleRows
 from demur.decide.rule import FittedRule
-from demur.metrics.variance import Population, Sample
+from demur.metrics.variance import Population
 from demur.policy.plan import Plan
 from demur.policy.policy import FittedPolicy, Inputs, Provenance
 from demur.policy.results import Basis, Compared, FitReport
@@ -63,24 +63,20 @@ def fit_policy(
     ruled = fit_rule(None)
     judged, rule_basis = _judge_rule(calibration, ruled, plan, fit_rule, random)
     overall, groups = review(judged, plan.design, random)
-    rates, is_held_out = ruled.rule.compared, calibration.basis == "held out"
+    level, is_held_out = plan.design.confidence_level, calibration.basis == "held out"
+    gaps = {column: largest_gaps(own, ruled.rule.compared) for column, own in groups.items()}
+    own_figures = fitted.measure(calibration.before, calibration.after) if is_held_out else {}
     report = FitReport(
         rows=account,
         basis=calibration.basis,
         rule_basis=rule_basis,
-        confidence_level=round(1 - plan.design.alpha, 12)
-        if isinstance(plan.design, Sample)
-        else None,
+        confidence_level=None if level is None else round(float(level), 12),
         overall=overall,
         groups=groups,
-        gaps={column: largest_gaps(own, rates) for column, own in groups.items()}
-        if rates
-        else None,
+        gaps=gaps if ruled.rule.compared else None,
         candidates=fitted.candidates,
         chosen=fitted.chosen,
-        calibrator_figures=fitted.measure(calibration.before, calibration.after)
-        if is_held_out
-        else {},
+        calibrator_figures=own_figures,
     )
 
     notes = [*fitted.notes, *ruled.notes]

@@ -7,7 +7,6 @@ from typing import get_args
 from demur.calibrate.choices import CHOICES, CalibratorChoice, calibrator_for
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind
-from demur.core.tally import Cutpoints
 from demur.decide.answer import Threshold
 from demur.decide.goal import Goal, goal_for
 from demur.metrics.variance import Design, Population, Sample
@@ -57,11 +56,6 @@ class Plan:
             seed=whole_number("--seed", 0 if seed is None else seed, least=0, most=LARGEST_SEED),
             trace=bool(trace),
         )
-
-    @property
-    def cutpoints(self) -> Cutpoints:
-        """Where a tally that is made for this fit must split its grid."""
-        return self.goal.cutpoints()
 
     def among(self, by: Sequence[str], *, from_table: bool) -> tuple["Plan", tuple[str, ...]]:
         """The plan and the group columns, once the goal's own column is one of them."""
