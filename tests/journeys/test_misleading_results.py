@@ -1,13 +1,11 @@
 """Results that look fine at a glance, and what must be said beside them."""
 
-import shlex
-
 import numpy as np
 import openpyxl
 import pytest
 
 import demur
-from demur.report import advice
+from demur.report.sections.audit import advice
 from tests.helpers import calibrated
 
 
@@ -118,8 +116,8 @@ def test_the_first_page_names_each_failing_column_and_its_commands_run(cli, writ
     lines = (f"{y:d},{p:.3f},{s},{r}" for y, p, s, r in zip(label, score, sex, race, strict=True))
     path = write("\n".join(["y,p,sex,race", *lines]))
     monkeypatch.chdir(path.parent)
-    audit = demur.audit(path, by=["sex", "race"], threshold=0.3).to_dict()
+    audit = demur.audit(path, by=["sex", "race"], threshold=0.3)
     assert {"By sex", "By race"} <= {item.text.split(":")[0] for item in advice.findings(audit)}
-    commands = [shlex.split(step.command) for step in advice.next_steps(audit) if step.command]
+    commands = [step.command for step in advice.next_steps(audit) if step.command]
     assert len({command[-1] for command in commands}) == 3
     assert [cli(verb, path, *flags).status for _, verb, _, *flags in commands] == [0] * 3

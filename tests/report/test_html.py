@@ -1,13 +1,30 @@
+"""Reports: their pages, and that the terminal says the same."""
+
 import functools
-import json
 import re
 import shlex
+import subprocess
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import demur
-from demur.report import advice, pages
+from demur.core.estimate import Estimate
+from demur.metrics.results import (
+    Comparison,
+    Hiring,
+    HiringCategory,
+    HiringTable,
+    Requirement,
+    Subgroup,
+)
+from demur.report import terminal
+from demur.report.blocks import Text
+from demur.report.sections import audit as audit_sections
+from demur.report.sections.audit import advice
+from demur.report.showing import report_of
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -18,32 +35,19 @@ HOSTILE = [
     "bell\x07 " + "W" * 300,
 ]
 COLUMN = "it's <i>a</i>; $(column)"
-ESTIMATE = {"value": 0.15, "low": 0.1, "high": 0.2}
-RATES = ("selection_rate", "impact_ratio", "scoring_rate", "scoring_impact_ratio")
-CATEGORY = {"groups": {COLUMN: HOSTILE[0]}, "applicants": 9, "selected": 3, "excluded": True}
+ESTIMATE = Estimate(0.15, 0.1, 0.2)
+CATEGORY = HiringCategory({COLUMN: HOSTILE[0]}, 9, 3, ESTIMATE, ESTIMATE, True, ESTIMATE, ESTIMATE)
 ADDITIONS = {
     "sha256": "ab" * 32,
-    "requirements": [{"requirement": "auc>0.9", "verdict": "fails", "summary": HOSTILE[0]}],
-    "subgroups": [
-        {"rule": HOSTILE[1], "count": 99, "gap": ESTIMATE, "p_value": 0.0, "summary": "Too low."}
-    ],
-    "baseline": {
-        "column": HOSTILE[2],
-        "summary": "The candidate ranks better.",
-        "overall": {"auc": ESTIMATE},
-        "groups": {COLUMN: {HOSTILE[0]: {"auc": ESTIMATE}}},
-    },
-    "hiring": {
-        "summary": "One ratio is low.",
-        "median": 0.4,
-        "tables": [
-            {
-                "columns": [COLUMN],
-                "unknown": 2,
-                "categories": [CATEGORY | dict.fromkeys(RATES, ESTIMATE)],
-            }
-        ],
-    },
+    "requirements": [Requirement("auc>0.9", "fails", HOSTILE[0])],
+    "subgroups": [Subgroup(HOSTILE[1], 99, ESTIMATE, 0.0, f"Too low where {HOSTILE[1]}.")],
+    "baseline": Comparison(
+        HOSTILE[2],
+        "The candidate ranks better.",
+        {"auc": ESTIMATE},
+        {COLUMN: {HOSTILE[0]: {"auc": ESTIMATE}}},
+    ),
+    "hiring": Hiring("One ratio is low.", 0.4, [HiringTable([COLUMN], 2, [CATEGORY])]),
 }
 FAULTS = """() => {
   const faults = [], root = document.documentElement;
@@ -66,6 +70,15 @@ FAULTS = """() => {
   }
   return faults;
 }"""
+# Each section's title and texts, less the charts and what only explains or repeats the rest.
+CONTENTS = """() => [...document.querySelectorAll("section")].map(section => {
+  const title = section.querySelector("h2")?.textContent ?? "", facts = [];
+  const walker = document.createTreeWalker(section, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode())
+    if (!walker.currentNode.parentElement.closest("h2, h3, figure, .legend, .recap, .badge"))
+      facts.push(walker.currentNode.data.trim());
+  return [title, facts.filter(Boolean)];
+})"""
 
 
 def table(names, rows=1500):
@@ -93,7 +106,7 @@ def scored(make, names, **options):
 
 
 RESULTS = {
-    "hostile": lambda: scored(demur.audit, HOSTILE, reject_cost=0.2),
+    "hostile": lambda: replace(scored(demur.audit, HOSTILE, reject_cost=0.2), **ADDITIONS),
     "fifty groups": lambda: scored(demur.audit, [f"Regional office {n}" for n in range(50)]),
     "rating": lambda: demur.audit(table("ab"), label="y", rating="rating", threshold=5, by=COLUMN),
     "decisions": lambda: demur.audit(table("ab"), label="y", prediction="said", by=COLUMN),
@@ -109,13 +122,13 @@ RESULTS = {
 
 
 @functools.cache
-def document(name):
-    return RESULTS[name]().to_dict() | (ADDITIONS if name == "hostile" else {})
+def result(name):
+    return RESULTS[name]()
 
 
 @functools.cache
 def html(name):
-    return pages.html_of(document(name))
+    return result(name).to_html()
 
 
 @pytest.mark.parametrize("name", RESULTS)
@@ -137,16 +150,74 @@ def test_a_page_is_offline_inert_and_tidy_at_both_widths(browser, name):
     page.close()
 
 
-def test_the_same_document_gives_the_same_bytes():
-    assert html("rating") == pages.html_of(json.loads(json.dumps(document("rating"))))
-    assert html("replay") == pages.html_of(document("replay"))
+@pytest.mark.parametrize("name", RESULTS)
+def test_the_terminal_and_the_page_have_the_same_sections_and_facts(browser, name):
+    page = browser.new_page()
+    page.set_content(html(name))
+    sections = page.evaluate(CONTENTS)
+    whole = " ".join(page.inner_text("body").split()).lower()
+    page.close()
+    # So wide that nothing wraps.
+    text = terminal.render(report_of(result(name)), width=2000)
+    printed = " ".join(text.split())
+
+    titles = re.findall(r"^(.+) -{9,}$", text, re.MULTILINE)
+    assert titles == [title for title, _ in sections if title in titles]
+    for title, facts in sections:
+        assert title in titles or not title or not facts
+        # The terminal may join an interval's ends with a dash.
+        ends = [end for fact in facts for end in fact.split(" to ")]
+        assert [end for end in ends if " ".join(end.split()) not in printed] == []
+    said = set(re.findall(r"[a-z]+|[0-9][0-9.,/]*[0-9]", printed.lower()))
+    assert [word for word in said if word not in whole] == []
+
+
+def test_a_section_takes_one_function(monkeypatch):
+    outline = audit_sections.outline
+    report_of(result("rating"))
+    monkeypatch.setattr(outline, "_sections", list(outline._sections))
+
+    @outline.section(10, "Doubts")
+    def doubts(audit):
+        yield Text(f"Only {audit.overall.count} rows.")
+
+    for shown in (str(result("no labels")), result("no labels").to_html()):
+        assert shown.index("Doubts") < shown.index("Only 3 rows.") < shown.index("What was found")
+
+
+def test_printing_an_audit_imports_nothing_for_pages():
+    code = (
+        "import sys, demur; str(demur.audit(label=[0, 1], score=[0.2, 0.7])); print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert not {"altair", "jinja2", "pydantic", "vl_convert"} & set(done.stdout.split())
+
+
+def test_the_same_result_gives_the_same_bytes(tmp_path):
+    result("rating").save(tmp_path / "audit.json")
+    assert html("rating") == demur.load(tmp_path / "audit.json").to_html()
+    assert html("replay") == result("replay").to_html()
+
+
+def test_a_long_hiring_table_is_whole_in_the_terminal_and_cut_to_its_largest_on_a_page():
+    audit = demur.audit(
+        score=[0.7] * 60, by=[f"c{n}x" for n in range(60)], count=[*range(1, 61)], hiring=True
+    )
+    printed, page = (
+        shown.split("Selection rates and")[1] for shown in (str(audit), audit.to_html())
+    )
+    assert all(f"c{n}x" in printed for n in range(60))
+    assert [n for n in range(60) if f"c{n}x" in page] == [*range(10, 60)]
+    assert "Showing 50 of 60 rows" in page
 
 
 def test_many_columns_of_many_groups_stay_under_a_megabyte():
-    audit = dict(document("fifty groups"))
-    for key in ("groups", "fairness", "tradeoffs", "group_curves"):
-        audit[key] = {f"column {n}": audit[key][COLUMN] for n in range(4)}
-    page = pages.html_of(audit)
+    audit = result("fifty groups")
+    repeated = {
+        field: {f"column {n}": getattr(audit, field)[COLUMN] for n in range(4)}
+        for field in ("groups", "fairness", "tradeoffs", "group_curves")
+    }
+    page = replace(audit, **repeated).to_html()
     assert len(page.encode()) < 800_000
     assert "Showing 25 of 50 groups" in page
     assert "Showing 3 of 4 group columns" in page
@@ -157,7 +228,7 @@ def test_optional_sections_appear_only_with_their_keys():
         assert f"<h2>{title}" in html("hostile")
         assert f"<h2>{title}" not in html("rating")
     assert ADDITIONS["sha256"] in html("hostile")
-    assert "confirmed no subgroup" in pages.html_of(document("no labels") | {"subgroups": []})
+    assert "confirmed no subgroup" in replace(result("no labels"), subgroups=[]).to_html()
 
 
 @pytest.mark.parametrize("given", [{"score": "p"}, {"rating": "rating", "threshold": 5}])
@@ -166,8 +237,8 @@ def test_the_suggested_commands_run(cli, write, tmp_path, monkeypatch, given):
     columns = table("ab")
     lines = [columns, *zip(*columns.values(), strict=True)]
     path = write("\n".join(",".join(map(str, line)) for line in lines), "FILE.csv")
-    steps = advice.next_steps(demur.audit(path, label="y", by=COLUMN, **given).to_dict())
-    commands = [shlex.split(step.command) for step in steps if step.command]
+    steps = advice.next_steps(demur.audit(path, label="y", by=COLUMN, **given))
+    commands = [shlex.split(" ".join(step.shell_words)) for step in steps if step.command]
     assert commands
     for _, verb, _, *flags in commands:
         ran = cli(verb, path, *flags)
@@ -175,12 +246,12 @@ def test_the_suggested_commands_run(cli, write, tmp_path, monkeypatch, given):
 
 
 def test_charts_are_valid_altair_charts():
-    found = pages.charts_of(document("hostile"))
+    found = result("hostile").charts()
     assert {"reliability", "brier", "roc", "net_benefit", "risk", f"tpr/{COLUMN}"} <= set(found)
     for chart in (found["reliability"], found["brier"], found[f"tpr/{COLUMN}"]):
         assert chart.to_dict()["layer"]
-    assert "coverage" in pages.charts_of(document("replay"))
-    assert "overall/calibration" in pages.charts_of(document("policy"))
+    assert "coverage" in result("replay").charts()
+    assert "overall/calibration" in result("policy").charts()
 
 
 def test_a_report_and_its_suggested_commands_keep_the_event_and_the_filter(tmp_path):
@@ -189,6 +260,6 @@ def test_a_report_and_its_suggested_commands_keep_the_event_and_the_filter(tmp_p
     audit.save(tmp_path / "audit.json")
     for found in (audit, demur.load(tmp_path / "audit.json")):
         assert "Only the rows where 'year!=2026'." in str(found)
-        command = shlex.split(advice.next_steps(found.to_dict())[0].command)
+        command = next(advice.next_steps(found)).command
         assert command[command.index("--positive") + 1] == "bad"
         assert command[command.index("--where") + 1] == "year!=2026"

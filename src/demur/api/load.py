@@ -1,12 +1,9 @@
 """`demur.load`: open any file that demur saved. Each kind's code is imported only if needed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from demur.core.errors import DemurError
 from demur.saved.atomic import PathLike
-from demur.saved.versions import damaged
 from demur.tables.documents import one_file, read_document
 from demur.tables.files import File
 
@@ -60,19 +57,3 @@ def _audit(document: Any, title: str) -> "Audit":
     from demur.api.saved_audit import audit_from
 
     return audit_from(document, title)
-
-
-@contextmanager
-def blaming(title: str) -> Iterator[None]:
-    """Saved figures are only shown, so they are checked by whether they can be."""
-    try:
-        yield
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        StopIteration,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise damaged(title, repr(error), "Make it again.") from None

@@ -1,3 +1,6 @@
+"""`demur demo`: the audit of a generated example, with its story."""
+
+from dataclasses import replace
 from typing import Any
 
 from demur.cli.options import takes
@@ -9,9 +12,8 @@ def demo(**options: Any) -> None:
     """Audit a generated example."""
     import demur
     from demur.api.example import STORY, example_loans
-    from demur.report.audit import audit_page
-    from demur.report.page import Page
-    from demur.report.showing import View
+    from demur.report.blocks import Section, Text
+    from demur.report.showing import View, report_of
 
     result = demur.audit(
         example_loans(),
@@ -21,9 +23,7 @@ def demo(**options: Any) -> None:
         reject_cost=0.2,
         html=options["html"],
     )
-    page = Page()
-    page.say(STORY)
-    audit_page(result, page)
-    page.heading("On your own file")
-    page.say("demur audit loans.csv --label defaulted --score p --by credit_file")
-    present(View(result.to_dict(), page), options["json"])
+    report = report_of(result)
+    own = Text("demur audit loans.csv --label defaulted --score p --by credit_file")
+    sections = [Section("", [Text(STORY)]), *report.sections, Section("On your own file", [own])]
+    present(View(result.to_dict(), replace(report, sections=sections)), options["json"])

@@ -1,4 +1,4 @@
-"""Results go to standard output; everything else goes to standard error."""
+"""How commands print: results to standard output, and everything else to standard error."""
 
 import os
 import shutil
@@ -15,7 +15,8 @@ _NARROWEST, _WIDEST = 60, 100
 
 def present(result: "Printed", json: str | None, *, is_quiet: bool = False) -> None:
     """Prints the result, or with `--json -` its JSON. `is_quiet` when rows took the output."""
-    from demur.report.showing import page_of
+    from demur.report import terminal
+    from demur.report.showing import report_of
     from demur.saved.atomic import strict_json, write_text
 
     if json == "-":
@@ -30,7 +31,7 @@ def present(result: "Printed", json: str | None, *, is_quiet: bool = False) -> N
         return
     width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
     has_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    print(page_of(result).rendered(width, colour=has_colour and os.name != "nt"))
+    print(terminal.render(report_of(result), width, colour=has_colour and os.name != "nt"))
 
 
 def protect_inputs(inputs: list[str], *outputs: str | None) -> None:

@@ -1,3 +1,5 @@
+"""`demur show`: a saved file, described, or a policy as SQL."""
+
 from typing import Annotated, Any
 
 import typer

@@ -1,1 +1,1 @@
-"""Results, laid out for people."""
+"""Results, laid out for people: `sections` build `blocks`, which `terminal` and `html` render."""

@@ -1,164 +1,174 @@
-"""What an HTML report is made of. The template gives each block its markup."""
+"""What a report is made of. `terminal` and `html` lay out these same blocks.
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+Blocks hold plain text and numbers. A renderer escapes the text, and decides how much fits.
+"""
 
-from demur import words
-from demur.report import wording
-from demur.report.drawing import Chart, Json
-from demur.report.restore import restore_estimate
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
 
-MOST_ROWS = 25
-MOST_COLUMNS = 3
-_LONGEST_NAME = 80
+from demur.core.estimate import Estimate
+
+Points = Sequence[tuple[float, float]]
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. A `legend` says how to read charts, and a `recap` is a `lead` that only
+    repeats other blocks, so the terminal leaves both out."""
+
+    text: str
+    style: Literal["plain", "lead", "quiet", "legend", "recap"] = "plain"
 
 
 @dataclass(frozen=True)
 class Cell:
+    """A value in a table, with the ends of its interval, small print and a verdict."""
+
     text: str
+    ends: Sequence[str] = ()
     detail: str = ""
     verdict: str = ""
 
 
 @dataclass(frozen=True)
-class Text:
-    """A paragraph; or, by its style, a subheading or small print."""
+class TextTable:
+    """Rows that are named by their first cell. With no header, they are terms and descriptions.
 
-    text: str
-    style: str = "plain"
-
-
-@dataclass(frozen=True)
-class Table:
-    """With no header, the rows are pairs of a term and its description."""
+    A renderer may split the other columns among several tables, in runs of `together`. One that
+    cannot show every row keeps the largest by `sizes`, if they are given.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[Cell | str]]
+    together: int = 1
+    sizes: Sequence[float] = ()
+
+    def split(self, most: int) -> list["TextTable"]:
+        """As few tables as have at most so many columns beside the names, evenly filled."""
+        runs = (len(self.header) - 1) // self.together
+        if runs * self.together <= most:
+            return [self]
+        step = self.together * math.ceil(runs / math.ceil(runs / (most // self.together)))
+        tables = []
+        for start in range(1, len(self.header), step):
+            rows = [
+                # A name's small print is given once.
+                [name.text if start > 1 and isinstance(name, Cell) else name, *row[start:][:step]]
+                for row in self.rows
+                for name in row[:1]
+            ]
+            header = [self.header[0], *self.header[start:][:step]]
+            tables.append(replace(self, header=header, rows=rows))
+        return tables
 
 
 @dataclass(frozen=True)
-class Item:
+class Entry:
+    """A finding with its verdict, or a step with the words of a `command` that takes it."""
+
     title: str
     text: str
     verdict: str = ""
-    command: str = ""
+    command: Sequence[str] = ()
+
+    @property
+    def shell_words(self) -> list[str]:
+        return [shlex.quote(word) for word in self.command]
 
 
 @dataclass(frozen=True)
-class Items:
-    items: Sequence[Item]
+class Entries:
+    """A list. One that `is_recap` only repeats other blocks, so the terminal leaves it out."""
+
+    entries: Sequence[Entry]
+    is_recap: bool = False
 
 
 @dataclass(frozen=True)
-class Figure:
+class Lines:
+    """A plot of up to three lines: the subject, then those to compare it with."""
+
+    series: Mapping[str, Points]
+    titles: tuple[str, str]
+    _: KW_ONLY
+    x: Range = (0, 1)
+    y: Range = (0, 1)
+    formats: tuple[str, str] = ("%", "%")
+    band: Sequence[tuple[float, float, float]] = ()
+    dots: Points = ()
+    alarms: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """A plot with a row for each name, of one estimate or of one for each of two `stages`."""
+
+    rows: Sequence[tuple[str, Sequence[Estimate]]]
+    title: str
+    _: KW_ONLY
+    stages: Sequence[str] = ()
+    reference: float | None = None
+    style: str = "%"
+
+
+@dataclass(frozen=True)
+class Waterfall:
+    """A plot of named bars, each from a start to an end."""
+
+    rows: Sequence[tuple[str, float, float]]
+    title: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A plot, with a sentence and a few numbers for a reader who cannot see it.
+
+    `key` names it in `charts()`. The terminal draws nothing, and prints the sentence if it
+    `is_news`: if no other block says as much.
+    """
+
     key: str
     title: str
-    chart: Chart
+    plot: Lines | Intervals | Waterfall
     sentence: str
-    numbers: Table | None = None
+    numbers: TextTable | None = None
+    is_news: bool = False
 
 
 @dataclass(frozen=True)
-class Figures:
-    figures: Sequence[Figure]
+class Charts:
+    """Charts that stand side by side."""
 
-
-Block = Text | Table | Items | Figures
+    charts: Sequence[Chart]
 
 
 @dataclass(frozen=True)
 class Section:
+    """Blocks under a heading. A section with no title follows straight on from the last."""
+
     title: str
-    blocks: Sequence[Block] = field(default_factory=list)
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Subsections:
+    """A subsection for each of several `things`. A page shows only the first few."""
+
+    sections: Sequence[Section]
+    things: str = "group columns"
+
+
+Block = Text | TextTable | Entries | Charts | Subsections
 
 
 @dataclass(frozen=True)
 class Report:
+    """All that is said about one result."""
+
     title: str
     subtitle: str
     sections: Sequence[Section]
-
-
-def name_text(name: str) -> str:
-    shown = words.printable(name)
-    return shown if len(shown) <= _LONGEST_NAME else f"{shown[:_LONGEST_NAME]}…"
-
-
-def value(entry: Json) -> str:
-    return wording.value_text(restore_estimate(entry), 3)
-
-
-def share(number: float | None) -> str:
-    return "none" if number is None else f"{100 * number:.1f}%"
-
-
-def cell(entry: Json | None) -> Cell:
-    """An estimate with its interval, or a finding's gap with its verdict."""
-    if entry is None:
-        return Cell("")
-    figure = restore_estimate(entry.get("gap", entry))
-    interval = wording.interval_text(figure, 3)
-    return Cell(wording.value_text(figure, 3), interval, entry.get("verdict", ""))
-
-
-def is_defined(entry: Json | None) -> bool:
-    return entry is not None and entry.get("value") is not None
-
-
-def largest(
-    slices: Mapping[str, Json],
-    most: int = MOST_ROWS,
-    first: Iterable[str] = (),
-    size: Callable[[Json], float] = lambda entry: entry["count"],
-) -> dict[str, Json]:
-    """The slices named in `first` and then the largest, in their own order."""
-    named = set(first)
-    kept = set(sorted(slices, key=lambda name: (name not in named, -size(slices[name])))[:most])
-    return {name: entry for name, entry in slices.items() if name in kept}
-
-
-def capped(shown: int, total: int, what: str) -> list[Block]:
-    if shown >= total:
-        return []
-    return [Text(f"Showing {shown:,} of {total:,} {what}. The JSON has them all.", "quiet")]
-
-
-def slice_tables(
-    corner: str,
-    slices: Mapping[str, Json],
-    figures: Sequence[str],
-    names: Mapping[str, str],
-    width: int = 4,
-) -> list[Block]:
-    """A row for each slice, in as many tables as it takes for each to fit a phone."""
-    present = [name for name in figures if any(name in entry for entry in slices.values())]
-    tables = -(-len(present) // width)
-    step = -(-len(present) // tables) if tables else 1
-    return [
-        Table(
-            [name_text(corner), *(names.get(name, name) for name in chunk)],
-            [
-                [_row_name(group, entry), *(cell(entry.get(name)) for name in chunk)]
-                for group, entry in slices.items()
-            ],
-        )
-        for chunk in (present[start : start + step] for start in range(0, len(present), step))
-    ]
-
-
-def sampled(points: Sequence[Any], most: int = 5) -> list[Any]:
-    """Evenly spaced points of a curve, with both of its ends."""
-    if len(points) <= most:
-        return list(points)
-    return [points[round(place * (len(points) - 1) / (most - 1))] for place in range(most)]
-
-
-def rows_text(rows: Json) -> str:
-    reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows["left_out"].items())
-    left_out = f"Left out: {reasons}." if reasons else "None were left out."
-    return f"{rows['read']:,} read and {rows['used']:,} used. {left_out}"
-
-
-def _row_name(name: str, entry: Json) -> Cell:
-    return Cell(name_text(name), words.counted(entry["count"], "row") if "count" in entry else "")

@@ -1,13 +1,48 @@
-"""Pages that are one offline file. Every value is escaped, and an undefined name is an error."""
+"""A report as one offline page. Every value is escaped, and an undefined name is an error."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from demur import words
+from demur.report.blocks import Block, Chart, Charts, Report, Section, Subsections, TextTable
+from demur.report.tables import capped
+
+# These keep a page within a phone's width, and under a megabyte.
+_MOST_ACROSS = 4
+_MOST_ROWS = 50
+_MOST_SUBSECTIONS, _MOST_WITH_CHARTS = 8, 3
+
+
+def page(report: Report) -> str:
+    """The report's HTML, with its charts drawn."""
+    from demur.report.charts import draw, svg
+
+    return render(
+        "report.html",
+        report=replace(report, sections=_fitted(report.sections)),
+        svg=lambda chart: svg(draw(chart.plot)),
+        kind=lambda block: type(block).__name__,
+    )
+
+
+def charts_on_page(report: Report) -> list[Chart]:
+    """The charts that the report's page shows."""
+
+    def within(sections: Sequence[Section]) -> Iterator[Chart]:
+        for block in (block for section in sections for block in section.blocks):
+            if isinstance(block, Charts):
+                yield from block.charts
+            elif isinstance(block, Subsections):
+                yield from within(block.sections)
+
+    return list(within(_fitted(report.sections)))
 
 
 def render(template: str, **values: Any) -> str:
+    """Fills in a template from the templates folder."""
     environment = Environment(
         loader=PackageLoader("demur.report"),
         autoescape=True,
@@ -19,5 +54,32 @@ def render(template: str, **values: Any) -> str:
         "number": words.number,
         "percent": words.percent,
         "commas": "{:,}".format,
+        "printable": words.printable,
     }
     return environment.get_template(template).render(values)
+
+
+def _fitted(sections: Sequence[Section]) -> list[Section]:
+    return [
+        replace(section, blocks=[part for block in section.blocks for part in _fit(block)])
+        for section in sections
+        if section.blocks
+    ]
+
+
+def _fit(block: Block) -> Iterator[Block]:
+    """As much of the block as a page has room for, and a line on what is left out."""
+    match block:
+        case TextTable(sizes=sizes) if len(sizes) > _MOST_ROWS:
+            kept = sorted(sorted(range(len(sizes)), key=lambda row: -sizes[row])[:_MOST_ROWS])
+            yield from replace(block, rows=[block.rows[row] for row in kept]).split(_MOST_ACROSS)
+            yield from capped(_MOST_ROWS, len(sizes), "rows, the largest")
+        case TextTable():
+            yield from block.split(_MOST_ACROSS)
+        case Subsections(sections):
+            has_charts = any(isinstance(b, Charts) for section in sections for b in section.blocks)
+            most = _MOST_WITH_CHARTS if has_charts else _MOST_SUBSECTIONS
+            yield replace(block, sections=_fitted(sections[:most]))
+            yield from capped(most, len(sections), block.things)
+        case _:
+            yield block

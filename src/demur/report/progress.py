@@ -1,4 +1,4 @@
-"""A progress bar that appears only once a read has proved long."""
+"""Progress bars on standard error. A read's appears only once it has proved long."""
 
 import sys
 import time

@@ -6,51 +6,54 @@ Each way of showing imports its libraries only when it is used.
 import html
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from demur.saved.atomic import PathLike, write_text
 
 if TYPE_CHECKING:
-    from demur.report.page import Page
+    from demur.report.blocks import Report
 
 
 class Printed(ABC):
-    """A result that prints. `_subject` names the module that lays out its report."""
+    """A result that prints. `_subject` names the module in `sections` that has its report."""
 
     _subject: ClassVar[str]
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
 
-    def _page(self) -> "Page":
-        shown = self.to_dict() if self._subject in ("replay", "head") else self
-        module = import_module(f"demur.report.{self._subject}")
-        page: Page = getattr(module, f"{self._subject}_page")(shown)
-        return page
+    def _blocks(self) -> "Report":
+        from demur.report.sections import report_on
+
+        return report_on(self._subject, self)
 
     def __str__(self) -> str:
-        return self._page().plain()
+        from demur.report import terminal
+
+        return terminal.render(self._blocks())
 
     def __repr__(self) -> str:
         return str(self)
 
 
 class Shown(Printed):
+    """A result that also has a page."""
+
     def to_html(self) -> str:
         """The report, as one offline page that needs no JavaScript."""
-        from demur.report.pages import html_of
+        from demur.report.html import page
 
-        return html_of(self.to_dict())
+        return page(self._blocks())
 
     def charts(self) -> dict[str, Any]:
         """The report's Altair charts, by name."""
-        from demur.report.pages import charts_of
+        from demur.report.charts import draw
+        from demur.report.html import charts_on_page
 
-        return dict(charts_of(self.to_dict()))
+        return {chart.key: draw(chart.plot) for chart in charts_on_page(self._blocks())}
 
     def _repr_html_(self) -> str:
-        """In a frame, so that the page's styles and the notebook's leave each other alone."""
+        """The page in a frame, so that its styles and a notebook's leave each other alone."""
         page = html.escape(self.to_html())
         style = "width:100%;height:48rem;border:0"
         return f'<iframe sandbox title="demur report" style="{style}" srcdoc="{page}"></iframe>'
@@ -58,23 +61,24 @@ class Shown(Printed):
 
 @dataclass(frozen=True, repr=False)
 class View(Printed):
-    """A result that has no type of its own."""
+    """The JSON and the report of a result that does not print itself."""
 
     document: dict[str, Any]
-    page: "Page"
+    report: "Report"
 
     def to_dict(self) -> dict[str, Any]:
         return self.document
 
-    def _page(self) -> "Page":
-        return self.page
+    def _blocks(self) -> "Report":
+        return self.report
 
 
-def page_of(result: Printed) -> "Page":
-    """What `str` prints, still to be laid out for a terminal's width and colours."""
-    return result._page()
+def report_of(result: Printed) -> "Report":
+    """The blocks that the result prints, still to be laid out."""
+    return result._blocks()
 
 
 def write_page(result: Shown, path: PathLike | None) -> None:
+    """Writes the result's page, if a path was given."""
     if path is not None:
         write_text(path, result.to_html())

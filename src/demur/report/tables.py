@@ -1,146 +1,126 @@
-"""The audit's tables."""
+"""Figures as cells, tables and charts, for the sections to share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from demur import words
-from demur.core.estimate import Estimate, best_value
-from demur.metrics.results import ScoreBand, Slice
-from demur.report.page import Cell, Page, shortened
-from demur.report.wording import FIGURES, counts_text, interval_text, value_text
+from demur.core.estimate import Estimate
+from demur.metrics.figures import FIGURES
+from demur.metrics.verdicts import Finding
+from demur.report.blocks import Block, Cell, Text, TextTable
+from demur.report.wording import counts_text, interval_ends, shortened, value_text
 
 MOST_ROWS = 25
-GROUP_FIGURES = (
-    *("base_rate", "selection_rate", "impact_ratio"),
-    *("tpr", "fpr", "fnr"),
-    *("ppv", "npv", "accuracy"),
-    *("calibration", "brier", "auc"),
-    *("mean_score", "mean_score_positive", "mean_score_negative"),
-    *("answer_rate", "selective_risk", "total_cost"),
-)
-CLASS_FIGURES = ("calibration", "brier", "auc")
-_ACROSS = 3
+
+_Item = TypeVar("_Item")
+# Figures by name. Calibration is a finding, whose figure is its gap.
+Named = Mapping[str, Estimate | Finding | None]
 
 
-def overall_table(page: Page, overall: Slice, level: str) -> None:
+def title_of(name: str) -> str:
+    return "Calibration gap" if name == "calibration" else FIGURES[name].title
+
+
+def estimate_of(figure: Estimate | Finding) -> Estimate:
+    return figure.gap if isinstance(figure, Finding) else figure
+
+
+def cell(figure: Estimate | Finding | None, places: int = 3, *, counts: bool = False) -> Cell:
+    """A figure with its interval and verdict, and with `counts` what a rate is made of."""
+    if figure is None:
+        return Cell("")
+    found = estimate_of(figure)
+    return Cell(
+        value_text(found, 4 if found.low is None else places),
+        interval_ends(found),
+        counts_text(found) if counts else "",
+        figure.verdict if isinstance(figure, Finding) else "",
+    )
+
+
+def name_cell(group: str, count: int) -> Cell:
+    return Cell(shortened(group), detail=words.counted(count, "row"))
+
+
+def figure_list(figures: Mapping[str, Estimate], heading: str) -> TextTable:
+    """A row for each figure: its value, its interval, and its counts or why it has no value."""
+    header = ("Figure", heading, "Interval", "Note")
     rows = [
-        (title, value_text(figure), interval_text(figure), figure.reason or counts_text(figure))
-        for name, title in FIGURES.items()
-        if (figure := getattr(overall, name))
+        (
+            title_of(name),
+            value_text(figure, 4),
+            " to ".join(interval_ends(figure, 4)),
+            figure.reason or counts_text(figure),
+        )
+        for name, figure in figures.items()
     ]
-    page.table(("", "Value", f"{level} interval", ""), rows)
+    used = [place for place in range(len(header)) if any(row[place] for row in rows)]
+    return TextTable([header[place] for place in used], [[row[p] for p in used] for row in rows])
 
 
-def group_tables(
-    page: Page, column: str, slices: Mapping[str, Slice], figures: Sequence[str] = GROUP_FIGURES
-) -> None:
-    """One row for each group, and a few figures to a table."""
-    first = next(iter(slices.values()))
-    applicable = [name for name in figures if getattr(first, name) is not None]
-    shown = _most_telling(slices)
-    is_same_rows = figures is CLASS_FIGURES
-    for start in range(0, len(applicable), _ACROSS):
-        names = applicable[start : start + _ACROSS]
-        titles = [FIGURES.get(name, "Calibration gap") for name in names]
-        rows = [
-            [
-                _row_title(group, part, start == 0 and not is_same_rows),
-                *(_cell(part, name) for name in names),
-            ]
-            for group, part in shown.items()
+def group_table(
+    corner: str,
+    groups: Mapping[str, Named],
+    names: Iterable[str],
+    counts: Mapping[str, int] | None = None,
+) -> Iterator[Block]:
+    """A row for each group, and a column for each of the named figures that any group has."""
+    present = [name for name in names if any(own.get(name) for own in groups.values())]
+    rows = [
+        [
+            name_cell(group, counts[group]) if counts else Cell(shortened(group)),
+            *(cell(own.get(name), counts=True) for name in present),
         ]
-        page.table([column, *titles], rows)
-    _footnotes(page, slices, shown, applicable)
+        for group, own in groups.items()
+    ]
+    if present:
+        yield TextTable([shortened(corner), *map(title_of, present)], rows)
+    yield from reasons(groups, present)
 
 
-def side_by_side(
-    page: Page, slices: Sequence[tuple[str, Slice]], figures: Iterable[str] = tuple(FIGURES)
-) -> None:
-    """One column for each slice and one row for each figure, as a population is shown."""
-    shown = slices[:MOST_ROWS]
-    names = [name for name in figures if any(getattr(part, name) for _, part in shown)]
-    for start in range(0, len(shown), _ACROSS):
-        chosen = shown[start : start + _ACROSS]
-        rows: list[list[Cell]] = [["Rows", *(f"{part.count:,}" for _, part in chosen)]]
-        if chosen[0][1].calibration:
-            rows.append(["Calibration gap", *(_cell(part, "calibration") for _, part in chosen)])
-        rows += [[FIGURES[name], *(_cell(part, name) for _, part in chosen)] for name in names]
-        page.table(["", *(shortened(title) for title, _ in chosen)], rows)
-    _footnotes(page, dict(slices), dict(shown), names)
+def reasons(groups: Mapping[str, Named], names: Sequence[str]) -> Iterator[Text]:
+    """Why some of these figures have no value."""
+    found: dict[str, dict[str, None]] = {}
+    for group, own in groups.items():
+        for figure in map(own.get, names):
+            if isinstance(figure, Estimate) and figure.reason:
+                found.setdefault(figure.reason, {})[group] = None
+    for reason, lacking in found.items():
+        yield Text(f"No value for {words.listed(lacking, 4)}: {reason}.", "quiet")
 
 
-def score_table(page: Page, noun: str, slices: Sequence[tuple[str, Slice]]) -> None:
-    """The outcome rate at each score or rating. The first slice is all the rows."""
-    bands = slices[0][1].by_score or ()
-    shown = slices[:MOST_ROWS]
-    across = _ACROSS if bands and bands[0].residual else _ACROSS + 1
-    for start in range(0, len(shown), across):
-        chosen = shown[start : start + across]
-        found = [{best_value(b.score): b for b in part.by_score or ()} for _, part in chosen]
-        rows = [
-            [_span(band), *(_band_cell(own.get(best_value(band.score))) for own in found)]
-            for band in bands
-        ]
-        page.table([noun, *(shortened(title) for title, _ in chosen)], rows)
+def spread(figures: Mapping[str, Estimate | None], subject: str = "it") -> str:
+    """Where one figure is lowest and highest among the groups, or '' if it has no value in any."""
+    known = {name: f.value for name, f in figures.items() if f and f.value is not None}
+    if not known:
+        return ""
+    ranked = sorted(known, key=known.__getitem__)
+    low, high = (f"{value_text(figures[g])} for {words.quoted(g)}" for g in (ranked[0], ranked[-1]))
+    sentence = f"Among those shown, {subject} runs from {low} to {high}."
+    if known[ranked[0]] == known[ranked[-1]]:
+        same = value_text(figures[ranked[0]])
+        sentence = f"{subject.capitalize()} is {same} for {words.listed(known, 3)}."
+    if len(known) < len(figures):
+        sentence += f" It is undefined for {len(figures) - len(known)} of those shown."
+    return sentence
 
 
-def _most_telling(slices: Mapping[str, Slice]) -> Mapping[str, Slice]:
-    """All if they are few; otherwise those whose calibration fails, then the largest."""
-
-    def rank(name: str) -> tuple[bool, int]:
-        finding = slices[name].calibration
-        return finding is None or finding.verdict != "fails", -slices[name].count
-
-    kept = set(sorted(slices, key=rank)[:MOST_ROWS])
-    return {name: part for name, part in slices.items() if name in kept}
+def foremost(
+    items: Mapping[str, _Item], rank: Callable[[str], Any], most: int = MOST_ROWS
+) -> dict[str, _Item]:
+    """The items whose names have the lowest ranks, in their own order."""
+    kept = set(sorted(items, key=rank)[:most])
+    return {name: item for name, item in items.items() if name in kept}
 
 
-def _row_title(group: str, part: Slice, with_count: bool) -> Cell:
-    return [shortened(group), *[f"  {words.counted(part.count, 'row')}"] * with_count]
+def capped(shown: int, total: int, what: str) -> Iterator[Text]:
+    """A line that says how many were left out, if any were."""
+    if shown < total:
+        yield Text(f"Showing {shown:,} of {total:,} {what}. The JSON has them all.", "quiet")
 
 
-def _cell(part: Slice, name: str) -> Cell:
-    if name == "calibration" and part.calibration:
-        return [*_figure_cell(part.calibration.gap), part.calibration.verdict]
-    figure = getattr(part, name)
-    return "" if figure is None else _figure_cell(figure)
-
-
-def _figure_cell(figure: Estimate) -> list[str]:
-    value, counts = value_text(figure, 4 if figure.low is None else 3), counts_text(figure)
-    if figure.low is not None:
-        return [f"{value} ({interval_text(figure, 3, '-')})", *[f"  {counts}"] * bool(counts)]
-    return [value, f"  {counts}"] if counts else [value]
-
-
-def _band_cell(band: ScoreBand | None) -> Cell:
-    if band is None:
-        return "no rows"
-    if band.residual is None:
-        rate = band.outcome_rate
-        share = best_value(rate)
-        text = words.percent(share) if words.is_readable_fraction(share) else f"{float(share):.0%}"
-        return f"{text} of {counts_text(rate).partition(' of ')[2]}"
-    sign = "+" if best_value(band.residual) > 0 else ""
-    return f"{value_text(band.outcome_rate)} ({sign}{value_text(band.residual)})"
-
-
-def _span(band: ScoreBand) -> str:
-    show = words.number if band.residual else lambda rating: f"{float(rating):.6g}"
-    low, high = (show(best_value(end)) for end in (band.score, band.score_high))
-    return low if low == high else f"{low} to {high}"
-
-
-def _footnotes(
-    page: Page, slices: Mapping[str, Slice], shown: Mapping[str, Slice], figures: Sequence[str]
-) -> None:
-    reasons: dict[str, dict[str, None]] = {}
-    for group, part in shown.items():
-        for name in figures:
-            if reason := getattr(getattr(part, name), "reason", None):
-                reasons.setdefault(reason, {})[group] = None
-    if reasons or len(shown) < len(slices):
-        page.gap()
-    for reason, groups in reasons.items():
-        page.say(f"No value for {words.listed(groups, 4)}: {reason}.")
-    if len(shown) < len(slices):
-        page.say(f"Showing {len(shown)} of {len(slices):,}. --json has them all.")
+def sampled(points: Sequence[_Item], most: int = 5) -> list[_Item]:
+    """Evenly spaced points of a curve, with both of its ends."""
+    if len(points) <= most:
+        return list(points)
+    return [points[round(place * (len(points) - 1) / (most - 1))] for place in range(most)]

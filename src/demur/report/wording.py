@@ -1,4 +1,4 @@
-"""What figures, claims and settings are called, and how their numbers are written."""
+"""How a report writes numbers, names and the rows that were read."""
 
 import math
 from collections.abc import Mapping
@@ -9,16 +9,31 @@ from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, best_value
 from demur.core.predictions import Kind
 from demur.core.tally import Cutpoints, Rows
-from demur.metrics import figures
 
-FIGURES = {name: figure.title for name, figure in figures.FIGURES.items()}
+_LONGEST_NAME = 120
+
+
+def shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
+
+
+def by(*columns: str) -> str:
+    """The title of a subsection about the groups in these columns."""
+    return f"By {shortened(' & '.join(columns))}"
 
 
 def claim_name(claim: str) -> str:
     return claim.replace("_", " ").capitalize()
 
 
-def value_text(figure: Estimate, places: int = 4) -> str:
+def share(number: float | None) -> str:
+    return "none" if number is None else f"{100 * number:.1f}%"
+
+
+def value_text(figure: Estimate | None, places: int = 3) -> str:
+    """A rate as a percentage, another figure to `places`, and a short fraction as it is."""
+    if figure is None:
+        return "undefined"
     if figure.value is None:
         return "infinite" if figure.infinite else "undefined"
     value = best_value(figure)
@@ -27,22 +42,23 @@ def value_text(figure: Estimate, places: int = 4) -> str:
     return words.percent(value, places=2)
 
 
-def interval_text(figure: Estimate, places: int = 4, joiner: str = " to ") -> str:
+def interval_ends(figure: Estimate, places: int = 3) -> list[str]:
+    """The two ends of the figure's interval in the units of `value_text`, if it has one."""
     if figure.low is None or figure.value is None:
-        return ""
+        return []
     ends = (figure.low, math.inf if figure.high is None else figure.high)
     if figure.denominator is not None:
-        return joiner.join(words.percent(end)[:-1] for end in ends)
+        return [words.percent(end).removesuffix("%") for end in ends]
     if 0 < abs(figure.value) < 10 ** (1 - places) or not max(map(abs, ends)) < 1e6:
-        return joiner.join("inf" if math.isinf(end) else words.number(end, places) for end in ends)
-    return (" to " if figure.low < 0 else joiner).join(f"{end:.{places}f}" for end in ends)
+        return ["inf" if math.isinf(end) else words.number(end, places) for end in ends]
+    return [f"{end:.{places}f}" for end in ends]
 
 
 def counts_text(figure: Estimate) -> str:
     """A rate's numerator and denominator."""
     if figure.numerator is None or figure.denominator is None:
         return ""
-    return f"{_mass(figure.numerator)} of {_mass(figure.denominator)}"
+    return f"{mass_text(figure.numerator)} of {mass_text(figure.denominator)}"
 
 
 def rows_sentence(rows: Rows) -> str:
@@ -63,7 +79,8 @@ def columns_sentence(columns: Mapping[str, str], kind: Kind, cutpoints: Cutpoint
     return sentence
 
 
-def _mass(value: Number) -> str:
+def mass_text(value: Number) -> str:
+    """A count of rows, or a sum of their weights."""
     if value == int(value) and value < 1e15:
         return f"{int(value):,}"
     if isinstance(value, Fraction) or not 100 <= value < 1e15:

@@ -1,4 +1,4 @@
-"""The three shapes of chart that reports use, and how one becomes SVG.
+"""Draws a report's three kinds of plot with Altair, and turns a drawing into SVG.
 
 Names reach a chart only as data in text marks, never as field names or expressions. Series differ
 in dash or shape as well as in colour, so that a photocopy can be read.
@@ -12,43 +12,33 @@ import altair as alt
 import vl_convert
 
 from demur import words
-
-Json = Mapping[str, Any]
-Chart = alt.LayerChart
-Points = Sequence[tuple[float | None, float | None]]
-Range = tuple[float, float]
+from demur.report.blocks import Intervals, Lines, Range, Waterfall
 
 _INK, _GREY, _BAND, _ALERT = "#1d4e89", "#5b6470", "#c9d8ea", "#a4262c"
 _DASHES = ([1, 0], [6, 3], [2, 3])
 _FONT = "Arial, Liberation Sans, Helvetica, sans-serif"
-_ROW_HEIGHT = 20
 _NAME_LENGTH = 22
 
 
-def lines(
-    series: Mapping[str, Points],
-    titles: tuple[str, str],
-    *,
-    x: Range = (0, 1),
-    y: Range = (0, 1),
-    formats: tuple[str, str] = ("%", "%"),
-    band: Sequence[tuple[float, float, float]] = (),
-    dots: Points = (),
-    alarms: Sequence[float] = (),
-    height: int = 200,
-) -> Chart:
-    """Up to three lines, of which the first is the subject and the rest are for comparison."""
-    across = alt.X("x:Q", title=titles[0], scale=_scale(x), axis=_axis(formats[0]))
-    up = alt.Y("y:Q", title=titles[1], scale=_scale(y), axis=_axis(formats[1]))
-    names, layers = list(series), []
-    if band:
-        values = [{"x": at, "y": low, "high": high} for at, low, high in band]
+def draw(plot: Lines | Intervals | Waterfall) -> alt.LayerChart:
+    """The plot as an Altair chart."""
+    if isinstance(plot, Lines):
+        return _lines(plot)
+    return _intervals(plot) if isinstance(plot, Intervals) else _waterfall(plot)
+
+
+def _lines(plot: Lines) -> alt.LayerChart:
+    across = alt.X("x:Q", title=plot.titles[0], scale=_scale(plot.x), axis=_axis(plot.formats[0]))
+    up = alt.Y("y:Q", title=plot.titles[1], scale=_scale(plot.y), axis=_axis(plot.formats[1]))
+    names, layers = list(plot.series), []
+    if plot.band:
+        values = [{"x": at, "y": low, "high": high} for at, low, high in plot.band]
         layers.append(_of(values).mark_area(color=_BAND).encode(across, up, alt.Y2("high:Q")))
     drawn = [
         {"x": a, "y": b, "series": name, "order": order}
         for name in reversed(names)
-        for order, (a, b) in enumerate(series[name])
-        if a is not None and b is not None and y[0] <= b <= y[1]
+        for order, (a, b) in enumerate(plot.series[name])
+        if plot.y[0] <= b <= plot.y[1]
     ]
     legend = alt.Legend(title=None, orient="top", symbolType="stroke", symbolSize=300)
     colours = alt.Scale(domain=names, range=[_INK, _GREY, _GREY])
@@ -64,37 +54,30 @@ def lines(
             alt.StrokeDash("series:N", scale=dashes, legend=legend),
         )
     )
-    if dots:
-        values = [{"x": a, "y": b} for a, b in dots if a is not None and b is not None]
+    if plot.dots:
+        values = [{"x": a, "y": b} for a, b in plot.dots]
         layers.append(_of(values).mark_circle(color=_INK, size=45, opacity=1).encode(across, up))
-    if alarms:
-        marked = _of([{"x": at} for at in alarms])
+    if plot.alarms:
+        marked = _of([{"x": at} for at in plot.alarms])
         layers.append(marked.mark_rule(color=_ALERT).encode(across))
         flag = marked.mark_point(shape="triangle-down", color=_ALERT, filled=True, size=80)
         layers.append(flag.encode(across, y=alt.value(0)))
-    return _finished(layers, 255, height)
+    return _finished(layers, 255, 200)
 
 
-def intervals(
-    rows: Sequence[tuple[str, Sequence[Json]]],
-    title: str,
-    *,
-    stages: Sequence[str] = (),
-    reference: float | None = None,
-    style: str = "%",
-) -> Chart:
-    """A row for each name, with a point and an interval for each of its one or two estimates."""
+def _intervals(plot: Intervals) -> alt.LayerChart:
+    rows, stages, reference = plot.rows, plot.stages, plot.reference
     values: list[dict[str, Any]] = [
         {
             "row": row + (0.36 * place - 0.18 if stages else 0),
             "stage": stages[place] if stages else "",
-            "x": figure["value"],
-            "low": figure.get("low"),
-            "high": figure.get("high"),
+            "x": figure.value,
+            "low": figure.low,
+            "high": figure.high,
         }
         for row, (_, figures) in enumerate(rows)
         for place, figure in enumerate(figures)
-        if figure.get("value") is not None
+        if figure.value is not None
     ]
     # One tiny group's interval must not squeeze the rest, so it may run off the edge.
     points = [0, reference or 0, *(entry["x"] for entry in values)]
@@ -107,7 +90,7 @@ def intervals(
         for entry in values
         if entry["low"] is not None
     ]
-    across = alt.X("x:Q", title=title, scale=_scale((least, most)), axis=_axis(style, 3))
+    across = alt.X("x:Q", title=plot.title, scale=_scale((least, most)), axis=_axis(plot.style, 3))
     down = _down(len(rows))
     layers = [
         _of([{"row": row} for row in range(len(rows))]).mark_rule(color="#eceef1").encode(down),
@@ -126,13 +109,13 @@ def intervals(
             alt.Shape("stage:N", scale=shapes, legend=legend),
             alt.Fill("stage:N", scale=fills, legend=legend),
         )
-    return _finished([*layers, marks], 175, len(rows) * (_ROW_HEIGHT + 10 * bool(stages)))
+    return _finished([*layers, marks], 175, len(rows) * (30 if stages else 20))
 
 
-def steps(rows: Sequence[tuple[str, float, float]], title: str) -> Chart:
-    """A waterfall: each bar runs from where the last one ended."""
+def _waterfall(plot: Waterfall) -> alt.LayerChart:
+    rows = plot.rows
     values = [{"row": row, "x": start, "end": end} for row, (_, start, end) in enumerate(rows)]
-    across = alt.X("x:Q", title=title, axis=_axis(",~f", 3))
+    across = alt.X("x:Q", title=plot.title, axis=_axis(",~f", 3))
     bars = _of(values).mark_rule(color=_INK, strokeWidth=16)
     layers = [
         _names([row[0] for row in rows]),
@@ -141,8 +124,8 @@ def steps(rows: Sequence[tuple[str, float, float]], title: str) -> Chart:
     return _finished(layers, 200, 28 * len(rows))
 
 
-def svg(chart: Chart) -> str:
-    """No chart clips or shades, so Vega writes no ids and the bytes repeat."""
+def svg(chart: alt.LayerChart) -> str:
+    """The chart as SVG. No chart clips or shades, so Vega writes no ids and the bytes repeat."""
     drawn = vl_convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[])
     return re.sub(r"<[^>]*>", lambda tag: _lean(tag[0]), drawn)
 
@@ -154,7 +137,7 @@ def _lean(tag: str) -> str:
     return re.sub(r"(\.\d\d)\d+(?![\de])", r"\1", tag)
 
 
-def _of(values: Sequence[Json]) -> alt.Chart:
+def _of(values: Sequence[Mapping[str, Any]]) -> alt.Chart:
     # A plain dict skips altair's check of every row, which would take most of the time.
     return alt.Chart({"values": list(values)})
 
@@ -167,7 +150,7 @@ def _names(names: Sequence[str]) -> alt.Chart:
 
 
 def _short(name: str) -> str:
-    """Long names often differ only at the end, so the middle is what goes."""
+    """The name without its middle if it is long, since long names often differ only at the end."""
     name = "".join(c if c.isprintable() else " " for c in words.printable(name))
     return name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 9]}…{name[-8:]}"
 
@@ -186,7 +169,7 @@ def _axis(style: str, ticks: int = 5) -> alt.Axis:
     )
 
 
-def _finished(layers: Sequence[Any], width: int, height: int) -> Chart:
+def _finished(layers: Sequence[Any], width: int, height: int) -> alt.LayerChart:
     config = {
         "font": _FONT,
         "aria": False,
@@ -194,4 +177,4 @@ def _finished(layers: Sequence[Any], width: int, height: int) -> Chart:
         "axis": {"gridColor": "#eceef1", "labelFontSize": 11, "titleFontWeight": "normal"},
         "legend": {"labelFontSize": 11, "offset": 8},
     }
-    return Chart(layer=list(layers), width=width, height=height, config=config, padding=8)
+    return alt.LayerChart(layer=list(layers), width=width, height=height, config=config, padding=8)

@@ -1,0 +1,143 @@
+"""An audit's figures: for all the rows, for each group, and for each class against the rest."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from demur.metrics.figures import FIGURES
+from demur.metrics.grouping import intersection_title
+from demur.metrics.results import Breakdown, Results, Slice
+from demur.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Charts,
+    Intervals,
+    Section,
+    Subsections,
+    Text,
+    TextTable,
+)
+from demur.report.sections.audit import beside_everyone, cap_line, is_sound, outline, shown_groups
+from demur.report.tables import (
+    capped,
+    cell,
+    figure_list,
+    foremost,
+    group_table,
+    reasons,
+    spread,
+    title_of,
+)
+from demur.report.wording import by
+
+_CHARTED = ("selection_rate", "tpr", "fpr", "ppv")
+# Intersections and classes can be many, so their tables keep to the main figures.
+_INTERSECTION_FIGURES = (*_CHARTED, "impact_ratio", "accuracy", "calibration", "answer_rate")
+_CLASS_FIGURES = ("tpr", "ppv", "calibration", "auc", "brier")
+_MASSES = "Each rate is shown with the mass that it counts, of the mass that it is out of."
+
+
+@outline.section(400, "How the groups are treated")
+def groups(audit: Results) -> Iterator[Block]:
+    if not audit.groups:
+        return
+    legend = "The dashed line in each chart is the figure for all rows."
+    if audit.mode == "sample":
+        yield Text(f"{legend} Bars, and the ranges in tables, are intervals.", "legend")
+    else:
+        yield Text(legend, "legend")
+        yield Text(_MASSES)
+    yield Subsections([Section(by(c), list(_by_column(audit, c))) for c in audit.groups])
+    if audit.intersections:
+        crossed = {intersection_title(tuple(p.groups.values())): p for p in audit.intersections}
+        shown = foremost(crossed, lambda name: (is_sound(crossed[name]), -crossed[name].count))
+        blocks = [
+            *_table("Groups", shown, _INTERSECTION_FIGURES),
+            *capped(len(shown), len(crossed), "combinations: those that fail, and the largest"),
+        ]
+        yield Subsections([Section(by(*audit.groups), blocks)])
+
+
+@outline.section(700, "Classes")
+def classes(audit: Results) -> Iterator[Block]:
+    if not (found := audit.classes):
+        return
+    counts = Counter(part.calibration.verdict for part in found.values() if part.calibration)
+    yield Text(
+        f"Each class is tested against the rest. Of {len(found):,}, calibration fails for "
+        f"{counts['fails']}, holds for {counts['holds']} and is undecided for "
+        f"{counts['undecided']}. --positive CLASS gives one class's whole audit."
+    )
+
+    def rank(name: str) -> tuple[bool, float]:
+        tpr = found[name].tpr
+        return is_sound(found[name]), 2 if tpr is None or tpr.value is None else tpr.value
+
+    shown = foremost(found, rank)
+    yield Charts([c for name in ("tpr", "ppv") for c in _chart(f"classes/{name}", name, shown)])
+    yield from group_table("Class", {name: vars(shown[name]) for name in shown}, _CLASS_FIGURES)
+    yield from capped(len(shown), len(found), "classes: those that fail, and the most missed")
+
+
+@outline.section(710, "All the overall figures")
+def overall(audit: Results) -> Iterator[Block]:
+    # A population's are beside its groups', if it has any.
+    if audit.mode == "population" and audit.groups:
+        return
+    if not audit.settings.kind.is_binary:
+        yield Text("These are by top label.", "quiet")
+    if audit.mode == "population":
+        yield Text(_MASSES)
+        yield from side_by_side(audit, None, FIGURES)
+    else:
+        figures = {name: figure for name in FIGURES if (figure := getattr(audit.overall, name))}
+        yield figure_list(figures, "Value")
+
+
+def side_by_side(audit: Breakdown, column: str | None, names: Iterable[str]) -> Iterator[Block]:
+    """A population's table: a row for each figure, and a column for all the rows and each group."""
+    shown = [(title, vars(part)) for title, part in beside_everyone(audit, column)]
+    present = [name for name in ("calibration", *names) if any(own[name] for _, own in shown)]
+    rows: list[list[Cell | str]] = [["Rows", *(f"{own['count']:,}" for _, own in shown)]]
+    rows += [[title_of(n), *(cell(own[n], counts=True) for _, own in shown)] for n in present]
+    yield TextTable(["Figure", *(title for title, _ in shown)], rows)
+    yield from reasons(dict(shown), present)
+    yield from cap_line(audit, column)
+
+
+def _by_column(audit: Results, column: str) -> Iterator[Block]:
+    shown = shown_groups(audit, column)
+    charted = [name for name in _CHARTED if getattr(audit.overall, name)] or ["accuracy"]
+    yield Charts(
+        [
+            chart
+            for name in (*charted, "answer_rate")
+            for chart in _chart(f"{name}/{column}", name, shown, audit.overall)
+        ]
+    )
+    if audit.mode == "population":
+        yield from side_by_side(audit, column, FIGURES)
+        return
+    topics: dict[str, list[str]] = {"decisions": [], "scores": ["calibration"]}
+    for name, figure in FIGURES.items():
+        if figure.by_group:
+            topics.setdefault(figure.topic, []).append(name)
+    yield from _table(column, shown, [name for names in topics.values() for name in names])
+    yield from cap_line(audit, column)
+
+
+def _table(corner: str, slices: Mapping[str, Slice], names: Iterable[str]) -> Iterator[Block]:
+    counts = {group: part.count for group, part in slices.items()}
+    return group_table(corner, {group: vars(part) for group, part in slices.items()}, names, counts)
+
+
+def _chart(
+    key: str, name: str, slices: Mapping[str, Slice], overall: Slice | None = None
+) -> Iterator[Chart]:
+    """One figure across the slices, if any has a value for it."""
+    figures = {group: getattr(part, name) for group, part in slices.items()}
+    if sentence := spread(figures):
+        rows = [(group, [figure] if figure else []) for group, figure in figures.items()]
+        everyone = overall and getattr(overall, name)
+        plot = Intervals(rows, title_of(name), reference=everyone.value if everyone else None)
+        yield Chart(key, title_of(name), plot, sentence)

@@ -1,0 +1,79 @@
+"""What an audit was of, and what it rests on."""
+
+from collections.abc import Iterator
+
+from demur import words
+from demur.metrics.results import Results
+from demur.report.blocks import Block, Text, TextTable
+from demur.report.sections.audit import outline
+from demur.report.tables import MOST_ROWS
+from demur.report.wording import claim_name, columns_sentence, rows_sentence
+
+
+@outline.section(0)
+def data(audit: Results) -> Iterator[Block]:
+    settings = audit.settings
+    sheet = f" The sheet is {words.quoted(audit.sheet)}." if audit.sheet else ""
+    yield Text(rows_sentence(audit.rows) + sheet, "quiet")
+    yield Text(columns_sentence(audit.columns, settings.kind, settings.cutpoints), "quiet")
+    if audit.where:
+        yield Text(f"Only the rows where {words.listed(audit.where, 20)}.", "quiet")
+
+
+@outline.section(900, "Method and data")
+def method(audit: Results) -> Iterator[Block]:
+    exceptions = (
+        "A range of scores that is off by more than 0.10, or a selection rate below four fifths of "
+        "the highest, fails its claim whatever the gap. Rows with no group are not compared."
+    )
+    yield Text(" ".join([*_scope(audit), exceptions]))
+    limits = {claim_name(c): words.setting(t) for c, t in audit.settings.tolerance.items()}
+    distinct = set(limits.values())
+    listed = "; ".join(f"{claim}: {limit}" for claim, limit in limits.items())
+    rows = [
+        ("Tolerance", distinct.pop() if len(distinct) == 1 else listed),
+        ("Bins", str(audit.settings.cutpoints.bins)),
+        *(("Note", note) for note in audit.notes[:MOST_ROWS]),
+    ]
+    if audit.sha256:
+        rows.append(("Data's SHA-256", audit.sha256))
+    yield TextTable((), rows)
+
+
+def _scope(audit: Results) -> Iterator[str]:
+    level, overall = audit.settings.confidence_level, audit.overall
+    if level is None:
+        yield (
+            "The rows were declared to be the whole population, so no difference is noise: each "
+            "fraction is exact, and so is each verdict. A claim holds when its gap is within the "
+            "tolerance. (Log loss, the slope and the intercept are irrational, and a long fraction "
+            "is shown as a decimal.) A sample could not say this much. Its figures would need "
+            "intervals, it could show only that a gap is within a tolerance, never that it is "
+            "zero, and it would not reveal any row's true probability. To audit a sample, drop "
+            "--population."
+        )
+        return
+    risk = f"{words.setting(100 * (1 - level))}%"
+    yield (
+        f"The rows are taken as independent draws, and ranges are {words.setting(100 * level)}% "
+        "intervals. A claim fails when it is significantly untrue and its estimated gap exceeds "
+        "the tolerance, and holds when the gap's upper bound is within the tolerance. Undecided "
+        f"means that these rows cannot tell. A true claim fails at most {risk} of the time, and "
+        f"one whose gap exceeds its tolerance holds at most {risk} of the time. That covers each "
+        "claim, not all of them at once."
+    )
+    if overall.effective_count is not None:
+        yield (
+            f"Uneven weights leave about {overall.effective_count:,.0f} effective rows, and the "
+            "two numbers under each rate are sums of weights."
+        )
+    if overall.certain_count:
+        certain = words.counted(overall.certain_count, "row")
+        yield f"The slope and intercept leave out {certain} scored exactly 0 or 1."
+    if audit.on_grid:
+        bound = overall.auc and overall.auc.grid_error
+        within = f" (AUC is within {words.number(bound)})" if bound else ""
+        yield (
+            f"The scores were too many to keep apart, so figures that rank them use a fine "
+            f"grid{within}. Rates, the Brier score and log loss are exact. --exact avoids the grid."
+        )

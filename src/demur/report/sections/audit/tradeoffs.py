@@ -1,0 +1,86 @@
+"""Which demands exclude each other, in the audit's own numbers, and even for the ideal score."""
+
+from collections.abc import Iterator
+
+from demur import words
+from demur.core.estimate import Estimate, best_value
+from demur.metrics.results import Breakdown, Results, Slice
+from demur.metrics.tradeoff import Budget
+from demur.report.blocks import Block, Section, Subsections, Text, TextTable
+from demur.report.sections.audit import outline
+from demur.report.sections.audit.figures import side_by_side
+from demur.report.sections.audit.verdicts import claims
+from demur.report.wording import by, shortened
+
+_IDEAL_FIGURES = (
+    "brier",
+    "mean_score_positive",
+    "mean_score_negative",
+    "answer_rate",
+    "total_cost",
+)
+
+
+@outline.section(600, "The trade-off that cannot be escaped")
+def tradeoffs(audit: Results) -> Iterator[Block]:
+    if not (found := (audit.tradeoffs or {}).values()):
+        return
+    if any(tradeoff.binds for tradeoff in found):
+        yield Text(
+            "When the outcome is more common in one group than in another, some kinds of fairness "
+            "exclude each other. That is arithmetic, and holds for any model short of "
+            "a perfect one."
+        )
+    if any(budget.spent for tradeoff in found for budget in tradeoff.budgets):
+        yield Text("With base rate b, calibration fixes a group's mean score: b*u + (1-b)*v = b.")
+    if any(tradeoff.threshold_summary for tradeoff in found):
+        yield Text("At the threshold, FPR = b/(1-b) * (1-PPV)/PPV * TPR for base rate b.")
+    yield Subsections([Section(by(c), list(_account(audit, c))) for c in audit.tradeoffs or ()])
+
+
+@outline.section(800, "The ideal score: each row's true probability")
+def ideal(audit: Results) -> Iterator[Block]:
+    if not (found := audit.ideal):
+        return
+    yield Text(
+        f"It would lower the Brier score by {found.gain}. No score does better, so a claim that "
+        "fails here fails through the groups' true risks, not through any error of a model."
+    )
+    yield from claims(found)
+    if not found.groups:
+        yield from side_by_side(found, None, _IDEAL_FIGURES)
+    yield Subsections(
+        [
+            Section(
+                f"Its figures by {shortened(column)}",
+                [*side_by_side(found, column, _IDEAL_FIGURES), *_account(found, column)],
+            )
+            for column in found.groups
+        ]
+    )
+
+
+def _account(audit: Breakdown, column: str) -> Iterator[Block]:
+    if not (tradeoff := (audit.tradeoffs or {}).get(column)):
+        return
+    yield Text(" ".join(filter(None, (tradeoff.summary, tradeoff.threshold_summary))))
+    budgets = [budget for budget in tradeoff.budgets if budget.spent]
+    if budgets:
+        groups = audit.groups[column]
+        yield TextTable(
+            (), [(words.quoted(b.group), _equation(b, groups[b.group])) for b in budgets]
+        )
+
+
+def _equation(budget: Budget, group: Slice) -> str:
+    """b*u + (1-b)*v for one group, against the b that calibration would make it."""
+
+    def shown(figure: Estimate | None) -> str:
+        return "undefined" if figure is None else words.number(best_value(figure))
+
+    u, v = shown(group.mean_score_positive), shown(group.mean_score_negative)
+    spent, due = shown(budget.spent), shown(budget.base_rate)
+    ending = "as due" if spent == due else f"against {due}"
+    return (
+        f"{due} * {u} + {words.number(1 - best_value(budget.base_rate))} * {v} = {spent}, {ending}"
+    )

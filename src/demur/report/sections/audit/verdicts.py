@@ -1,0 +1,46 @@
+"""An audit's verdicts on the stated requirements and on each claim."""
+
+from collections.abc import Iterator
+
+from demur.core.predictions import Kind
+from demur.metrics.results import Breakdown, Results
+from demur.report.blocks import Block, Entries, Entry, Section, Subsections, Text
+from demur.report.sections.audit import comparisons, outline
+from demur.report.wording import claim_name
+
+
+@outline.section(100, "Requirements")
+def requirements(audit: Results) -> Iterator[Block]:
+    if audit.requirements:
+        ordered = sorted(audit.requirements, key=lambda each: each.verdict == "holds")
+        yield Entries([Entry(each.requirement, each.summary, each.verdict) for each in ordered])
+
+
+@outline.section(110, "Verdicts")
+def verdicts(audit: Results) -> Iterator[Block]:
+    yield from claims(audit)
+    kind, remarks = audit.settings.kind, []
+    if not audit.settings.labelled:
+        remarks.append("With no --label, nothing about errors or calibration can be judged.")
+    elif not kind.has_probabilities:
+        noun = "A rating" if kind is Kind.RATING else "A hard decision"
+        remarks.append(f"{noun} is no probability, so calibration is not judged.")
+    if not audit.groups:
+        remarks.append("Add --by COLUMN to compare groups.")
+    elif not kind.is_binary:
+        remarks.append("The parity claims need one class as the event: name it with --positive.")
+    if remarks:
+        yield Text(" ".join(remarks), "quiet")
+
+
+def claims(audit: Breakdown) -> Iterator[Block]:
+    """The verdict on calibration, and then those on each way of grouping the rows."""
+    if finding := audit.overall.calibration:
+        yield Entries([Entry("Calibration", finding.summary, finding.verdict)])
+    sections = [
+        Section(
+            title, [Entries([Entry(claim_name(c), f.summary, f.verdict) for c, f in own.items()])]
+        )
+        for title, own in comparisons(audit)
+    ]
+    yield Subsections(sections, "sets of verdicts")

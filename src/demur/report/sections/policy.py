@@ -1,0 +1,206 @@
+"""A policy's report: what it does, what it promises, and how it did."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from demur import words
+from demur.core.estimate import Estimate
+from demur.metrics.verdicts import Finding
+from demur.policy import layout
+from demur.policy.policy import FittedPolicy, fit_report
+from demur.policy.results import Compared
+from demur.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Charts,
+    Entries,
+    Entry,
+    Intervals,
+    Section,
+    Subsections,
+    Text,
+    TextTable,
+)
+from demur.report.sections import Outline
+from demur.report.tables import MOST_ROWS, Named, capped, cell, estimate_of, foremost, spread
+from demur.report.wording import by, counts_text, rows_sentence, shortened, value_text
+
+_BASES = {
+    "held out": "on rows that the fit did not use",
+    "cross-validated": "by five-fold cross-validation",
+    "fitting rows": "on the fitting rows themselves",
+}
+_MOST_STEPS = 200
+
+
+@Outline
+def outline(policy: FittedPolicy) -> tuple[str, str]:
+    return "Decision policy", f"Fitted on {words.counted(policy.data.rows, 'row')}"
+
+
+@outline.section(20, "What it promises")
+def promise(policy: FittedPolicy) -> Iterator[Block]:
+    level = policy.guarantee.confidence
+    sure = "" if level is None else f" (With {100 * level:g}% confidence.)"
+    yield Text(f"{policy.guarantee.claim}{sure}", "lead")
+    yield TextTable((), list(_description(policy)))
+    yield Entries(list(_calibration(policy)))
+
+
+def _description(policy: FittedPolicy) -> Iterator[tuple[str, str]]:
+    inputs = policy.columns
+    reads = f"{inputs.role} {words.quoted(inputs.column)}"
+    if policy.groups:
+        reads += f", and the groups in {words.listed(policy.groups)}"
+    if policy.calibrator.features:
+        reads += f", and the features {words.listed(policy.calibrator.features)}"
+    yield "Reads", f"The {reads}."
+    if policy.is_binary:
+        negative, positive = map(words.quoted, policy.classes)
+        yield "Classes", f"{positive} is the event, against {negative}."
+    else:
+        yield "Classes", f"{words.listed(policy.classes)}."
+    yield "Calibrator", policy.calibrator.describe()
+    yield "Rule", policy.rule.describe()
+    if layout.is_promising(policy):
+        yield "Assumes", policy.guarantee.assumes
+    if policy.rule.is_randomised:
+        keyed = f"{words.quoted(inputs.id)}, so each id always gets the same result"
+        yield "Draws", f"Keyed on {keyed if inputs.id else 'position; --id keys them on a person'}."
+    yield from (("Note", note) for note in policy.notes[:MOST_ROWS])
+
+
+def _calibration(policy: FittedPolicy) -> Iterator[Entry]:
+    report = fit_report(policy)
+    for stage, figures in report.overall.stages.items():
+        if isinstance(found := figures.get("calibration"), Finding):
+            yield Entry(f"Calibration {stage}", found.summary, found.verdict)
+    for column, groups in report.groups.items():
+        findings = {name: part.after.get("calibration") for name, part in groups.items()}
+        if off := [
+            n for n, f in findings.items() if isinstance(f, Finding) and f.verdict == "fails"
+        ]:
+            text = f"The probabilities are off for {words.listed(off)}."
+            yield Entry(f"Calibration after, by {shortened(column)}", text, "fails")
+
+
+@outline.section(30, "What to do next")
+def advice(policy: FittedPolicy) -> Iterator[Block]:
+    text = "The guarantee lasts only while new rows resemble these, so keep auditing the outcomes."
+    command = ("demur", "apply", "policy.json", "FILE", "--out", "decisions.csv")
+    yield Entries([Entry("Apply it to new rows", text, command=command)])
+
+
+@outline.section(100, "Before and after")
+def changes(policy: FittedPolicy) -> Iterator[Block]:
+    report = fit_report(policy)
+    yield Text(" ".join(_basis(policy)))
+    yield Charts(list(_charts(policy, "overall", {"All rows": report.overall})))
+    yield _stage_table(policy, "Figure", report.overall.stages)
+    if report.confidence_level and (changed := report.overall.after.get("changed")):
+        moved = counts_text(estimate_of(changed))
+        yield Text(f"The class chosen, before any abstaining, changed for {moved}.")
+    yield from map(Text, layout.remarks(policy))
+
+
+def _basis(policy: FittedPolicy) -> Iterator[str]:
+    """Which rows the figures were measured on."""
+    report, data = fit_report(policy), policy.data
+    if report.confidence_level is None:
+        yield "The rows were declared to be the whole population, so these figures have no noise."
+        return
+    if data.calibrator_rows and data.rule_rows:
+        yield (
+            f"{data.calibrator_rows:,} rows fitted the calibrator, and the other "
+            f"{data.rule_rows:,} set the rule."
+        )
+    measured = f"The probabilities are measured {_BASES[report.basis]}"
+    if report.rule_basis != report.basis:
+        is_own = report.rule_basis == "fitting rows"
+        measured += f", and the rule {'on its own rows' if is_own else _BASES[report.rule_basis]}"
+    yield f"{measured}. Ranges are {100 * report.confidence_level:g}% intervals."
+    if report.basis == "fitting rows":
+        yield "The best fit to these rows is not calibration on new ones: check on more."
+
+
+@outline.section(200, "By group")
+def groups(policy: FittedPolicy) -> Iterator[Block]:
+    if columns := fit_report(policy).groups:
+        yield Subsections([Section(by(c), list(_by_column(policy, c))) for c in columns])
+
+
+def _by_column(policy: FittedPolicy, column: str) -> Iterator[Block]:
+    report, titles = fit_report(policy), layout.titles(policy)
+    found = report.groups[column]
+    shown = foremost(found, lambda name: -found[name].count)
+    yield Charts(list(_charts(policy, f"groups/{column}", shown)))
+    for figures in layout.group_tables(policy):
+        is_staged = len({name for _, name in figures}) == 1
+        header = [f"{titles[n]} {stage}" if is_staged else titles[n] for stage, n in figures]
+        rows: list[list[Cell | str]] = [
+            [f"{shortened(group)} ({part.count:,})", *(cell(part.stages[s][n]) for s, n in figures)]
+            for group, part in shown.items()
+        ]
+        yield TextTable((f"{shortened(column)} (rows)", *header), rows)
+    yield from capped(len(shown), len(found), "groups, the largest")
+    if gaps := (report.gaps or {}).get(column):
+        yield _stage_table(policy, "Largest gap in", gaps)
+
+
+def _stage_table(policy: FittedPolicy, corner: str, stages: Mapping[str, Named]) -> TextTable:
+    titles = layout.titles(policy)
+    rows: list[list[Cell | str]] = [
+        [titles[name], *(cell(figures.get(name), 4) for figures in stages.values())]
+        for name in stages["after"]
+    ]
+    return TextTable([corner, *map(str.capitalize, stages)], rows)
+
+
+def _charts(policy: FittedPolicy, key: str, parts: Mapping[str, Compared]) -> Iterator[Chart]:
+    """A chart of each main figure that has groups or stages to compare."""
+    titles = layout.titles(policy)
+    for name in layout.charted(policy):
+        rows = {
+            group: [estimate_of(own[name]) for own in part.stages.values() if name in own]
+            for group, part in parts.items()
+        }
+        known = [found for found in rows.values() if found and found[-1].value is not None]
+        if not known or len(parts) == len(known[0]) == 1:
+            continue
+        if len(parts) == 1:
+            before, after = map(value_text, known[0])
+            sentence = f"It is {before} before, and {after} with the policy."
+        else:
+            afters = {group: found[-1] for group, found in rows.items()}
+            sentence = spread(afters, "the figure with the policy")
+        plot = Intervals(
+            list(rows.items()),
+            titles[name],
+            stages=("Before", "After") if len(known[0]) == 2 else (),
+            style=",~f" if known[0][-1].denominator is None else "%",
+        )
+        yield Chart(f"{key}/{name}", titles[name], plot, sentence)
+
+
+@outline.section(800, "The steps of the fit")
+def trace(policy: FittedPolicy) -> Iterator[Block]:
+    def table(header: list[str], rows: Sequence[Sequence[str | Estimate]]) -> Iterator[Block]:
+        shown = [
+            [c if isinstance(c, str) else value_text(c, 4) for c in r] for r in rows[:_MOST_STEPS]
+        ]
+        yield TextTable(header, shown) if shown else Text(f"{header[0]}: none.")
+        yield from capped(_MOST_STEPS, len(rows), "lines")
+
+    sections = []
+    for part in layout.trace_parts(policy):
+        tables = [block for header, rows in part.tables for block in table(header, rows)]
+        opening = [Text(part.opening)] if part.opening else []
+        sections.append(Section(part.heading, [*opening, *tables, Text(part.closing)]))
+    if sections:
+        yield Subsections(sections, "traces")
+
+
+@outline.section(900, "Method and data")
+def method(policy: FittedPolicy) -> Iterator[Block]:
+    yield Text(rows_sentence(fit_report(policy).rows))
+    yield TextTable((), [("Seed", str(policy.seed)), ("Data's SHA-256", policy.data.sha256)])
