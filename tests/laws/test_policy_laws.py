@@ -112,8 +112,8 @@ def test_pickle(case):
 
 def shows_every_figure(policy):
     titles, after = layout.titles(policy), policy.report["overall"]["after"]
-    shown = " ".join(str(policy).split())
     assert set(after) <= set(titles)
+    shown = " ".join(str(policy).split())
     assert all(titles[name] in shown for name in after)
     assert all(remark in shown for remark in layout.remarks(policy))
     assert {name for table in policy.rule.tables for name in table} <= set(titles)
