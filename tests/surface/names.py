@@ -1,6 +1,6 @@
-"""Everything that a program may rely on, as one line for each name.
+"""Everything that a program may rely on, as one line for each name and for each default's value.
 
-python -m tests.surface.names    adds the new names to recorded.txt, and never removes one
+python -m tests.surface.names    adds the new lines to recorded.txt, and never removes one
 """
 
 import inspect
@@ -16,6 +16,7 @@ import typer
 
 import demur
 from demur.cli.main import app
+from tests.surface.defaults import effective_defaults
 
 RECORDED = Path(__file__).with_name("recorded.txt")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -40,7 +41,7 @@ NAMED_LEVELS = {
 
 
 def parameters(name, function):
-    """A parameter that may be given by position keeps its place; one with a default keeps one."""
+    """A parameter keeps its default's value, and its place if it may be given by position."""
     found = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for place, each in enumerate(found):
         if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL):
@@ -49,6 +50,7 @@ def parameters(name, function):
                 yield f"{name}({each.name}) at {place}"
             if each.default is not each.empty:
                 yield f"{name}({each.name}) is optional"
+                yield f"{name}({each.name}) = {each.default!r}"
 
 
 def members(kind):
@@ -85,7 +87,15 @@ def command_names():
     for name, command in typer.main.get_command(app).commands.items():
         yield f"demur {name}"
         for parameter in command.params:
-            yield from (f"demur {name} {flag}" for flag in parameter.opts if flag.startswith("-"))
+            default = "required" if parameter.required else repr(parameter.default)
+            for flag in (flag for flag in parameter.opts if flag.startswith("-")):
+                yield f"demur {name} {flag}"
+                yield f"demur {name} {flag} = {default}"
+
+
+def http_field(name, schema, is_required):
+    yield name
+    yield f"{name} = {'required' if is_required else repr(schema.get('default'))}"
 
 
 def http_names(folder):
@@ -99,10 +109,13 @@ def http_names(folder):
     schema = service.openapi()
     for name, body in schema["components"]["schemas"].items():
         if "ValidationError" not in name:
-            yield from (f"body {name}.{key}" for key in body["properties"])
+            for key, value in body["properties"].items():
+                yield from http_field(f"body {name}.{key}", value, key in body.get("required", ()))
     for path, methods in schema["paths"].items():
         for method, route in methods.items():
-            yield from (f"{method.upper()} {path}?{p['name']}" for p in route.get("parameters", ()))
+            for each in route.get("parameters", ()):
+                name = f"{method.upper()} {path}?{each['name']}"
+                yield from http_field(name, each["schema"], each["required"])
     yield from (f"metric {name}" for name in re.findall(r"^demur_\w+", metrics, re.MULTILINE))
 
 
@@ -168,6 +181,7 @@ def public_names():
         for path in folder.glob("*.parquet"):
             columns = pq.read_schema(path).names
             names.update(f"column {column}" for column in columns if column.startswith("demur_"))
+        names.update(effective_defaults(folder))
     return names
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.surface.names import FIXTURES, public_names, recorded_names
 
 
-def test_nothing_public_is_removed_and_nothing_becomes_public_unnoticed():
+def test_no_public_name_or_default_is_removed_changed_or_added_unnoticed():
     for module in ("torch", "sklearn", "fastapi"):
         pytest.importorskip(module)
     found, recorded = public_names(), recorded_names()
