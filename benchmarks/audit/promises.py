@@ -9,7 +9,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from benchmarks.audit.trials import run_trials
+from benchmarks.audit.trials import run_trials, share
 from benchmarks.audit.worlds import worlds
 from benchmarks.checkpoints import print_table, resumed
 
@@ -28,23 +28,26 @@ def measure(name: str, rows: int, runs: int) -> dict[str, Any]:
         claim, figure = "demographic_parity", "selection_rate"
     real_gap = 0.06 if name == "rare events" else REAL_PARITY_GAP
 
-    def trials(case: str, of: Any, share: float) -> Any:
+    def trials(case: str, of: Any, part: float) -> Any:
         seed = zlib.crc32(f"{name} {rows} {case}".encode())
-        return run_trials(of, rows, round(runs * share), seed)
+        return run_trials(of, rows, round(runs * part), seed)
 
     true = trials("true", world, 1)
     past = trials("past", world.with_calibration_gap(JUST_PAST_TOLERANCE), 0.5)
     unequal = trials("unequal", world.with_gap_in(figure, JUST_PAST_TOLERANCE), 0.5)
     faulty = trials("faulty", world.with_calibration_gap(REAL_CALIBRATION_GAP), 0.125)
     unfair = trials("unfair", world.with_gap_in(figure, real_gap), 0.125)
-    everything = (true, past, unequal, faulty, unfair)
+    everything = [*true, *past, *unequal, *faulty, *unfair]
+    figures = {
+        n: None for trial in true for n, missed in trial.missed.items() if missed is not None
+    }
     return {
-        "false_fails": {each: true.share(each, "fails") for each in true.gaps},
-        "false_holds": [past.share("calibration", "holds"), unequal.share(claim, "holds")],
-        "power": [faulty.share("calibration", "fails"), unfair.share(claim, "fails")],
-        "true_holds": [true.share("calibration", "holds"), true.share(claim, "holds")],
-        "misses": {n: sum(t.misses[n] for t in everything) for n in true.intervals},
-        "runs": sum(t.runs for t in everything),
+        "false_fails": {each: share(true, each, "fails") for each in true[0].verdicts},
+        "false_holds": [share(past, "calibration", "holds"), share(unequal, claim, "holds")],
+        "power": [share(faulty, "calibration", "fails"), share(unfair, claim, "fails")],
+        "true_holds": [share(true, "calibration", "holds"), share(true, claim, "holds")],
+        "misses": {n: sum(bool(t.missed.get(n)) for t in everything) for n in figures},
+        "runs": len(everything),
     }
 
 
@@ -61,8 +64,8 @@ def main() -> None:
             calibration = max(v for claim, v in alarms.items() if claim.startswith("calibration"))
             parity = max(v for claim, v in alarms.items() if not claim.startswith("calibration"))
             covered = {n: 1 - missed / found["runs"] for n, missed in found["misses"].items()}
-            for figure, share in covered.items():
-                coverage[figure].append(share)
+            for figure, rate in covered.items():
+                coverage[figure].append(rate)
             pairs = (
                 [calibration, parity],
                 found["false_holds"],

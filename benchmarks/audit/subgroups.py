@@ -31,19 +31,21 @@ def applicants(rows: int, off_by: float, seed: int) -> pd.DataFrame:
     )
 
 
+def is_found(rows: int, off_by: float, seed: int) -> bool:
+    """Whether one audit reports the subgroup.
+
+    With nothing planted, any report counts. Otherwise a rule must have half of its and the
+    planted subgroup's rows in common.
+    """
+    table = applicants(rows, off_by, seed)
+    subgroups = demur.audit(table, label="y", score="p", feature=FEATURES).subgroups
+    planted = table.eval(PLANTED)
+    chosen = (table.eval(each.rule.replace(" = ", " == ")) for each in subgroups)
+    return any(not off_by or (own & planted).sum() >= (own | planted).sum() / 2 for own in chosen)
+
+
 def found_share(rows: int, off_by: float, runs: int) -> float:
-    """With nothing planted, any report counts. Otherwise a rule must have half of its and the
-    planted subgroup's rows in common."""
-    found = 0
-    for seed in range(runs):
-        table = applicants(rows, off_by, seed)
-        subgroups = demur.audit(table, label="y", score="p", feature=FEATURES).subgroups
-        planted = table.eval(PLANTED)
-        chosen = (table.eval(each.rule.replace(" = ", " == ")) for each in subgroups)
-        found += any(
-            not off_by or (own & planted).sum() >= (own | planted).sum() / 2 for own in chosen
-        )
-    return found / runs
+    return sum(is_found(rows, off_by, seed) for seed in range(runs)) / runs
 
 
 def main() -> None:

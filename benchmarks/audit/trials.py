@@ -1,7 +1,8 @@
-"""Audits many samples from a world, and counts the verdicts and the intervals that cover."""
+"""Audits many samples from a world, and notes each verdict and each interval that misses."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -18,49 +19,59 @@ CLAIM_FIGURES = {
 }
 
 
-@dataclass
-class Trials:
-    runs: int
-    gaps: dict[str, float]
-    verdicts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    intervals: Counter[str] = field(default_factory=Counter)
-    misses: Counter[str] = field(default_factory=Counter)
+@dataclass(frozen=True)
+class Trial:
+    """One audit: each claim's verdict, and whether each figure's interval missed the truth."""
 
-    def share(self, claim: str, verdict: str) -> float:
-        return self.verdicts[claim][verdict] / self.runs
-
-    def miss_rates(self) -> dict[str, float]:
-        """The share of runs whose interval missed. An undefined figure claims nothing."""
-        return {name: self.misses[name] / self.runs for name in self.intervals}
-
-    def check(self, name: str, figure: demur.Estimate | None, truth: float) -> None:
-        if figure is not None and figure.low is not None:
-            high = np.inf if figure.high is None else figure.high
-            self.intervals[name] += 1
-            self.misses[name] += not figure.low - 1e-9 <= truth <= high + 1e-9
+    verdicts: dict[str, str]
+    missed: dict[str, bool | None]
 
 
-def run_trials(world: World, rows: int, runs: int, seed: int) -> Trials:
+def true_gaps(world: World) -> dict[str, float]:
     groups = [world.group(index) for index in range(len(world.mass))]
     group_rates = [rates(group) for group in groups]
-    gaps = {
+    return {
+        "calibration": calibration_gap(world),
+        "calibration_within_groups": max(map(calibration_gap, groups)),
+    } | {
         claim: max(float(np.ptp([own[name] for own in group_rates])) for name in names)
         for claim, names in CLAIM_FIGURES.items()
     }
-    gaps["calibration"] = calibration_gap(world)
-    gaps["calibration_within_groups"] = max(map(calibration_gap, groups))
-    selection = [own["selection_rate"] for own in group_rates]
-    truth, trials = figures(world), Trials(runs, gaps)
 
+
+def trials(world: World, rows: int, seed: int, *, grouped: bool = True) -> Iterator[Trial]:
+    """Audits of fresh samples, without end. Leaving out the groups makes each much cheaper."""
+    gaps, truth = true_gaps(world), figures(world)
+    selection = [rates(world.group(index))["selection_rate"] for index in range(len(world.mass))]
     random = np.random.default_rng(seed)
-    for _ in range(runs):
-        audit = demur.audit(**world.sample(rows, random), reject_cost=REJECT_COST)
-        findings = [("calibration", audit.overall.calibration), *audit.fairness["group"].items()]
-        for claim, finding in findings:
-            trials.verdicts[claim][finding.verdict] += 1
-            trials.check(f"{claim} gap", finding.gap, gaps[claim])
-        for name, value in truth.items():
-            trials.check(name, getattr(audit.overall, name), value)
-        if max(selection) > 0 and (first := audit.groups["group"].get("0")):
-            trials.check("impact_ratio", first.impact_ratio, selection[0] / max(selection))
-    return trials
+    while True:
+        sample = world.sample(rows, random)
+        if not grouped:
+            del sample["by"]
+        audit = demur.audit(**sample, reject_cost=REJECT_COST)
+        findings = {"calibration": audit.overall.calibration}
+        missed = {name: misses(getattr(audit.overall, name), truth[name]) for name in truth}
+        if grouped:
+            findings.update(audit.fairness["group"].items())
+            first = audit.groups["group"].get("0")
+            missed["impact_ratio"] = None
+            if first and max(selection) > 0:
+                missed["impact_ratio"] = misses(first.impact_ratio, selection[0] / max(selection))
+        missed |= {f"{claim} gap": misses(f.gap, gaps[claim]) for claim, f in findings.items()}
+        yield Trial({claim: finding.verdict for claim, finding in findings.items()}, missed)
+
+
+def misses(figure: demur.Estimate | None, truth: float) -> bool | None:
+    """Whether the interval leaves out the truth. None for a figure that has no interval."""
+    if figure is None or figure.low is None:
+        return None
+    high = np.inf if figure.high is None else figure.high
+    return not figure.low - 1e-9 <= truth <= high + 1e-9
+
+
+def run_trials(world: World, rows: int, runs: int, seed: int) -> list[Trial]:
+    return list(islice(trials(world, rows, seed), runs))
+
+
+def share(found: Sequence[Trial], claim: str, verdict: str) -> float:
+    return sum(trial.verdicts[claim] == verdict for trial in found) / len(found)

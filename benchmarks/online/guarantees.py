@@ -3,8 +3,10 @@
 python -m benchmarks.online.guarantees
 """
 
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
+from itertools import count, islice
 
 import numpy as np
 
@@ -12,7 +14,6 @@ from benchmarks.checkpoints import print_table, resumed
 from benchmarks.online import streams
 from demur.monitor.learners.ocpq import Ocpq, even_grid
 from demur.monitor.learners.tracker import Tracker
-from demur.monitor.run import alarms_in
 
 TARGET = Fraction(9, 10)
 HEALTHY_ERROR, RISEN_ERROR, QUERY_RATE = 0.14, 0.28, 0.02
@@ -34,36 +35,39 @@ def ocpq_trial(kind: str, rounds: int, runs: int) -> dict[str, float]:
     }
 
 
-def bounds_trial(method: str, kind: str, runs: int, rounds: int = 10_000) -> list[float]:
-    """The share of runs in which the bounds were ever wrong; the final coverage and bounds."""
+def bounds_runs(method: str, kind: str, rounds: int = 10_000) -> Iterator[list[float]]:
+    """For each run, whether the bounds were ever wrong; and the final coverage and bounds."""
     learner = (
         Tracker(TARGET, 0.05) if method == "tracker" else Ocpq(float(TARGET), even_grid(21), 1000)
     )
-    found = []
-    for seed in range(runs):
+    for seed in count():
         if kind == "adaptive":
             played, scores = streams.against_adversary(learner, rounds, seed)
         else:
             played, scores = streams.on_fixed(learner, kind, rounds, seed)
         coverage = streams.coverage_so_far(played, scores)[-1]
-        found.append(
-            [streams.bounds_ever_wrong(played, scores), coverage, *played.bounds(rounds, 0.05)]
-        )
-    return np.mean(found, axis=0).tolist()
+        yield [streams.bounds_ever_wrong(played, scores), coverage, *played.bounds(rounds, 0.05)]
 
 
-def alarm_trial(healthy: int, broken: int, baseline_rows: int, runs: int) -> list[float]:
-    """The share of streams with an alarm in their healthy rounds, and in their broken ones."""
-    random, found = np.random.default_rng([healthy, broken, baseline_rows]), []
-    for _ in range(runs):
+def bounds_trial(method: str, kind: str, runs: int) -> list[float]:
+    return np.mean(list(islice(bounds_runs(method, kind), runs)), axis=0).tolist()
+
+
+def alarm_runs(healthy: int, broken: int, baseline_rows: int) -> Iterator[list[bool]]:
+    """For each stream, whether an alarm sounds in its healthy rounds, and in its broken ones."""
+    random = np.random.default_rng([healthy, broken, baseline_rows])
+    while True:
         before, after = random.binomial([healthy, broken], QUERY_RATE)
         errors = random.random(before + after) < np.repeat(
             [HEALTHY_ERROR, RISEN_ERROR], [before, after]
         )
         baseline = random.binomial(baseline_rows, HEALTHY_ERROR), baseline_rows
-        sounded = np.array(alarms_in(errors.tolist(), baseline))
-        found.append([(sounded < before).any(), (sounded >= before).any()])
-    return np.mean(found, axis=0).tolist()
+        sounded = np.array(streams.alarms_in(errors.tolist(), baseline))
+        yield [(sounded < before).any(), (sounded >= before).any()]
+
+
+def alarm_trial(healthy: int, broken: int, baseline_rows: int, runs: int) -> list[float]:
+    return np.mean(list(islice(alarm_runs(healthy, broken, baseline_rows), runs)), axis=0).tolist()
 
 
 def main() -> None:

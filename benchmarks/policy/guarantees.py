@@ -4,7 +4,9 @@ python -m benchmarks.policy.guarantees [--runs 200]
 """
 
 import argparse
+from collections.abc import Iterator
 from functools import partial
+from itertools import count, islice
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -48,16 +50,16 @@ def sets_trial(method: str, rows: int, runs: int) -> list[float]:
     return np.mean(results, axis=0).tolist()
 
 
-def error_trial(rows: int, runs: int, calibrator: str = "none") -> list[float]:
-    """The share of fits whose true error passes the target, and the answer rate: ours, MAPIE's."""
-    random, results = np.random.default_rng(0), []
+def error_runs(rows: int, calibrator: str = "none") -> Iterator[list[float]]:
+    """Whether each fit's true error passes the target, and its answer rate: ours, MAPIE's."""
+    random = np.random.default_rng(0)
     new, new_truth = binary_world(100_000, random)
 
     def outcome(answered: Array, selected: Array) -> list[float]:
         wrong = np.where(selected, 1 - new_truth, new_truth)[answered]
         return [len(wrong) > 0 and wrong.mean() > MAX_ERROR, answered.mean()]
 
-    for run in range(runs):
+    for run in count():
         score, truth = binary_world(rows, random)
         label = drawn(truth, random)
         try:
@@ -69,19 +71,26 @@ def error_trial(rows: int, runs: int, calibrator: str = "none") -> list[float]:
         except demur.DemurError:
             ours = [False, 0]
         theirs = np.minimum(new, 1 - new) <= mapie_cutoff(score, label, MAX_ERROR)
-        results.append([*ours, *outcome(theirs, new >= 0.5)])
-    return np.mean(results, axis=0).tolist()
+        yield [*ours, *outcome(theirs, new >= 0.5)]
+
+
+def error_trial(rows: int, runs: int) -> list[float]:
+    return np.mean(list(islice(error_runs(rows), runs)), axis=0).tolist()
+
+
+def budget_runs(rows: int, budget: float) -> Iterator[float]:
+    """The share of new rows that each fit abstains on."""
+    random = np.random.default_rng(0)
+    for run in count():
+        score, truth = binary_world(rows, random)
+        policy = demur.fit(
+            score=score, label=drawn(truth, random), calibrator="none", budget=budget, seed=run
+        )
+        yield policy.apply(score=binary_world(5000, random)[0]).abstain.mean()
 
 
 def budget_trial(rows: int, runs: int) -> float:
-    random, shares = np.random.default_rng(0), []
-    for run in range(runs):
-        score, truth = binary_world(rows, random)
-        policy = demur.fit(
-            score=score, label=drawn(truth, random), calibrator="none", budget=BUDGET, seed=run
-        )
-        shares.append(policy.apply(score=binary_world(5000, random)[0]).abstain.mean())
-    return float(np.mean(shares))
+    return float(np.mean(list(islice(budget_runs(rows, BUDGET), runs))))
 
 
 def main() -> None:

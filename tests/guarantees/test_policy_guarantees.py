@@ -1,10 +1,13 @@
 """A quick part of `benchmarks.policy.guarantees`, and the guarantees after a fitted calibrator."""
 
+from itertools import count, islice, tee
+
 import numpy as np
 import pytest
 
 import demur
 from benchmarks.policy import guarantees
+from tests.guarantees.power import assert_kept
 
 
 @pytest.mark.parametrize("method", ["lac", "aps", "raps"])
@@ -14,16 +17,52 @@ def test_sets_cover_and_are_no_larger_than_mapies(method):
     assert size <= 1.02 * their_size
 
 
+def coverage_misses(rows, **options):
+    """For each fit at 95%, the true chance that its set misses a new row: overall, and by class."""
+    random = np.random.default_rng(0)
+    for seed in count():
+        probs = random.dirichlet(np.ones(3), rows + 500)
+        truth = (probs + 1 / 3) / 2
+        label = guarantees.drawn(truth[:rows], random)
+        policy = demur.fit(probs=probs[:rows], label=label, coverage=0.95, seed=seed, **options)
+        sets = policy.apply(probs=probs[rows:], seed=seed).sets
+        missed = truth[rows:] * [[each not in found for each in range(3)] for found in sets]
+        yield missed.sum(axis=1).mean(), missed.sum(axis=0) / truth[rows:].sum(axis=0)
+
+
+@pytest.mark.parametrize(
+    ("sets", "calibrator"),
+    [("lac", "none"), ("aps", "none"), ("raps", "none"), ("lac", "isotonic")],
+)
+def test_sets_from_few_rows_miss_5_percent(sets, calibrator):
+    misses = coverage_misses(120, sets=sets, calibrator=calibrator)
+    assert_kept({"coverage": overall} for overall, _ in misses)
+
+
+def test_sets_per_class_miss_5_percent_of_each():
+    misses = coverage_misses(240, per="class", calibrator="none")
+    assert_kept(dict(enumerate(by_class)) for _, by_class in misses)
+
+
+def kept_error_target(calibrator):
+    """The answer rates, ours and MAPIE's, once the target has been shown to be kept."""
+    runs, again = tee(guarantees.error_runs(2000, calibrator))
+    assert_kept({"max_error": over} for over, *_ in runs)
+    return np.mean(list(islice(again, 60)), axis=0)[[1, 3]]
+
+
 def test_the_error_target_is_kept_and_more_is_answered_than_by_mapie():
-    over, answered, _, their_answered = guarantees.error_trial(2000, runs=60)
-    assert over <= 0.1
+    answered, their_answered = kept_error_target("none")
     assert answered >= their_answered > 0.3
 
 
 def test_the_error_target_is_kept_after_isotonic_regression():
-    over, answered, *_ = guarantees.error_trial(2000, runs=60, calibrator="isotonic")
-    assert over <= 0.1
+    answered, _ = kept_error_target("isotonic")
     assert answered > 0.25
+
+
+def test_a_budget_of_5_percent_is_kept():
+    assert_kept({"budget": spent} for spent in guarantees.budget_runs(52, 0.05))
 
 
 def test_a_budget_is_spent_but_not_overspent():
