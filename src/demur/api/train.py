@@ -76,23 +76,16 @@ def train(
     """
     roles = {name: value for name, value in locals().items() if name in ROLES}
     recipe = _recipe(published, epochs, learning_rate, batch_size, seed)
-    usual_hidden = 0 if published else 256
-    form = {
-        "method": choice("--method", method, METHODS),
-        "hidden": whole_number(
-            "--hidden", usual_hidden if hidden is None else hidden, least=0, most=16_384
-        ),
-        "published": published,
-        "evidence_bias": float(exact_number("--evidence-bias", evidence_bias)),
-    }
+    method = choice("--method", method, METHODS)
+    if hidden is None:
+        hidden = 0 if published else 256
+    hidden = whole_number("--hidden", hidden, least=0, most=16_384)
+    bias = float(exact_number("--evidence-bias", evidence_bias))
     balanced = choice("--prior", prior, ("training", "balanced")) == "balanced"
     share = float(proportion("--unfamiliar-share", unfamiliar_share, ends=False))
     column, is_condition, value = str(validation).partition("=")
-    held_share = (
-        None
-        if is_condition or validation is None
-        else proportion("--validation", validation, ends=False)
-    )
+    is_share = validation is not None and not is_condition
+    held_share = proportion("--validation", validation, ends=False) if is_share else None
     device = chosen_device(device)
     roles["validation"] = column if is_condition else None
     given = ColumnKeywords(roles, where, has_data=data is not None)
@@ -112,15 +105,22 @@ def train(
                 "some of every class."
             )
     else:
-        is_held = held_out(
-            labels, float(held_share or min(0.15, _MOST_VALIDATION_ROWS / len(labels))), recipe.seed
-        )
+        usual_share = min(0.15, _MOST_VALIDATION_ROWS / len(labels))
+        is_held = held_out(labels, float(held_share or usual_share), recipe.seed)
     read_from = {**reader.columns.matrices, "text": [text] if isinstance(text, str) else []}
     shown = names.get("text") or names["place"]
+    shape = Shape(
+        method=method,
+        features=matrices["feature"].shape[1],
+        classes=len(classes),
+        hidden=hidden,
+        published=published,
+        evidence_bias=bias,
+    )
     with training_progress(progress) as on_epoch:
         trained = train_head(
             TrainingRows(matrices, labels, is_held, shown, classes, read_from),
-            shape=Shape(features=matrices["feature"].shape[1], classes=len(classes), **form),  # type: ignore[arg-type]
+            shape=shape,
             recipe=recipe,
             share=share,
             balanced=balanced,
@@ -129,12 +129,8 @@ def train(
         )
     head = Head(**vars(trained))
     if is_held.sum() + 1 < 1 / share:
-        warn_of(
-            [
-                f"With {is_held.sum()} validation rows, more than {share:.0%} of "
-                "ordinary rows will be called unfamiliar."
-            ]
-        )
+        risk = f"more than {share:.0%} of ordinary rows will be called unfamiliar"
+        warn_of([f"With {is_held.sum()} validation rows, {risk}."])
     if out is not None:
         head.save(out)
     return head

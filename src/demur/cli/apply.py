@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import Files, given, takes
+from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
@@ -12,12 +12,7 @@ from demur.cli.output import present, protect_inputs, shows_progress
 def apply(
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A file from demur fit.")],
     files: Files,
-    out: Annotated[
-        str,
-        typer.Option(
-            "--out", metavar="PATH", help="A .csv, .tsv, .parquet or .jsonl file; '-' prints CSV."
-        ),
-    ],
+    out: Annotated[str, out_flag("A .csv, .tsv, .parquet or .jsonl file; '-' prints CSV.")],
     **options: Any,
 ) -> None:
     """Write calibrated probabilities and decisions.

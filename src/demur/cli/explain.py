@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from demur.cli.options import Files, given, takes
+from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
@@ -13,10 +13,7 @@ def explain(
     head: Annotated[str, typer.Argument(metavar="HEAD", help="A file from demur train.")],
     files: Files,
     out: Annotated[
-        str | None,
-        typer.Option(
-            "--out", metavar="PATH", help="The rows with their explanations; '-' prints CSV."
-        ),
+        str | None, out_flag("The rows with their explanations; '-' prints CSV.")
     ] = None,
     **options: Any,
 ) -> None:

@@ -2,18 +2,14 @@
 
 from typing import Annotated, Any
 
-import typer
-
-from demur.cli.options import Files, given, takes
+from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress, tell
 
 
 @takes()
 def fit(
     files: Files,
-    out: Annotated[
-        str | None, typer.Option("--out", metavar="PATH", help="Where to save the policy.")
-    ] = None,
+    out: Annotated[str | None, out_flag("Where to save the policy.")] = None,
     **options: Any,
 ) -> None:
     """Fit a calibrator and a decision rule.

@@ -72,10 +72,8 @@ def run(arguments: list[str]) -> int:
             tell("error", error)
             return BAD_INPUT
         except OSError as error:
-            tell(
-                "error",
-                f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.",
-            )
+            place = f": {error.filename}" if error.filename else ""
+            tell("error", f"{error.strerror or error}{place}.")
             return BAD_INPUT
     return 0
 

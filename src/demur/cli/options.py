@@ -104,7 +104,7 @@ _FLAGS = (
         "replay serve",
         "A policy to put in front: it calibrates, and names the classes.",
     ),
-    Flag("--method NAME", "replay serve", "tracker or ocpq. [default: tracker]"),
+    Flag("--method NAME", "replay serve train", "tracker or ocpq. [default: tracker]"),
     Flag("--coverage Q", "fit replay serve", "Give sets that hold the true class this often."),
     Flag("--sets lac|aps|raps", "fit", "How sets are built. [default: lac]"),
     Flag("--per class|COL", "fit", "Make the coverage hold in each class, or each group."),
@@ -195,3 +195,8 @@ def takes(**own_help: str) -> Callable[[Command], Command]:
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The flags that were set, so that Python's defaults are the only ones."""
     return {name: value for name, value in options.items() if value not in (None, [], ())}
+
+
+def out_flag(text: str) -> Any:
+    """`--out`, which each command declares itself, as required or not."""
+    return typer.Option("--out", metavar="PATH", help=text)

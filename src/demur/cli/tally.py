@@ -2,16 +2,14 @@
 
 from typing import Annotated, Any
 
-import typer
-
-from demur.cli.options import Files, given, takes
+from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
 @takes()
 def tally(
     files: Files,
-    out: Annotated[str, typer.Option("--out", metavar="PATH", help="Where to save the tally.")],
+    out: Annotated[str, out_flag("Where to save the tally.")],
     **options: Any,
 ) -> None:
     """Save or merge the sums that an audit needs.

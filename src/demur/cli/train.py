@@ -2,23 +2,14 @@
 
 from typing import Annotated, Any
 
-import typer
-
-from demur.cli.options import Files, given, takes
+from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
-@takes()
+@takes(method="Or softmax, edl, i-edl, r-edl, re-edl, daedl, f-edl or mc-dropout. [default: modex]")
 def train(
     files: Files,
-    out: Annotated[str, typer.Option("--out", metavar="PATH", help="Where to save the head.")],
-    method: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME",
-            help="Or softmax, edl, i-edl, r-edl, re-edl, daedl, f-edl or mc-dropout.",
-        ),
-    ] = "modex",
+    out: Annotated[str, out_flag("Where to save the head.")],
     **options: Any,
 ) -> None:
     """Train an evidential head on features.
@@ -30,5 +21,5 @@ def train(
 
     json = options.pop("json")
     protect_inputs(files, out, json)
-    head = demur.train(files, out=out, method=method, progress=shows_progress(), **given(options))
+    head = demur.train(files, out=out, progress=shows_progress(), **given(options))
     present(head, json)
