@@ -1,6 +1,6 @@
 """`demur.load`: open any file that demur saved. Each kind's code is imported only if needed."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from demur.core.errors import DemurError
 from demur.saved.atomic import PathLike
@@ -35,8 +35,14 @@ def load_file(file: File) -> "Policy | Tally | Audit | Head":
     if file.is_database:
         raise DemurError(f"{file.title} is a database. Open a monitor's state with Monitor.open.")
     document = read_document(file)
-    is_audit = isinstance(document, dict) and str(document.get("format")).startswith("demur.audit")
-    return _audit(document, file.title) if is_audit else _policy(document, file.title)
+    if isinstance(document, dict) and str(document.get("format")).startswith("demur.audit"):
+        from demur.api.saved_audit import audit_from
+
+        return audit_from(document, file.title)
+    from demur.api.policy import Policy
+    from demur.policy.file import from_document
+
+    return Policy(**vars(from_document(document, file.title)))
 
 
 def _head(file: File) -> "Head":
@@ -44,16 +50,3 @@ def _head(file: File) -> "Head":
     from demur.evidential.file import load_head
 
     return Head(**vars(load_head(file)))
-
-
-def _policy(document: Any, title: str) -> "Policy":
-    from demur.api.policy import Policy
-    from demur.policy.file import from_document
-
-    return Policy(**vars(from_document(document, title)))
-
-
-def _audit(document: Any, title: str) -> "Audit":
-    from demur.api.saved_audit import audit_from
-
-    return audit_from(document, title)

@@ -38,10 +38,6 @@ def cell(figure: Estimate | Finding | None, places: int = 3, *, counts: bool = F
     )
 
 
-def name_cell(group: str, count: int) -> Cell:
-    return Cell(shortened(group), detail=words.counted(count, "row"))
-
-
 def figure_list(figures: Mapping[str, Estimate], heading: str) -> TextTable:
     """A row for each figure: its value, its interval, and its counts or why it has no value."""
     header = ("Figure", heading, "Interval", "Note")
@@ -68,7 +64,7 @@ def group_table(
     present = [name for name in names if any(own.get(name) for own in groups.values())]
     rows = [
         [
-            name_cell(group, counts[group]) if counts else Cell(shortened(group)),
+            Cell(shortened(group), detail=words.counted(counts[group], "row") if counts else ""),
             *(cell(own.get(name), counts=True) for name in present),
         ]
         for group, own in groups.items()

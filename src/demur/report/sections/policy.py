@@ -1,6 +1,6 @@
 """A policy's report: what it does, what it promises, and how it did."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from demur import words
 from demur.core.estimate import Estimate
@@ -184,20 +184,20 @@ def _charts(policy: FittedPolicy, key: str, parts: Mapping[str, Compared]) -> It
 
 @outline.section(800, "The steps of the fit")
 def trace(policy: FittedPolicy) -> Iterator[Block]:
-    def table(header: list[str], rows: Sequence[Sequence[str | Estimate]]) -> Iterator[Block]:
-        shown = [
-            [c if isinstance(c, str) else value_text(c, 4) for c in r] for r in rows[:_MOST_STEPS]
-        ]
-        yield TextTable(header, shown) if shown else Text(f"{header[0]}: none.")
-        yield from capped(_MOST_STEPS, len(rows), "lines")
-
     sections = []
     for part in layout.trace_parts(policy):
-        tables = [block for header, rows in part.tables for block in table(header, rows)]
-        opening = [Text(part.opening)] if part.opening else []
-        sections.append(Section(part.heading, [*opening, *tables, Text(part.closing)]))
+        blocks: list[Block] = [Text(part.opening)] if part.opening else []
+        for header, steps in part.tables:
+            rows = [[_written(value) for value in step] for step in steps[:_MOST_STEPS]]
+            blocks.append(TextTable(header, rows) if rows else Text(f"{header[0]}: none."))
+            blocks += capped(_MOST_STEPS, len(steps), "lines")
+        sections.append(Section(part.heading, [*blocks, Text(part.closing)]))
     if sections:
         yield Subsections(sections, "traces")
+
+
+def _written(value: str | Estimate) -> str:
+    return value if isinstance(value, str) else value_text(value, 4)
 
 
 @outline.section(900, "Method and data")

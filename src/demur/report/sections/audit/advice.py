@@ -10,26 +10,16 @@ from demur.report.blocks import Block, Entries, Entry, Text
 from demur.report.sections.audit import comparisons, outline
 from demur.report.wording import by, share
 
+# Failures lead the report in this order: what happens to people comes before averages of scores.
 _QUESTIONS = {
-    "calibration": "Can the scores be taken at face value?",
     "calibration_within_groups": "Can the scores be taken at face value in every group?",
     "demographic_parity": "Are the groups selected equally often?",
-    "equal_opportunity": "Are true cases found equally often in every group?",
     "equalized_odds": "Are both kinds of mistake equally common in every group?",
+    "equal_opportunity": "Are true cases found equally often in every group?",
     "predictive_parity": "Is a selection right equally often in every group?",
     "positive_balance": "Do true cases get the same average score in every group?",
     "negative_balance": "Do the other cases get the same average score in every group?",
 }
-# Failures lead the report in this order: what happens to people comes before averages of scores.
-_LEADING = (
-    "calibration_within_groups",
-    "demographic_parity",
-    "equalized_odds",
-    "equal_opportunity",
-    "predictive_parity",
-    "positive_balance",
-    "negative_balance",
-)
 # Each of so many columns that has a failure gets one on the first page.
 _MOST_COLUMNS = 6
 _GOALS = {"--fair": "fair", "--max-error": "review", "--reject-cost": "review"}
@@ -81,7 +71,7 @@ def findings(audit: Results) -> Iterator[Entry]:
         text = f"{verdicts.count('holds')} of {len(verdicts)} were shown to hold."
         yield Entry("Are the stated requirements met?", text, worst)
     if overall := audit.overall.calibration:
-        yield Entry(_QUESTIONS["calibration"], overall.summary, overall.verdict)
+        yield Entry("Can the scores be taken at face value?", overall.summary, overall.verdict)
     if failures := _leading_failures(audit):
         yield from failures
     elif verdicts := [f.verdict for _, claims in comparisons(audit) for _, f in claims.items()]:
@@ -100,7 +90,7 @@ def _leading_failures(audit: Results) -> list[Entry]:
     """One failure of each of three claims, and then one for each column that is still left out."""
     failing: list[tuple[str | None, Entry]] = [
         (column, Entry(_QUESTIONS[claim], f"{by(column)}: {found.summary}", "fails"))
-        for claim in _LEADING
+        for claim in _QUESTIONS
         for column, found in _failing(audit, claim).items()
     ]
     failing = failing or [

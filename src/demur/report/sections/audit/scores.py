@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from demur import words
-from demur.core.estimate import Estimate, best_value
+from demur.core.estimate import best_value
 from demur.core.predictions import Kind
 from demur.metrics.curves import Curve
 from demur.metrics.results import Results, ScoreBand, Slice
@@ -171,29 +171,24 @@ def _brier(overall: Slice) -> Iterator[Chart]:
         f"{value_text(overall.resolution)} (the resolution), and miscalibration adds "
         f"{value_text(overall.reliability)} (the reliability). Recalibrating can recover only that."
     )
-    rows = [(bar[0], cell(part)) for bar, part in zip(bars, parts, strict=True)]
-    plot, numbers = Waterfall(bars, "Mean squared error"), TextTable(("Part", "Value"), rows)
-    yield Chart("brier", "Where the error comes from", plot, sentence, numbers, is_news=True)
+    plot = Waterfall(bars, "Mean squared error")
+    yield Chart("brier", "Where the error comes from", plot, sentence, is_news=True)
 
 
 def _brier_identities(audit: Results) -> Iterator[Block]:
     """The Brier score three ways, in the audit's own numbers."""
-
-    def shown(figure: Estimate | None) -> str:
-        return "undefined" if figure is None else words.number(best_value(figure), 4)
-
-    overall, brier = audit.overall, shown(audit.overall.brier)
+    overall, brier = audit.overall, value_text(audit.overall.brier, 4)
     if overall.reliability is None:
         return
-    parts = map(shown, (overall.reliability, overall.resolution, overall.uncertainty))
+    parts = (overall.reliability, overall.resolution, overall.uncertainty)
     rows = [
         ("Brier score", f"mean squared error = {brier}"),
         ("Decomposed", "reliability - resolution + uncertainty"),
-        ("", "= {} - {} + {} = {}".format(*parts, brier)),
+        ("", "= {} - {} + {} = {}".format(*(value_text(p, 4) for p in parts), brier)),
     ]
     if ideal := audit.ideal:
         rows += [
             ("Against the ideal", "ideal Brier score + mean squared distance to it"),
-            ("", f"= {shown(ideal.overall.brier)} + {shown(ideal.gain)} = {brier}"),
+            ("", f"= {value_text(ideal.overall.brier, 4)} + {value_text(ideal.gain, 4)} = {brier}"),
         ]
     yield TextTable((), rows)

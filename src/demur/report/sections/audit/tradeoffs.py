@@ -3,22 +3,17 @@
 from collections.abc import Iterator
 
 from demur import words
-from demur.core.estimate import Estimate, best_value
+from demur.core.estimate import best_value
 from demur.metrics.results import Breakdown, Results, Slice
 from demur.metrics.tradeoff import Budget
 from demur.report.blocks import Block, Section, Subsections, Text, TextTable
 from demur.report.sections.audit import outline
 from demur.report.sections.audit.figures import side_by_side
 from demur.report.sections.audit.verdicts import claims
-from demur.report.wording import by, shortened
+from demur.report.wording import by, shortened, value_text
 
-_IDEAL_FIGURES = (
-    "brier",
-    "mean_score_positive",
-    "mean_score_negative",
-    "answer_rate",
-    "total_cost",
-)
+_MEANS = ("mean_score_positive", "mean_score_negative")
+_IDEAL_FIGURES = ("brier", *_MEANS, "answer_rate", "total_cost")
 
 
 @outline.section(600, "The trade-off that cannot be escaped")
@@ -74,12 +69,8 @@ def _account(audit: Breakdown, column: str) -> Iterator[Block]:
 
 def _equation(budget: Budget, group: Slice) -> str:
     """b*u + (1-b)*v for one group, against the b that calibration would make it."""
-
-    def shown(figure: Estimate | None) -> str:
-        return "undefined" if figure is None else words.number(best_value(figure))
-
-    u, v = shown(group.mean_score_positive), shown(group.mean_score_negative)
-    spent, due = shown(budget.spent), shown(budget.base_rate)
+    u, v = (value_text(getattr(group, name)) for name in _MEANS)
+    spent, due = value_text(budget.spent), value_text(budget.base_rate)
     ending = "as due" if spent == due else f"against {due}"
     return (
         f"{due} * {u} + {words.number(1 - best_value(budget.base_rate))} * {v} = {spent}, {ending}"
