@@ -119,10 +119,8 @@ def _fit_population(rows: Predictions, limits: Limits) -> Fitted:
     potential = start = dot(share, (score - rows.outcome) ** 2)
     while True:
         bucket = np.minimum(score * limits.buckets // 1, limits.buckets - 1).astype(np.intp)
-        mass, excess = (
-            cells.sums(cells.atom, bucket, share),
-            cells.sums(cells.atom, bucket, share * (rows.outcome - score)),
-        )
+        mass = cells.sums(cells.atom, bucket, share)
+        excess = cells.sums(cells.atom, bucket, share * (rows.outcome - score))
         is_off = (mass >= limits.min_mass) & (abs(excess) > limits.max_residual * mass)
         if not is_off.any():
             break
@@ -165,11 +163,8 @@ def _fit_sample(
 
     logits = logit(start.apply(rows))
     # Only confirmed subgroups: cross-validation cannot see that a rule was chosen on its folds.
-    rules = (
-        confirmed_rules(replace(rows, given=sigmoid(logits), is_logit=False))
-        if rows.features
-        else ()
-    )
+    based = replace(rows, given=sigmoid(logits), is_logit=False)
+    rules = confirmed_rules(based) if rows.features else ()
     cells = GroupBuckets(rows, limits.buckets, rules)
     pools = _Pools.of(rows, design, cells, logits)
     validation = np.zeros(len(_STOPS))
@@ -292,11 +287,8 @@ def _path(
         shift = _DAMPING * _balancing_shift(logits[moved], mass[moved], label[moved], unit)
         logits[moved] += shift
         probability[moved], bucket[moved] = sigmoid(logits[moved]), cells.bucket_of(logits[moved])
-        yield (
-            cells.step(int(group), int(first[span]), int(stop[span]), shift),
-            float(evidence[group, span]),
-            logits,
-        )
+        step = cells.step(int(group), int(first[span]), int(stop[span]), shift)
+        yield step, float(evidence[group, span]), logits
 
 
 def _balancing_shift(logits: Array, mass: Array, label: Array, unit: float) -> float:

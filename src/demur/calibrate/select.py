@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -25,11 +26,8 @@ _NEGLIGIBLE_LOSS = 1e-4
 
 def fit_method(method: CalibrationMethod, rows: Predictions, options: FitOptions) -> Fitted:
     """The method's fit, to each class in turn if it takes only one score."""
-
-    def fit(rows: Predictions, options: FitOptions) -> Fitted:
-        is_each = rows.kind is Kind.CLASSES and method.classes == "each"
-        return fit_per_class(method, rows, options) if is_each else method.fit(rows, options)
-
+    is_each = rows.kind is Kind.CLASSES and method.classes == "each"
+    fit = partial(fit_per_class, method) if is_each else method.fit
     whole = fit(rows, options)
 
     def refit(count: Array) -> Calibrator:

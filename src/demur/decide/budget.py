@@ -10,13 +10,7 @@ from demur.core.arithmetic import Array
 from demur.core.predictions import Predictions
 from demur.decide.abstain import Abstain, top_errors
 from demur.decide.goal import Goal, RuleRows
-from demur.decide.rule import (
-    FittedRule,
-    Guarantee,
-    assumptions,
-    conformal_quantile,
-    uneven_weights_note,
-)
+from demur.decide.rule import FittedRule, conformal_quantile
 from demur.options import Numeric, proportion
 
 
@@ -43,21 +37,18 @@ class ReviewBudget(Goal):
         return top_errors(rows)[0]
 
     def fit(self, given: RuleRows) -> FittedRule:
-        rows, level, population = given.rows, 1 - self.budget, given.is_population
+        rows, level = given.rows, 1 - self.budget
         cutoff = conformal_quantile(
-            given.prepared, rows.counts, rows.weight, level, population=population
+            given.prepared, rows.counts, rows.weight, level, population=given.is_population
         )
         notes: tuple[str, ...] = ()
         if cutoff is None and self.budget > 0:
-            notes = (
+            notes = given.too_few(
                 f"With {words.counted(rows.total_count, 'row')}, any abstaining could overspend "
                 f"this budget, so the rule never abstains. It needs {ceil(level / self.budget):,} "
-                "rows.",
-                *uneven_weights_note(rows, population),
+                "rows."
             )
-        guarantee = Guarantee(
-            f"At most {words.setting(100 * self.budget)}% of rows are passed on, in expectation.",
-            assumptions(weighted=rows.weight is not None, population=population),
-        )
         rule = Abstain(kind="budget", cutoff=1.0 if cutoff is None else cutoff)
-        return FittedRule(rule, guarantee, notes)
+        share = words.setting(100 * self.budget)
+        claim = f"At most {share}% of rows are passed on, in expectation."
+        return FittedRule(rule, given.guarantee(claim), notes)

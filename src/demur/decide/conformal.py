@@ -20,21 +20,18 @@ from demur.core.errors import DemurError
 from demur.core.estimate import Estimate
 from demur.core.groups import rows_of_each
 from demur.core.predictions import Predictions, by_class
-from demur.core.sampling import recounted, split
+from demur.core.sampling import split
 from demur.decide.goal import Goal, RuleRows
 from demur.decide.rule import (
     NOT_ONE_VALUE,
     Cases,
     Decided,
     FittedRule,
-    Guarantee,
     InMonitor,
     Rule,
-    assumptions,
     conformal_quantile,
     decide_rows,
     set_sizes,
-    uneven_weights_note,
 )
 from demur.decide.shares import Share, Shares, Trial
 from demur.options import Numeric, choice, proportion
@@ -235,12 +232,11 @@ class Coverage(Goal):
         return rows.by_class.per_row(standing, rows.outcome.astype(np.intp))[0]
 
     def fit(self, given: RuleRows) -> FittedRule:
-        rows, standing, population = given.rows, given.prepared, given.is_population
         rule = Conformal(sets=self.sets, threshold=None)
         if self.sets == "raps":
-            rule, count = _tuned(rule, rows, standing, self.coverage, given.random, population)
-            rows, standing = recounted(rows, count), standing[count > 0]
-        scored = _Scored.of(rule, rows, standing, given.random, population)
+            rule, count = _tuned(rule, given, self.coverage)
+            given = given.recounted(count)
+        rows, scored = given.rows, _Scored.of(rule, given)
         rule = replace(rule, threshold=scored.quantile(self.coverage))
         scope, found = "", {"": rule.threshold}
         if self.per_class:
@@ -252,16 +248,11 @@ class Coverage(Goal):
             rule = replace(rule, column=self.column, per_group=found)
             scope = f", in each group of {words.quoted(self.column)}"
 
-        notes: tuple[str, ...] = ()
-        if short := [name for name, threshold in found.items() if threshold is None]:
-            notes = (self._too_few(short), *uneven_weights_note(rows, population))
+        short = [name for name, threshold in found.items() if threshold is None]
         share = f"at least {words.setting(100 * self.coverage)}% of rows{scope}"
-        averaged = "" if population else ", on average over fits"
-        guarantee = Guarantee(
-            f"The set holds the true class for {share}{averaged}.",
-            assumptions(weighted=rows.weight is not None, population=population),
-        )
-        return FittedRule(rule, guarantee, notes)
+        averaged = "" if given.is_population else ", on average over fits"
+        guarantee = given.guarantee(f"The set holds the true class for {share}{averaged}.")
+        return FittedRule(rule, guarantee, given.too_few(self._too_few(short)) if short else ())
 
     def _too_few(self, short: list[str]) -> str:
         """The note on the classes or groups that have no threshold."""
@@ -287,21 +278,15 @@ class _Scored:
     population: bool
 
     @classmethod
-    def of(
-        cls,
-        rule: Conformal,
-        rows: Predictions,
-        standing: Array,
-        random: np.random.Generator,
-        population: bool,
-    ) -> "_Scored":
-        base, spread = rule.true_scores(standing)
+    def of(cls, rule: Conformal, given: RuleRows) -> "_Scored":
+        rows, population = given.rows, given.is_population
+        base, spread = rule.true_scores(given.prepared)
         pieces = np.ones(len(rows), dtype=np.intp)
         if rule.is_randomised:
             most = max(_MOST_DRAWS // len(rows), 1)
             pieces = np.minimum(pieces * 1000 if population else rows.counts, most).astype(np.intp)
         row = np.repeat(np.arange(len(rows)), pieces)
-        draws = random.random(len(row))
+        draws = given.random.random(len(row))
         if population:
             # The top of each slice of the draw's range, so that coverage is never short.
             draws = (np.arange(len(row)) - (np.cumsum(pieces) - pieces)[row] + 1) / pieces[row]
@@ -322,29 +307,22 @@ class _Scored:
         return {name: self.quantile(level, part) for name, part in zip(names, parts, strict=True)}
 
 
-def _tuned(
-    rule: Conformal,
-    rows: Predictions,
-    standing: Array,
-    coverage: Fraction,
-    random: np.random.Generator,
-    population: bool,
-) -> tuple[Conformal, Array]:
+def _tuned(rule: Conformal, given: RuleRows, coverage: Fraction) -> tuple[Conformal, Array]:
     """The penalty that gives the smallest sets on a fifth of the rows, and the others' counts."""
+    rows, random, population = given.rows, given.random, given.is_population
     if not population and rows.total_count < _FEWEST_TO_TUNE:
         return replace(rule, penalty=0.1, free_ranks=1), rows.counts
     fifth, rest = (rows.counts, rows.counts) if population else split(rows, [1, 4], random)
-    tuning, draws = recounted(rows, fifth), random.random(np.count_nonzero(fifth))
+    tuning, draws = given.recounted(fifth), random.random(np.count_nonzero(fifth))
 
     def threshold(candidate: Conformal, random: np.random.Generator) -> float | None:
-        scored = _Scored.of(candidate, tuning, standing[fifth > 0], random, population)
-        return scored.quantile(coverage)
+        return _Scored.of(candidate, replace(tuning, random=random)).quantile(coverage)
 
     def mean_size(candidate: Conformal) -> float:
         fitted = replace(candidate, threshold=threshold(candidate, np.random.default_rng(0)))
-        sets = decide_rows(fitted, tuning, draws).sets
+        sets = decide_rows(fitted, tuning.rows, draws).sets
         assert sets is not None
-        return float(tuning.mass @ set_sizes(sets))
+        return float(tuning.rows.mass @ set_sizes(sets))
 
     usual_rank = (threshold(replace(rule, penalty=2.0), random) or 2) // 2
     grid = itertools.product(_PENALTIES, sorted({1, int(usual_rank)}))

@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -15,8 +15,9 @@ from demur import decide
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
+from demur.core.sampling import recounted
 from demur.core.tally import Cutpoints
-from demur.decide.rule import FittedRule, Rule
+from demur.decide.rule import FittedRule, Guarantee, Rule
 
 if TYPE_CHECKING:
     from demur.metrics.variance import Design
@@ -40,6 +41,29 @@ class RuleRows:
         from demur.metrics.variance import Population
 
         return isinstance(self.design, Population)
+
+    def recounted(self, count: Array) -> Self:
+        """The rows whose new count is above zero."""
+        return replace(self, rows=recounted(self.rows, count), prepared=self.prepared[count > 0])
+
+    def guarantee(self, claim: str, confidence: float | None = None) -> Guarantee:
+        """The claim, with what it assumes of these rows."""
+        assumes = "New rows come from the same distribution as the fitting rows, independently."
+        if self.is_population:
+            assumes = "The fitting rows are the whole population."
+        elif self.rows.weight is not None:
+            assumes += " The weights are right. Under uneven weights the guarantee is approximate."
+        return Guarantee(claim, assumes, confidence)
+
+    def too_few(self, note: str) -> tuple[str, ...]:
+        """A note of too few rows; and one on their weights, of which the largest sets the count."""
+        if self.rows.weight is None or self.is_population:
+            return (note,)
+        return note, (
+            "Uneven weights are part of the cause: the rows weigh as much as "
+            f"{self.rows.mass.sum() / self.rows.weight.max():,.1f} of the heaviest, and only that "
+            "counts. Cap the largest weights."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from demur.core.arithmetic import Array, floats, ranks, totals_by
 from demur.core.errors import DemurError
 from demur.decide.abstain import ERROR_DECIMALS, Abstain, top_errors
 from demur.decide.goal import Goal, RuleRows
-from demur.decide.rule import FittedRule, Guarantee, assumptions
+from demur.decide.rule import FittedRule
 from demur.options import Numeric, proportion
 
 _REFUSAL = "No policy was made: an error of at most {} cannot be promised"
@@ -67,12 +67,9 @@ class MaxError(Goal):
         # A region ends just short of the next score seen. Given that score, the rows below it
         # are independent draws from the region, which a region ending on one of them is not.
         cutoffs = np.append(np.round(levels[1:] - 10.0**-ERROR_DECIMALS, ERROR_DECIMALS), 1.0)
-        guarantee = Guarantee(
-            f"At most {words.setting(100 * target)}% of the answers are wrong.",
-            assumptions(weighted=rows.weight is not None, population=given.is_population),
-            confidence,
-        )
-        return FittedRule(Abstain(kind="max_error", cutoff=float(cutoffs[widest])), guarantee)
+        rule = Abstain(kind="max_error", cutoff=float(cutoffs[widest]))
+        claim = f"At most {words.setting(100 * target)}% of the answers are wrong."
+        return FittedRule(rule, given.guarantee(claim, confidence))
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,6 @@ from demur.core.predictions import Categories, Kind, Predictions
 from demur.decide.shares import Shares, Trial
 from demur.words import printable
 
-SAME_SOURCE = "New rows come from the same distribution as the fitting rows, independently."
-WEIGHTED = "The weights are right. Under uneven weights the guarantee is approximate."
-WHOLE_POPULATION = "The fitting rows are the whole population."
 NOT_ONE_VALUE = (
     "This policy gives sets or draws at random, which one SQL value cannot hold. "
     "Take its probability with --sql alone, or use demur apply."
@@ -206,24 +203,6 @@ class AnswerAll(Rule):
         choice = trial.top["after"] if trial.top else decide_rows(self, trial.after, None).choice
         changed = trial.changed(choice, self.threshold)
         return trial.accuracy(choice) | changed | trial.selection(choice)
-
-
-def uneven_weights_note(rows: Predictions, population: bool) -> tuple[str, ...]:
-    """A note to follow one of too few rows, which under weights count in the largest weight."""
-    if rows.weight is None or population:
-        return ()
-    return (
-        f"Uneven weights are part of the cause: the rows weigh as much as "
-        f"{rows.mass.sum() / rows.weight.max():,.1f} of the heaviest, and only that counts. Cap "
-        "the largest weights.",
-    )
-
-
-def assumptions(*, weighted: bool, population: bool) -> str:
-    """What a guarantee that was set on rows assumes of them."""
-    if population:
-        return WHOLE_POPULATION
-    return f"{SAME_SOURCE} {WEIGHTED}" if weighted else SAME_SOURCE
 
 
 def conformal_quantile(

@@ -1,6 +1,5 @@
 """Fitting a policy, which decides which rows fit the calibrator and which back the rule."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +7,14 @@ import numpy as np
 from demur import words
 from demur.calibrate.base import Fitted, NoOptimumError
 from demur.calibrate.select import FEWEST_TO_VALIDATE, cross_validated
-from demur.core.arithmetic import Array, floats, ranks, run_starts
+from demur.core.arithmetic import floats, ranks, run_starts
 from demur.core.errors import DemurError
 from demur.core.groups import combinations, group_order, with_usual_spellings
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import canonical, concatenated, folds, recounted, split, with_hard_labels
 from demur.core.tally import Rows, check_group_limits
 from demur.decide.goal import RuleRows
-from demur.decide.rule import FittedRule
+from demur.decide.rule import Rule
 from demur.metrics.variance import Population
 from demur.policy.plan import Plan
 from demur.policy.policy import FittedPolicy, Inputs, Provenance
@@ -25,9 +24,6 @@ from demur.policy.review import Judged, largest_gaps, review
 _FEWEST_TO_VALIDATE_A_RULE = 200
 # With fewer rows to a class, renaming would seem to help by chance.
 _ROWS_TO_SUSPECT = 20
-
-# Fits the rule to the rows under these counts, or under their own.
-_FitRule = Callable[[Array | None], FittedRule]
 
 
 @dataclass(frozen=True)
@@ -59,9 +55,10 @@ def fit_policy(
     calibration = _calibrate(rows, plan, random)
     fitted, calibrator = calibration.fitted, calibration.fitted.calibrator
 
-    fit_rule = _rule_fitter(calibration.after, plan, random, rows.total_count)
-    ruled = fit_rule(None)
-    judged, rule_basis = _judge_rule(calibration, ruled, plan, fit_rule, random)
+    hard = with_hard_labels(calibration.after)
+    given = RuleRows(hard, plan.goal.prepare(hard), plan.design, random, rows.total_count)
+    ruled = plan.goal.fit(given)
+    judged, rule_basis = _judge_rule(calibration, ruled.rule, plan, given)
     overall, groups = review(judged, plan.design, random)
     level, is_held_out = plan.design.confidence_level, calibration.basis == "held out"
     gaps = {column: largest_gaps(own, ruled.rule.compared) for column, own in groups.items()}
@@ -150,41 +147,21 @@ def _held_share(rows: Predictions, plan: Plan) -> float:
     return 0.2 if fewest is not None and rows.total_count >= fewest else 0.0
 
 
-def _rule_fitter(
-    calibrated: Predictions, plan: Plan, random: np.random.Generator, rows_given: int
-) -> _FitRule:
-    """The goal's fit to these rows, with what it needs of each worked out once for all folds."""
-    rows = with_hard_labels(calibrated)
-    whole = RuleRows(rows, plan.goal.prepare(rows), plan.design, random, rows_given)
-
-    def fit_rule(count: Array | None) -> FittedRule:
-        if count is None:
-            return plan.goal.fit(whole)
-        kept = whole.prepared[count > 0]
-        return plan.goal.fit(replace(whole, rows=recounted(rows, count), prepared=kept))
-
-    return fit_rule
-
-
 def _judge_rule(
-    calibration: _Calibrated,
-    ruled: FittedRule,
-    plan: Plan,
-    fit_rule: _FitRule,
-    random: np.random.Generator,
+    calibration: _Calibrated, rule: Rule, plan: Plan, given: RuleRows
 ) -> tuple[list[Judged], Basis]:
     """Rows with a rule that was not fitted on them, where that can be had."""
     rows, after = calibration.before, calibration.after
-    whole = [Judged(rows, after, ruled.rule)]
+    whole = [Judged(rows, after, rule)]
     if not plan.goal.needs_own_rows:
         return whole, calibration.basis
     is_small = rows.total_count < _FEWEST_TO_VALIDATE_A_RULE
     if not plan.goal.refitted_on_folds or isinstance(plan.design, Population) or is_small:
         return whole, "fitting rows"
     parts = []
-    for train, test in folds(rows, random):
+    for train, test in folds(rows, given.random):
         try:
-            rule = fit_rule(train).rule
+            rule = plan.goal.fit(given.recounted(train)).rule
         except DemurError:
             return whole, "fitting rows"
         parts.append(Judged(recounted(rows, test), recounted(after, test), rule))
