@@ -20,8 +20,8 @@ _NORMAL = ndtri((np.arange(300) + 0.5) / 300)
 class World:
     """`mass` and `risk`, the chance of the outcome, have a row per group and a column per score.
 
-    `weighting` is how a sample is drawn: "even", "lognormal" weights, or "outcome", which keeps
-    one negative in five and weights it up.
+    `weighting` is how a sample is drawn: "even"; "lognormal" weights; "outcome", which keeps one
+    negative in five and weights it up; or "review", which does so to one unselected row in 50.
     """
 
     score: Array
@@ -32,8 +32,12 @@ class World:
     def sample(self, rows: int, random: np.random.Generator) -> dict[str, Array]:
         """Keywords for `demur.audit`."""
         joint = np.stack([self.mass * (1 - self.risk), self.mass * self.risk])
-        outcome_weight = np.array([5.0 if self.weighting == "outcome" else 1.0, 1.0])
-        chance = joint / outcome_weight[:, None, None]
+        weights = np.ones_like(joint)
+        if self.weighting == "outcome":
+            weights[0] = 5
+        elif self.weighting == "review":
+            weights[..., self.score < 0.5] = 50
+        chance = joint / weights
         counts = random.multinomial(rows, (chance / chance.sum()).ravel()).reshape(joint.shape)
         label, group, place = np.nonzero(counts)
         columns = {"label": label, "score": self.score[place], "by": group}
@@ -41,7 +45,7 @@ class World:
         if self.weighting == "lognormal":
             repeated = {name: np.repeat(values, count) for name, values in columns.items()}
             return repeated | {"weight": random.lognormal(0, 1, rows)}
-        weight = {"weight": outcome_weight[label]} if self.weighting == "outcome" else {}
+        weight = {} if self.weighting == "even" else {"weight": weights[label, group, place]}
         return columns | {"count": count} | weight
 
     def group(self, index: int) -> "World":
@@ -52,6 +56,11 @@ class World:
         risk = self.risk.copy()
         risk[groups] = expit(logit(risk[groups]) + by)
         return replace(self, risk=risk)
+
+    def with_safest_fifth_off(self, factor: float) -> "World":
+        """With the true risk of the lowest-scored fifth of the rows so many times their scores."""
+        is_safest = np.cumsum(self.mass.sum(axis=0)) <= 0.2 + 1e-9
+        return replace(self, risk=np.where(is_safest, factor * self.risk, self.risk))
 
     def with_calibration_gap(self, gap: float, groups: slice = slice(None)) -> "World":
         def excess(by: float) -> float:
@@ -85,6 +94,12 @@ def fair_world(score: Array, shares: Array | None = None, groups: Any = (0.5, 0.
     return World(score, mass, np.tile(score, (len(mass), 1)))
 
 
+def moderation(weighting: str) -> World:
+    """1.5% of items are unsafe, and 88% of those are selected. The rest hide among low scores."""
+    score = np.concatenate([expit(1.2 * _NORMAL[1::3] - 7), 0.5 + expit(_NORMAL[1::3] + 0.5) / 2])
+    return replace(fair_world(score, np.repeat([0.9835, 0.0165], 100) / 100), weighting=weighting)
+
+
 def worlds(rows: int = 1000) -> dict[str, World]:
     ordinary = expit(1.5 * _NORMAL - 0.5)
     return {
@@ -96,6 +111,9 @@ def worlds(rows: int = 1000) -> dict[str, World]:
         "50 groups": fair_world(ordinary, groups=1 / np.arange(1, 51)),
         "uneven weights": replace(fair_world(ordinary), weighting="lognormal"),
         "weights by outcome": replace(fair_world(expit(1.5 * _NORMAL - 2)), weighting="outcome"),
+        "review sample": moderation("review"),
+        "review, common events": replace(fair_world(expit(1.5 * _NORMAL - 2)), weighting="review"),
+        "loans": fair_world(expit(2 * _NORMAL - 3.4)),
     }
 
 

@@ -1,9 +1,11 @@
 """`demur.audit`: can these predictions be trusted, and for whom?"""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from demur import options
 from demur.api.gate import judge, parse_demands
@@ -11,11 +13,11 @@ from demur.api.gathering import Tallying, gather
 from demur.api.notes import warn_of
 from demur.api.source import open_source
 from demur.core.errors import DemurError
-from demur.core.predictions import Predictions
+from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import concatenated
 from demur.metrics.comparison import compare
 from demur.metrics.evaluate import evaluate
-from demur.metrics.hiring import hiring_tables
+from demur.metrics.grouping import GroupRules
 from demur.metrics.results import Results
 from demur.metrics.settings import Settings, Tolerance, tolerances
 from demur.metrics.subgroups import find_subgroups
@@ -59,6 +61,7 @@ def audit(
     rating: Any = None,
     prediction: Any = None,
     confidence: Any = None,
+    selected: Any = None,
     by: Any = None,
     feature: Any = None,
     baseline: Any = None,
@@ -67,6 +70,10 @@ def audit(
     where: Any = None,
     population: bool = False,
     threshold: Numeric | None = None,
+    adverse: bool | None = None,
+    reversed: bool = False,
+    reference: str | Iterable[str] | Mapping[str, object] | None = None,
+    unknown: str | Iterable[object] | None = None,
     reject_cost: Numeric | None = None,
     bins: int | None = None,
     tolerance: Tolerance | None = None,
@@ -98,13 +105,21 @@ def audit(
         score: The event's probability. `logit` is its log-odds.
         probs: One probability for each class: a pattern such as "p_*", or a matrix whose columns
             `classes` names. `logits` is the same for logits.
-        rating: A ranking that is no probability. It needs `threshold`.
+        rating: A ranking that is no probability. It needs `threshold`, except for `hiring`.
         prediction: A hard decision; with `confidence`, the top label and its probability.
+        selected: With `count` as the applicants, how many of each row's were selected.
         by: A group, or several. Their intersection is audited too.
         weight: A sampling weight, or a population's mass. `count` is a number of identical rows.
         where: "COLUMN=VALUE", a list of such, or a dict. Keeps the matching rows.
         population: The rows are the whole distribution: exact fractions, and no intervals.
         threshold: The lowest score that is selected. The default is 0.5.
+        adverse: Being selected is bad news (True), such as a decline or a flag, or good news
+            (False). Impact ratios are of the share with the good news.
+        reversed: A lower `rating` means that the event is likelier, and rows at or below the
+            threshold are selected.
+        reference: "COLUMN=VALUE", a list of such, or a dict. Impact ratios are taken against
+            these groups, in place of the highest.
+        unknown: A group's name that means "not known", or several. It is in no comparison.
         reject_cost: What abstaining costs, where an error costs 1. Adds the abstention figures.
         bins: The number of ECE bins. The default is 15.
         tolerance: The largest gap under which a claim holds: a number, or a dict by claim. The
@@ -135,21 +150,28 @@ def audit(
     tolerances(tolerance, population=population)
 
     demands = parse_demands(require)
-    if omit_small and not hiring:
-        raise DemurError("--omit-small is for the hiring table. Give --hiring too.")
+    rules = GroupRules.of(
+        keep_case=keep_case,
+        unknown=unknown,
+        reference=reference,
+        hiring=hiring,
+        omit_small=omit_small,
+    )
 
     given = ColumnKeywords(roles, where, by, classes, positive, feature, has_data=data is not None)
     # Applicants who were turned down have no outcome, and must not be left out for it.
     columns = given.columns(wanted=("score",)) if hiring else given.columns()
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(columns, reading, population=bool(population), strict=strict)
-    tallying = Tallying(threshold, reject_cost, bins, bool(exact), prefers_exact=bool(hiring))
+    tallying = Tallying(threshold, reject_cost, bins, bool(exact), hiring=bool(hiring))
     runner = Engine.chosen(data, engine, master)
     with open_source(
         data, runner, outputs=[json, html], progress=progress, takes_tallies=True
     ) as source:
         sums, kept = gather(source, request, tallying)
-    layout = sums.layout
+        layout = sums.layout
+        is_uncut = layout.kind is Kind.RATING and threshold is None and not source.tallies()
+    _check_direction(layout.kind, adverse, reversed)
     settings = Settings(
         kind=layout.kind,
         labelled=layout.labelled,
@@ -157,19 +179,18 @@ def audit(
         tolerance=tolerances(tolerance, population=layout.population),
         confidence_level=None if layout.population else level,
         precision=sums.precision,
+        adverse=None if adverse is None else bool(adverse),
+        reversed=bool(reversed),
+        has_threshold=not is_uncut,
     )
-    found = evaluate(sums, settings, keep_case=keep_case)
+    found = evaluate(sums, settings, rules)
     if kept:
-        found = _with_row_work(found, concatenated(kept), keep_case)
-    if hiring:
-        found = replace(
-            found, hiring=hiring_tables(sums, settings, omit_small=omit_small, keep_case=keep_case)
-        )
+        found = _with_row_work(found, kept, keep_case)
 
     def for_family(size: int) -> Results:
         """A bound uses one tail of each interval, so two groups need no correction."""
         wider = replace(settings, confidence_level=1 - 2 * (1 - level) / size)
-        return evaluate(sums, wider, keep_case=keep_case)
+        return evaluate(sums, wider, rules)
 
     requirements = [judge(demand, found, for_family) for demand in demands]
     found = replace(found, sheet=sheet, where=[*map(str, columns.where)] or None)
@@ -181,12 +202,33 @@ def audit(
     return result
 
 
-def _with_row_work(found: Results, rows: Predictions, keep_case: bool) -> Results:
-    if rows.features:
-        found = replace(found, subgroups=find_subgroups(rows, found.settings.design))
-    if rows.baseline is not None:
+def _check_direction(kind: Kind, adverse: bool | None, is_reversed: bool) -> None:
+    if is_reversed and kind is not Kind.RATING:
+        raise DemurError(
+            "--reversed is for a --rating. If a probability is that of the other outcome, name "
+            "that outcome with --positive."
+        )
+    if adverse is not None and not kind.is_binary:
+        raise DemurError(
+            "--adverse says what being selected means, which needs one class as the event. Name it "
+            "with --positive."
+        )
+
+
+def _with_row_work(found: Results, kept: list[Predictions], keep_case: bool) -> Results:
+    """Adds what sums cannot give. Some of the `kept` batches may be of rows with no label."""
+    labelled = [rows for rows in kept if rows.label is not None]
+    if kept[0].features:
+        subgroups = find_subgroups(concatenated(labelled), found.settings.design)
+        found = replace(found, subgroups=subgroups)
+    if kept[0].baseline is not None:
+        if labelled:
+            kept = [
+                replace(rows, label=np.full(len(rows), np.nan)) if rows.label is None else rows
+                for rows in kept
+            ]
+        column = found.columns["baseline"]
         found = replace(
-            found,
-            baseline=compare(rows, found.columns["baseline"], found.settings, keep_case=keep_case),
+            found, baseline=compare(concatenated(kept), column, found.settings, keep_case=keep_case)
         )
     return found

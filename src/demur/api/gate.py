@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 from demur.core.errors import DemurError
 from demur.core.estimate import Estimate, best_value
 from demur.core.groups import MISSING
-from demur.metrics.figures import FIGURES
-from demur.metrics.results import Requirement, Results
+from demur.metrics.figures import FIGURES, OF_EVERY_ROW
+from demur.metrics.missing_labels import WITHHELD
+from demur.metrics.results import Requirement, Results, Slice
 from demur.metrics.settings import CLAIMS
 from demur.metrics.verdicts import Verdict
 from demur.options import exact_number
@@ -24,6 +25,27 @@ Value = TypeVar("Value")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _BOUND = re.compile(r"(.*?)\s*(<=|>=|<|>)([^<>]*)", re.DOTALL)
 _WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "holds")
+# Each rate that selecting nobody or everybody settles, with the rates that show when that is so.
+_SET_BY_ALL_OR_NONE = dict.fromkeys(("tpr", "fpr", "fnr"), ("tpr", "fpr")) | dict.fromkeys(
+    ("impact_ratio", "favourable_rate"), ("selection_rate",)
+)
+_CAVEATS = {
+    "direction": "That takes being selected as good news: give --adverse if it is bad.",
+    "reference": "Against the highest group, in place of --reference, a ratio is under 4/5.",
+}
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """One group's verdict. `room` is how far its value is on the right side of the bound."""
+
+    verdict: Verdict
+    summary: str
+    room: float = 0.0
+
+    def __lt__(self, other: "_Judged") -> bool:
+        ours, theirs = ((_WORST_FIRST.index(each.verdict), each.room) for each in (self, other))
+        return ours < theirs
 
 
 @dataclass(frozen=True)
@@ -43,7 +65,7 @@ def parse_demands(given: str | Iterable[str] | None) -> list[Demand]:
 
 
 def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]) -> Requirement:
-    """Gives the demand's verdict, which is the worst among the groups that it spans.
+    """Gives the demand's verdict, quoting the group that is worst or nearest the bound.
 
     `for_family` gives the audit with intervals wide enough for that many groups at once.
     """
@@ -51,13 +73,40 @@ def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]
     if not found:
         raise _unusable(
             demand,
-            f"{demand.name} does not apply here. Check --label, --by, --reject-cost and the "
-            "kind of prediction",
+            f"{demand.name} does not apply here. Check --label, --by, --adverse, --threshold, "
+            "--reject-cost and the kind of prediction",
         )
-    verdict, summary = _worst(found)
-    if verdict == "fails" and demand.comparison and len(found) > 2 and results.mode == "sample":
-        verdict, summary = _worst(_bounds(demand, for_family(len(found))))
-    return Requirement(demand.text, verdict, summary)
+    worst = min(found)
+    is_family = demand.comparison and len(found) > 2 and results.mode == "sample"
+    if worst.verdict == "fails" and is_family:
+        worst = min(_bounds(demand, for_family(len(found))))
+    verdict, remarks = worst.verdict, _doubts(demand, results)
+    if verdict == "holds" and (obstacle := _obstacle(demand, results)):
+        verdict, remarks = "undecided", [obstacle, *remarks]
+    return Requirement(demand.text, verdict, " ".join([worst.summary, *remarks]))
+
+
+def _obstacle(demand: Demand, results: Results) -> str | None:
+    """Why a bound that is met shows nothing. A claim's own finding already allows for these."""
+    if demand.comparison is None:
+        return None
+    has_selective_labels = any(doubt.about == "labels" for doubt in results.doubts or ())
+    if has_selective_labels and demand.name not in OF_EVERY_ROW:
+        return WITHHELD
+    shown_by = _SET_BY_ALL_OR_NONE.get(demand.name, ())
+    rates = (getattr(results.overall, name) for name in shown_by)
+    values = {rate.value for rate in rates if rate and rate.value is not None}
+    if values in ({0}, {1}):
+        who = "Nobody" if values == {0} else "Everybody"
+        return f"{who} is selected, so that shows nothing of the model. Check --threshold."
+    return None
+
+
+def _doubts(demand: Demand, results: Results) -> list[str]:
+    """What a reader of a verdict on impact ratios must know with it."""
+    if demand.name not in ("impact_ratio", "demographic_parity"):
+        return []
+    return [_CAVEATS[doubt.about] for doubt in results.doubts or () if doubt.about in _CAVEATS]
 
 
 def _parsed(text: str) -> Demand:
@@ -76,7 +125,7 @@ def _parsed(text: str) -> Demand:
     )
 
 
-def _claims(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
+def _claims(demand: Demand, results: Results) -> list[_Judged]:
     """The verdict of a claim. With no column, it is about the only one."""
     column, group = _scope(demand, results)
     if demand.name == "calibration" and (group or not column):
@@ -86,17 +135,17 @@ def _claims(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
             raise _unusable(demand, f"name one --by column before it, as in sex.{demand.name}")
         claim = "calibration_within_groups" if demand.name == "calibration" else demand.name
         finding = getattr(results.fairness[column or next(iter(results.fairness))], claim)
-    return [] if finding is None else [(finding.verdict, finding.summary)]
+    return [] if finding is None else [_Judged(finding.verdict, finding.summary)]
 
 
-def _bounds(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
+def _bounds(demand: Demand, results: Results) -> list[_Judged]:
     """The verdict of a bound, for each group that it spans."""
     figures: dict[str, Estimate | None]
     if name_key(demand.scope) == "baseline" and results.baseline is not None:
         figures = {" less the baseline's": results.baseline.overall.get(demand.name)}
     else:
         column, group = _scope(demand, results)
-        names = [group] if group else [n for n in results.groups.get(column, ()) if n != MISSING]
+        names = [group] if group else _compared(results.groups.get(column, {}), demand.name)
         slices = (
             {f" of {quoted(name)}": results.groups[column][name] for name in names}
             if column
@@ -104,8 +153,25 @@ def _bounds(demand: Demand, results: Results) -> list[tuple[Verdict, str]]:
         )
         figures = {whose: getattr(part, demand.name) for whose, part in slices.items()}
     return [
-        (_verdict(demand, f), f"{demand.name}{whose} is {f}.") for whose, f in figures.items() if f
+        _Judged(_verdict(demand, f), f"{demand.name}{whose} is {f}.", _room(demand, f))
+        for whose, f in figures.items()
+        if f
     ]
+
+
+def _compared(groups: Mapping[str, Slice], figure: str) -> list[str]:
+    """The groups that a bound on their whole column is about."""
+    left_out = ("unknown", "small") if figure == "impact_ratio" else ("unknown",)
+    return [
+        name for name, part in groups.items() if name != MISSING and part.excluded not in left_out
+    ]
+
+
+def _room(demand: Demand, figure: Estimate) -> float:
+    if figure.value is None and not figure.infinite:
+        return -math.inf
+    above = (math.inf if figure.value is None else figure.value) - float(demand.bound)
+    return above if demand.comparison in (">", ">=") else -above
 
 
 def _verdict(demand: Demand, figure: Estimate) -> Verdict:
@@ -138,10 +204,6 @@ def _scope(demand: Demand, results: Results) -> tuple[str, str]:
 def _matched(name: str, choices: Mapping[str, Value]) -> Value | None:
     close = [value for key, value in choices.items() if name_key(key) == name_key(name)]
     return choices.get(name, close[0] if len(close) == 1 else None)
-
-
-def _worst(found: list[tuple[Verdict, str]]) -> tuple[Verdict, str]:
-    return min(found, key=lambda each: _WORST_FIRST.index(each[0]))
 
 
 def _unusable(demand: Demand, why: str) -> DemurError:

@@ -20,14 +20,15 @@ from demur.words import listed, quoted
 class Tallying:
     """The keywords that shape a tally. None keeps a saved tally's cutpoint, or the usual one.
 
-    `exact` refuses a saved tally that is on the grid; `prefers_exact` only keeps new rows off it.
+    `exact` refuses a saved tally that is on the grid; For `hiring`, new rows stay off the
+    grid, and a rating needs no threshold.
     """
 
     threshold: Numeric | None
     reject_cost: Numeric | None
     bins: int | None
     exact: bool
-    prefers_exact: bool = False
+    hiring: bool = False
 
     def cutpoints(self, default: Cutpoints) -> Cutpoints:
         threshold, cost = self.threshold, self.reject_cost
@@ -68,17 +69,20 @@ def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, 
         return _of_tallies(saved, request, tallying), []
     cutpoints = tallying.cutpoints(saved[0].layout.cutpoints if saved else Cutpoints())
     reader = source.reader(_like(saved[0], request) if saved else request)
-    if reader.kind is Kind.RATING and tallying.threshold is None and not saved:
-        raise DemurError("--rating needs --threshold: the lowest rating that counts as selected.")
+    if reader.kind is Kind.RATING and tallying.threshold is None and not (saved or tallying.hiring):
+        raise DemurError(
+            "--rating needs --threshold: the lowest rating that counts as selected, or with "
+            "--reversed the highest."
+        )
     tallying.check(reader.kind, cutpoints)
     has_calibration = reader.kind.has_probabilities and "label" in reader.columns.roles
     if request.columns.features and not has_calibration:
         raise DemurError(
             "--feature searches for miscalibration, so it needs --label and probabilities."
         )
-    kept = list(reader) if flags else []
-    exact = tallying.exact or tallying.prefers_exact
-    if kept:
+    kept = list(reader.scored()) if flags else []
+    exact = tallying.exact or tallying.hiring
+    if flags:
         fresh = reader.with_account(reader.reduced(kept, cutpoints, exact=exact))
     else:
         fresh = reader.tally(cutpoints, exact=exact)
@@ -127,7 +131,7 @@ def _recut(sums: Sums, cutpoints: Cutpoints) -> Sums:
             "This tally is on the grid, which is exact only at the threshold, reject cost and "
             "bins that it was made with. Tally the rows again with the new ones, or with --exact."
         )
-    return replace(sums, layout=replace(sums.layout, cutpoints=cutpoints))
+    return sums.at(cutpoints)
 
 
 def check_unchanged(parts: Sequence[Sums], request: Request, *, exact: bool = False) -> None:

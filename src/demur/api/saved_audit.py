@@ -19,6 +19,9 @@ class _SavedSettings(Strict):
     bins: int
     confidence_level: float | None
     tolerance: dict[str, float]
+    adverse: bool | None = None
+    reversed: bool = False
+    reference: dict[str, str] | None = None
 
     def restored(self) -> Settings:
         threshold, cost, level = (
@@ -28,7 +31,15 @@ class _SavedSettings(Strict):
         threshold = Cutpoints().threshold if threshold is None else threshold
         tolerance = {claim: as_written(value) for claim, value in self.tolerance.items()}
         return Settings(
-            self.kind, self.labelled, Cutpoints(threshold, cost, self.bins), tolerance, level
+            self.kind,
+            self.labelled,
+            Cutpoints(threshold, cost, self.bins),
+            tolerance,
+            level,
+            adverse=self.adverse,
+            reversed=self.reversed,
+            reference=self.reference,
+            has_threshold=self.threshold is not None or self.kind is not Kind.RATING,
         )
 
 

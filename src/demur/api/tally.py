@@ -65,6 +65,7 @@ def tally(
     rating: Any = None,
     prediction: Any = None,
     confidence: Any = None,
+    selected: Any = None,
     by: Any = None,
     weight: Any = None,
     count: Any = None,

@@ -24,7 +24,10 @@ Files = Annotated[
 
 @dataclass(frozen=True)
 class Flag:
-    """A flag's `usage` is "--switch", "--flag VALUE", or "--flag VALUE..." if it is repeatable."""
+    """One flag. Its `usage` is "--switch", "--yes/--no", "--flag VALUE" or "--flag VALUE...".
+
+    The last is repeatable.
+    """
 
     usage: str
     commands: str
@@ -33,13 +36,15 @@ class Flag:
     def parameter(self, own_help: Mapping[str, str]) -> inspect.Parameter:
         """The flag as Typer reads it from a signature."""
         flag, _, metavar = self.usage.removesuffix("...").partition(" ")
-        name = flag.removeprefix("--").replace("-", "_")
+        name = flag.removeprefix("--").partition("/")[0].replace("-", "_")
         kind: Any = str | None if metavar else bool
         text = own_help.get(name, self.help)
         if self.usage.endswith("..."):
             kind, text = list[str] | None, f"{text} Repeatable."
+        if "/" in flag:
+            kind = bool | None
         option = typer.Option(flag, metavar=metavar or None, help=text, show_default=False)
-        default, annotation = None if metavar else False, Annotated[kind, option]
+        default, annotation = False if kind is bool else None, Annotated[kind, option]
         return inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
         )
@@ -68,6 +73,7 @@ _FLAGS = (
     Flag("--rating COL", _ON_SPARK, "A ranking that is no probability. Needs --threshold."),
     Flag("--prediction COL", "audit tally", "A hard decision, or a top label."),
     Flag("--confidence COL", "audit tally", "The probability of the top label in --prediction."),
+    Flag("--selected COL", "audit tally", "How many of each row's --count were selected."),
     Flag("--by COL...", _SCORING, "A group. Several are also audited together."),
     Flag(
         "--feature COL...",
@@ -96,6 +102,18 @@ _FLAGS = (
     Flag("--buckets N", "fit", "The score buckets of multicalibration. [default: 10]"),
     Flag("--trace", "fit", "Show each step of isotonic regression or multicalibration."),
     Flag("--threshold T", "audit tally fit", "The lowest score that is selected. [default: 0.5]"),
+    Flag(
+        "--adverse/--no-adverse",
+        "audit",
+        "Being selected is bad news (a decline, a flag), or good. Impact ratios are of the good.",
+    ),
+    Flag(
+        "--reversed",
+        "audit",
+        "A lower --rating means a likelier event; rows at or below the threshold are selected.",
+    ),
+    Flag("--reference COL=VALUE...", "audit", "The group that impact ratios are taken against."),
+    Flag("--unknown VALUE...", "audit", "A group's name that means 'not known'."),
     Flag("--reject-cost C", "audit tally fit", "What abstaining costs, where an error costs 1."),
     Flag("--max-error R", "fit", "Keep the error among answered rows within R."),
     Flag("--budget B", "fit", "Abstain on at most this share of rows."),

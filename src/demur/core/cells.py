@@ -26,9 +26,9 @@ class Cells:
     """One entry for each pair of group and score, in order of score once pooled.
 
     `mass` has two rows: the weight of the negatives, and of the positives. `squares` is the same
-    for squared weights, and exists only under sampling weights. `score_mass` is the same for
-    weight × score, and exists only on the grid, where `score` names a cell. `totals` holds sums
-    that are kept for each group as a whole.
+    for squared weights, and exists only under sampling weights, as does `heaviest`, the largest
+    weight of either outcome. `score_mass` is the sum of weight × score, and exists only on the
+    grid, where `score` names a cell. `totals` holds sums that are kept for each group as a whole.
     """
 
     group: Array
@@ -37,6 +37,7 @@ class Cells:
     totals: Mapping[str, Array]
     squares: Array | None = None
     score_mass: Array | None = None
+    heaviest: Array | None = None
 
     def __len__(self) -> int:
         return len(self.score)
@@ -49,10 +50,34 @@ class Cells:
     def group_count(self) -> int:
         return len(self.totals["rows"])
 
+    @property
+    def largest_weights(self) -> Array | None:
+        """`heaviest`; or for older tallies, which lack it, Σw² / Σw. That is the same wherever an
+        entry's rows weigh alike, and otherwise less."""
+        if self.squares is None or self.heaviest is not None:
+            return self.heaviest
+        largest: Array = (self.squares / np.where(self.mass > 0, self.mass, 1)).max(axis=0)
+        return largest
+
     def regrouped(self, new_group: Array, size: int) -> "Cells":
         """The same entries, not pooled, with group g renumbered `new_group[g]`."""
         totals = {name: totals_by(new_group, sums, size) for name, sums in self.totals.items()}
         return replace(self, group=new_group.take(self.group), totals=totals)
+
+    def as_positives(self) -> "Cells":
+        """The same rows, all with the outcome 1, and with none of their losses."""
+
+        def moved(sums: Array | None) -> Any:
+            return None if sums is None else np.stack([0 * sums[0], sums[0] + sums[1]])
+
+        return replace(
+            self,
+            mass=moved(self.mass),
+            squares=moved(self.squares),
+            score_mass=moved(self.score_mass),
+            heaviest=self.largest_weights,
+            totals={"rows": self.totals["rows"]},
+        )
 
     def pooled(self, grid: Grid | None = None) -> "Cells":
         """With equal pairs of group and score added up, on the grid if one is given."""
@@ -83,6 +108,10 @@ class Cells:
         score_mass = self.score_mass
         size = self.group_count
         keys, index = compact(rank.astype(np.int64) * size + self.group, len(scores) * size)
+        heaviest = None
+        if (weights := self.largest_weights) is not None:
+            heaviest = np.zeros(len(keys))
+            np.maximum.at(heaviest, index, weights)
         return Cells(
             group=(keys % size).astype(np.int32),
             score=scores[keys // size],
@@ -90,6 +119,7 @@ class Cells:
             totals=self.totals,
             squares=None if self.squares is None else totals_by(index, self.squares, len(keys)),
             score_mass=None if score_mass is None else totals_by(index, score_mass, len(keys)),
+            heaviest=heaviest,
         )
 
 
@@ -102,6 +132,7 @@ def joined(parts: Sequence[Cells]) -> Cells:
             [p.mass * p.score if p.score_mass is None else p.score_mass for p in parts]
         )
     squares = [part.squares for part in parts if part.squares is not None]
+    heaviest = [weights for part in parts if (weights := part.largest_weights) is not None]
     return Cells(
         group=np.concatenate([part.group for part in parts]),
         score=np.concatenate([part.score for part in parts]),
@@ -109,6 +140,7 @@ def joined(parts: Sequence[Cells]) -> Cells:
         totals={name: np.sum([p.totals[name] for p in parts], axis=0) for name in first.totals},
         squares=np.hstack(squares) if squares else None,
         score_mass=score_mass,
+        heaviest=np.concatenate(heaviest) if heaviest else None,
     )
 
 

@@ -12,8 +12,8 @@ from demur.core.cells import Cells
 
 @dataclass(frozen=True)
 class Histogram:
-    """The sums of one slice, by score. The arrays mean what they do in `Cells`, but all are
-    filled in. Only a sampling design reads the `squares`, and what is made of them."""
+    """The sums of one slice, by score. The arrays mean what they do in `Cells`, but all the sums
+    are filled in. Only a sampling design reads `squares`, `heaviest` and what is made of them."""
 
     score: Array
     mass: Array
@@ -21,6 +21,8 @@ class Histogram:
     score_mass: Array
     totals: Mapping[str, Number]
     is_pooled: bool
+    heaviest: Array | None = None
+    heaviest_of_any_slice: float = 1.0
 
     def __len__(self) -> int:
         return len(self.score)
@@ -87,12 +89,13 @@ class Histogram:
         if len(starts) == len(self):
             return self
         mass = np.add.reduceat(self.mass, starts, axis=1)
-        return Histogram(
+        return replace(
+            self,
+            heaviest=None if self.heaviest is None else np.maximum.reduceat(self.heaviest, starts),
             score=self.score[starts],
             mass=mass,
             squares=mass if self.is_unweighted else np.add.reduceat(self.squares, starts, axis=1),
             score_mass=np.add.reduceat(self.score_mass, starts, axis=1),
-            totals=self.totals,
             is_pooled=True,
         )
 
@@ -101,6 +104,18 @@ class Histogram:
         mass = floats(self.mass[:, scores])
         squares = mass if self.is_unweighted else floats(self.squares[:, scores])
         return Histogram(values, mass, squares, mass * values, self.totals, is_pooled=False)
+
+    def negated(self) -> "Histogram":
+        """With the sign of every score turned, so that the lowest becomes the highest."""
+        mass = self.mass[:, ::-1]
+        return replace(
+            self,
+            score=-self.score[::-1],
+            mass=mass,
+            squares=mass if self.is_unweighted else self.squares[:, ::-1],
+            score_mass=-self.score_mass[:, ::-1],
+            heaviest=None if self.heaviest is None else self.heaviest[::-1],
+        )
 
     def split_by_outcome(self) -> "Histogram":
         """With an entry for each outcome of each band, at its own mean score. Not in order."""
@@ -138,10 +153,12 @@ class Histogram:
 def histograms(cells: Cells, slice_of_group: Array, size: int) -> Iterator[Histogram]:
     """The histogram of each of `size` slices, where group g belongs to `slice_of_group[g]`."""
     cells = cells.regrouped(slice_of_group.astype(np.min_scalar_type(size)), size)
+    cells = replace(cells, heaviest=cells.largest_weights)
+    heaviest = 1.0 if cells.heaviest is None else float(cells.heaviest.max())
     order = np.argsort(cells.group, kind="stable") if size > 1 else None
     stops = np.cumsum(np.bincount(cells.group, minlength=size)).tolist()
     for index, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
-        yield _histogram(cells, None if order is None else order[start:stop], index)
+        yield _histogram(cells, None if order is None else order[start:stop], index, heaviest)
 
 
 def whole_histogram(cells: Cells) -> Histogram:
@@ -149,7 +166,7 @@ def whole_histogram(cells: Cells) -> Histogram:
     return next(histograms(cells, np.zeros(cells.group_count, dtype=np.intp), 1))
 
 
-def _histogram(cells: Cells, chosen: Array | None, index: int) -> Histogram:
+def _histogram(cells: Cells, chosen: Array | None, index: int, heaviest: float) -> Histogram:
     """The histogram of the `chosen` entries, which are those of slice `index`."""
 
     def take(values: Array) -> Array:
@@ -166,6 +183,8 @@ def _histogram(cells: Cells, chosen: Array | None, index: int) -> Histogram:
             for name, sums in cells.totals.items()
         },
         is_pooled=cells.on_grid,
+        heaviest=None if cells.heaviest is None else take(cells.heaviest),
+        heaviest_of_any_slice=heaviest,
     )
     if not (score[1:] == score[:-1]).any():
         return entries

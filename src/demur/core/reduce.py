@@ -10,7 +10,7 @@ from demur.core.arithmetic import Array, floats, fractions, full, like, totals_b
 from demur.core.cells import Cells
 from demur.core.groups import combinations
 from demur.core.predictions import Kind, Predictions
-from demur.core.tally import Layout, Sums, check_group_limits, settle
+from demur.core.tally import Layout, Sums, check_group_limits, of_one_table, settle
 from demur.core.top_label import TopLabels
 
 _PATIENCE = 7
@@ -20,25 +20,42 @@ def tally_batches(
     batches: Iterable[Predictions], layout_of: Callable[[Predictions], Layout]
 ) -> Sums | None:
     """The tally of all the batches, or None if they hold no rows."""
-    merged: Sums | None = None
-    waiting: list[Sums] = []
+    labelled, unlabelled = _Merger(), _Merger()
 
     def reduced(job: tuple[Predictions, Sums | None]) -> Sums:
         return tally_batch(job[0], layout_of(job[0]), so_far=job[1])
 
-    for part in threads.mapped(
-        reduced, ((_checked(each), merged) for each in batches if len(each))
-    ):
-        if merged is None:
-            merged = part
-            continue
-        waiting.append(part)
-        # Merging only once as much again has come in keeps the total work near-linear. Where
-        # merging has saved nothing, it can wait much longer.
+    jobs = (
+        (_checked(batch), (unlabelled if batch.label is None else labelled).merged)
+        for batch in batches
+        if len(batch)
+    )
+    for part in threads.mapped(reduced, jobs):
+        (labelled if part.layout.labelled else unlabelled).add(part)
+    return of_one_table(labelled.total(), unlabelled.total())
+
+
+class _Merger:
+    """Adds up tallies, merging once as much again has come in, so the work is near-linear."""
+
+    def __init__(self) -> None:
+        self.merged: Sums | None = None
+        self._waiting: list[Sums] = []
+
+    def add(self, part: Sums) -> None:
+        if (merged := self.merged) is None:
+            self.merged = part
+            return
+        self._waiting.append(part)
+        # Where merging has saved nothing, it can wait much longer.
         patience = _PATIENCE if merged.layout.exact and _is_all_distinct(merged) else 1
-        if sum(map(_size, waiting)) >= patience * _size(merged):
-            merged, waiting = merged.merged(waiting), []
-    return merged.merged(waiting) if merged and waiting else merged
+        if sum(map(_size, self._waiting)) >= patience * _size(merged):
+            self.total()
+
+    def total(self) -> Sums | None:
+        if self.merged and self._waiting:
+            self.merged, self._waiting = self.merged.merged(self._waiting), []
+        return self.merged
 
 
 def tally_batch(batch: Predictions, layout: Layout, *, so_far: Sums | None = None) -> Sums:
@@ -179,6 +196,7 @@ def _entries(
         mass=sides if mass is None else sides * mass,
         totals=totals,
         squares=None if square is None else sides * square,
+        heaviest=None if square is None else batch.weight,
     )
 
 

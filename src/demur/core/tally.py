@@ -75,7 +75,8 @@ class Sums:
 
     `groups` lists the combinations of names, one name per `by` column, that `cells` numbers. With
     several classes, `cells` is about the top label and `class_cells` has one group per class. In a
-    population, `ideal_cells` is the tally of the label used as its own score.
+    population, `ideal_cells` is the tally of the label used as its own score. `unlabelled` has the
+    rows that were left out only for a missing label.
     """
 
     layout: Layout
@@ -87,10 +88,26 @@ class Sums:
     rows: Rows = field(default_factory=Rows)
     columns: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    unlabelled: "Sums | None" = None
 
     @property
     def on_grid(self) -> bool:
-        return any(cells.on_grid for cells in (self.cells, self.class_cells) if cells)
+        own = any(cells.on_grid for cells in (self.cells, self.class_cells) if cells)
+        return own or (self.unlabelled is not None and self.unlabelled.on_grid)
+
+    def at(self, cutpoints: Cutpoints) -> Self:
+        """The same sums under other cutpoints."""
+        layout = replace(self.layout, cutpoints=cutpoints)
+        return replace(
+            self, layout=layout, unlabelled=self.unlabelled and self.unlabelled.at(cutpoints)
+        )
+
+    def with_every_row(self) -> "Sums":
+        """The sums of the labelled and the unlabelled rows, with having a label as the outcome."""
+        if self.unlabelled is None:
+            return self
+        labelled = replace(self.unlabelled, groups=self.groups, cells=self.cells.as_positives())
+        return labelled.merged([self.unlabelled])
 
     def group_names(self) -> dict[str, list[str]]:
         """The names that occur in each `by` column."""
@@ -123,8 +140,10 @@ class Sums:
 
         per_class = [part.class_cells for part in parts if part.class_cells is not None]
         ideal = [aligned(p.ideal_cells, p) for p in parts if p.ideal_cells is not None]
+        unlabelled = [part.unlabelled for part in parts if part.unlabelled is not None]
         return replace(
             self,
+            unlabelled=unlabelled[0].merged(unlabelled[1:]) if unlabelled else None,
             groups=groups,
             cells=settle(joined([aligned(part.cells, part) for part in parts]), self.layout),
             class_cells=settle(joined(per_class), self.layout, per_class=True)
@@ -137,6 +156,16 @@ class Sums:
                 dict.fromkeys([*(n for p in parts for n in p.notes), *_mixed_columns(parts)])
             ),
         )
+
+
+def of_one_table(first: Sums | None, second: Sums | None) -> Sums | None:
+    """The sums of two parts of a table. Either may have no rows, or only rows that lack a label."""
+    if first is None or second is None:
+        return first or second
+    if first.layout.labelled == second.layout.labelled:
+        return first + second
+    labelled, rest = (first, second) if first.layout.labelled else (second, first)
+    return replace(labelled, unlabelled=of_one_table(labelled.unlabelled, rest))
 
 
 def settle(

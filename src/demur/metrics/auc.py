@@ -47,8 +47,11 @@ def _interval(area: float, sides: tuple[Mean, Mean], alpha: float) -> tuple[floa
     """From the variance of each side's placements: its rows' shares of rightly ranked pairs."""
     variance = sum(side.variance / max(side.size - 1, 1) for side in sides)
     smaller = min(side.size for side in sides)
-    if smaller * min(area, 1 - area) < _FEW_MISRANKED:
-        return Mean(area, min(variance * smaller, area * (1 - area)), smaller).interval(alpha)
+    # The made-up row that would move the area most, in effective rows of the smaller side.
+    extra = smaller * max(side.extra_weight / side.size for side in sides)
+    if smaller * min(area, 1 - area) < _FEW_MISRANKED * extra:
+        spread = min(variance * smaller, area * (1 - area))
+        return Mean(area, spread, smaller, extra).interval(alpha)
     margin = normal_quantile(alpha / 2) * variance**0.5 / (area * (1 - area))
     centre = special.logit(area)
     return float(special.expit(centre - margin)), float(special.expit(centre + margin))

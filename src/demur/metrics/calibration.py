@@ -9,14 +9,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from demur import words
-from demur.core.arithmetic import Number, as_fraction, running_total, total
+from demur.core.arithmetic import Number, running_total, total
 from demur.core.estimate import Estimate, best_value, estimate, infinite, undefined
 from demur.core.histogram import Histogram
 from demur.metrics.calibration_null import (
-    GROSS_ERROR,
-    gross_error,
     range_p_value,
 )
+from demur.metrics.gross_errors import gross_error_tests, grossly_off
 from demur.metrics.intervals import Mean, normal_quantile, sum_margin
 from demur.metrics.rates import outcome_rate
 from demur.metrics.settings import Settings
@@ -25,9 +24,12 @@ from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
 
 # The search for a gross error has a wide margin of its own, so it needs little of the 5%.
 _GROSS_SHARE = 0.05
-_GROSS_BANDS = 40
 # Brownian motion's range passes x with chance at most this times a normal's tail beyond x.
 _RANGE_TAIL_FACTOR = 8
+_MAYBE_GROSS = (
+    "That is more than chance, but the rows are too few to tell whether it passes the limit of "
+    "0.10, or of a factor of two."
+)
 _MEAN_BROWNIAN_RANGE = math.sqrt(8 / math.pi)
 
 
@@ -57,7 +59,7 @@ class OffRange:
 
 
 class CalibrationTest(NamedTuple):
-    """A slice's finding and, if it fails, the range of scores that shows it."""
+    """A slice's finding, and any range of scores that keeps it from holding."""
 
     finding: Finding
     off: OffRange | None = None
@@ -80,16 +82,20 @@ def judge_calibration(
 
     gap = _sample_gap(histogram, design, abs(excess), family)
     range_p = min(family * range_p_value(histogram, design, excess) / (1 - _GROSS_SHARE), 1.0)
-    gross_p, gross_range = gross_error(histogram, design)
-    gross_p = min(family * gross_p / _GROSS_SHARE, 1.0)
+    gross, suspect = gross_error_tests(histogram, design)
+    gross_p = min(family * gross.p_value / _GROSS_SHARE, 1.0)
     finding = Finding("holds", gap, "", float(tolerance), min(range_p, gross_p))
 
     is_wide = gap.infinite or best_value(gap) > tolerance
     if range_p < design.alpha and is_wide:
         return _failed(finding, histogram, settings, worst)
-    if gross_p < design.alpha:
-        return _failed(finding, histogram, settings, gross_range)
+    if gross.scores is not None and gross_p < design.alpha:
+        return _failed(finding, histogram, settings, gross.scores)
     if gap.high is not None and gap.high <= tolerance:
+        if suspect.scores is not None and family * suspect.p_value < design.alpha:
+            off = _off_range(histogram, settings, suspect.scores)
+            summary = f"{off.clause('the').capitalize()} {_MAYBE_GROSS}"
+            return CalibrationTest(replace(finding, verdict="undecided", summary=summary), off)
         bound = f"at most {words.number(gap.high)} (tolerance {words.setting(tolerance)})"
         summary = f"{_agreement(settings)}: the gap is {bound}."
         return CalibrationTest(replace(finding, summary=summary))
@@ -108,17 +114,24 @@ def judge_within_groups(
     gap = _worst_gap([finding.gap for finding in findings.values()])
     p_values = [f.p_value for f in findings.values() if f.p_value is not None]
     result = Finding("holds", gap, "", float(tolerance), min(p_values, default=None))
-    failing = {name: test.off for name, test in tests.items() if test.off}
+    off = {name: test.off for name, test in tests.items() if test.off}
+    failing = [name for name in off if findings[name].verdict == "fails"]
     open_groups = [name for name, f in findings.items() if f.verdict == "undecided"]
 
     if failing:
         name = max(failing, key=lambda group: _size_of(findings[group].gap))
         others = f" ({len(failing)} of {len(findings)} groups fail)" if len(failing) > 1 else ""
-        summary = f"In {words.quoted(name)}{others}, {failing[name].clause('its')}"
+        summary = f"In {words.quoted(name)}{others}, {off[name].clause('its')}"
         witness = {"groups": [name], **(findings[name].witness or {})}
         return replace(result, verdict="fails", summary=summary, witness=witness)
+    if off:
+        name = next(iter(off))
+        summary = f"In {words.quoted(name)}, {off[name].clause('its')} {_MAYBE_GROSS}"
+        return replace(result, verdict="undecided", summary=summary)
     if open_groups:
-        factors = [(findings[g].rows_needed or math.inf) / group_rows[g] for g in open_groups]
+        factors = [
+            (findings[g].rows_needed or math.inf) / max(group_rows[g], 1) for g in open_groups
+        ]
         needed = rows_to_decide(sum(group_rows.values()), math.sqrt(max(factors)), 1.0)
         ending = undecided_ending(gap, tolerance, needed)
         summary = f"Too few rows to tell in {words.listed(open_groups, 3)}: {ending}"
@@ -152,14 +165,8 @@ def _judge_population(
     finding = Finding("holds", gap, "", float(tolerance))
     if size > tolerance * scale:
         return _failed(finding, histogram, settings, worst)
-    # Among many distinct scores, one row with a hard label is always far from its own score.
-    starts = histogram.band_starts(_GROSS_BANDS)
-    bands = histogram.pooled(starts)
-    errors = abs(bands.positive - bands.expected) / bands.weight
-    furthest = int(errors.argmax())
-    if errors[furthest] > as_fraction(GROSS_ERROR):
-        edges = [*starts.tolist(), len(histogram)]
-        return _failed(finding, histogram, settings, slice(edges[furthest], edges[furthest + 1]))
+    if (gross := grossly_off(histogram)) is not None:
+        return _failed(finding, histogram, settings, gross)
     ending = ", exactly, at every score"
     if size > 0:
         ending = f": the gap is {gap} (tolerance {words.setting(tolerance)})"
@@ -178,7 +185,7 @@ def _sample_gap(histogram: Histogram, design: Sample, excess: float, family: int
         # Scores this close to 0 are lost in rounding, and so is an excess of their size.
         return _unscalable(excess if excess > 1e-200 * weight else 0.0)
     variance = float(total(design.residual_variances(histogram, histogram.mean_score)))
-    alpha, unit = design.alpha, design.unit(histogram)
+    alpha, unit = design.alpha, design.heaviest(histogram)
     above = sum_margin(variance, unit, alpha / 2)
     below = sum_margin(variance, unit, alpha / 2 / family / _RANGE_TAIL_FACTOR)
 
@@ -212,10 +219,7 @@ def _rows_needed(
     return rows_to_decide(histogram.rows, margin, max(tolerance - beyond_noise, tolerance / 2))
 
 
-def _failed(
-    finding: Finding, histogram: Histogram, settings: Settings, scores: slice
-) -> CalibrationTest:
-    """The finding as a failure, shown by a range of `scores`."""
+def _off_range(histogram: Histogram, settings: Settings, scores: slice) -> OffRange:
     weight, design = total(histogram.weight[scores]), settings.design
     whole: Literal["rows", "weight", "mass"] = "mass"
     if isinstance(design, Sample):
@@ -224,13 +228,20 @@ def _failed(
     share = weight / histogram.total_weight
     said = total(histogram.expected[scores]) / weight
     happened = total(histogram.positive[scores]) / weight
-    off = OffRange(lowest, highest, share, said, happened, whole, settings.kind.is_binary)
+    return OffRange(lowest, highest, share, said, happened, whole, settings.kind.is_binary)
+
+
+def _failed(
+    finding: Finding, histogram: Histogram, settings: Settings, scores: slice
+) -> CalibrationTest:
+    """The finding as a failure, shown by a range of `scores`."""
+    off = _off_range(histogram, settings, scores)
     witness = {
-        "score_low": float(lowest),
-        "score_high": float(highest),
-        "share": float(share),
-        "mean_score": float(said),
-        "outcome_rate": float(happened),
+        "score_low": float(off.lowest),
+        "score_high": float(off.highest),
+        "share": float(off.share),
+        "mean_score": float(off.said),
+        "outcome_rate": float(off.happened),
     }
     summary = off.clause("the").capitalize()
     return CalibrationTest(replace(finding, verdict="fails", summary=summary, witness=witness), off)

@@ -8,8 +8,6 @@ from demur.core.histogram import Histogram
 from demur.core.predictions import logit, sigmoid
 from demur.metrics.variance import Sample
 
-GROSS_ERROR = 0.1
-
 # Below this many expected surprises, Σ S(1 − S), a Brownian limit is no guide.
 _LITTLE_INFORMATION = 10
 _SIMULATED_BANDS = 24
@@ -49,39 +47,6 @@ def range_p_value(histogram: Histogram, design: Sample, excess: float) -> float:
     if uneven or not _WORTH_SIMULATING[0] < p_value < _WORTH_SIMULATING[1]:
         return p_value
     return _simulated_p_value(histogram, design)
-
-
-def gross_error(histogram: Histogram, design: Sample) -> tuple[float, slice]:
-    """The p-value that no score range is off by more than `GROSS_ERROR`, and the worst range.
-
-    Every run of up to 60 bands gets an exact binomial test, with Bonferroni's correction.
-    """
-    starts = histogram.band_starts(40, steps=20)
-    bands = histogram.pooled(starts)
-    first, stop = np.triu_indices(len(bands) + 1, k=1)
-
-    weight, hits, expected = (
-        bands.over_ranges(sums, first, stop)
-        for sums in (bands.weight, bands.positive, bands.expected)
-    )
-    # A range that is lost in the rounding of the running sums cannot be judged.
-    is_sound = weight > 1e-9 * histogram.total_weight
-    suspects = np.flatnonzero(is_sound & (abs(hits - expected) > GROSS_ERROR * weight))
-    if not len(suspects):
-        return 1.0, slice(0)
-    weight, hits, expected = weight[suspects], hits[suspects], expected[suspects]
-    observed = design.rates_of_ranges(bands, first[suspects], stop[suspects])
-    too_many = hits > expected
-    share = np.clip(np.where(too_many, observed.value, 1 - observed.value), 0, 1)
-    allowed = np.where(too_many, expected, weight - expected) / weight + GROSS_ERROR
-    tails = special.betainc(
-        share * observed.size, (1 - share) * observed.size + 1, np.clip(allowed, 0, 1)
-    )
-    # Tails that underflow alike are told apart by their distance in standard errors.
-    worst = np.lexsort([-(share - allowed) * np.sqrt(observed.size), tails])[0]
-    edges = np.append(starts, len(histogram))
-    scores = slice(int(edges[first[suspects[worst]]]), int(edges[stop[suspects[worst]]]))
-    return min(2 * len(first) * float(tails[worst]), 1.0), scores
 
 
 def _chernoff_exponent(histogram: Histogram, design: Sample, excess: float) -> float:

@@ -17,6 +17,8 @@ from demur.metrics.results import Comparison
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design, Population
 
+# A kind of row that a sample lacks is expected this many times at most, with 95% confidence.
+_UNSEEN_ROWS = 3
 _HEADLINES = {
     "brier": ("Brier score", -1),
     "auc": ("AUC", 1),
@@ -25,13 +27,18 @@ _HEADLINES = {
 
 
 def compare(rows: Predictions, column: str, settings: Settings, *, keep_case: bool) -> Comparison:
-    """Gives each figure as the candidate's less the baseline's, overall and by group."""
+    """Gives each figure as the candidate's less the baseline's, overall and by group.
+
+    A row whose label is NaN counts in the selection rate alone.
+    """
     numbers = {
         name: floats(values)
         for name in ("given", "label", "weight", "count", "baseline")
         if (values := getattr(rows, name)) is not None
     }
     rows = with_usual_spellings(replace(rows, **numbers, features={}), keep_case=keep_case)  # type: ignore[arg-type]
+    if settings.reversed:
+        rows = replace(rows, given=-numbers["given"], baseline=-numbers["baseline"])
     groups = {}
     for name, found in rows.groups.items():
         parts = dict(zip(found.names, rows_of_each(found.codes, len(found.names)), strict=True))
@@ -56,16 +63,21 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
         return estimate(found.value, found.interval(design.alpha, least=-1.0))
 
     selected = _selected(new, settings) - _selected(old, settings)
-    figures = {"selection_rate": mean(selected)}
+    figures = {"selection_rate": mean(selected)} if settings.selects else {}
     if new.label is None:
         return figures
-    label = new.label
-    figures |= {
-        "accuracy": mean(selected * (2 * label - 1)),
-        "tpr": mean(selected, label, NO_POSITIVES),
-        "fpr": mean(selected, 1 - label, NO_NEGATIVES),
-        "auc": _auc_difference(new, old, design),
-    }
+    has_label = ~np.isnan(new.label)
+    if not has_label.any():
+        return figures
+    new, old, selected = new.take(has_label), old.take(has_label), selected[has_label]
+    label = new.outcome
+    if settings.selects:
+        figures |= {
+            "accuracy": mean(selected * (2 * label - 1)),
+            "tpr": mean(selected, label, NO_POSITIVES),
+            "fpr": mean(selected, 1 - label, NO_NEGATIVES),
+        }
+    figures["auc"] = _auc_difference(new, old, design)
     if new.kind is not Kind.PROBABILITY:
         return figures
     brier = mean(losses.brier(new.score, label) - losses.brier(old.score, label))
@@ -80,7 +92,7 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
 
 def _selected(rows: Predictions, settings: Settings) -> Array:
     scores, place = ranks(rows.score)
-    return floats(place >= count_below(scores, settings.cutpoints.threshold, settings.precision))
+    return floats(place >= count_below(scores, settings.threshold, settings.precision))
 
 
 def _auc_difference(new: Predictions, old: Predictions, design: Design) -> Estimate:
@@ -120,12 +132,17 @@ def _normal(
     if min(mean.size for mean in means) < 10:
         return undefined("too few rows for an interval")
     margin = normal_quantile(alpha / 2) * sum(m.variance / (m.size - 1) for m in means) ** 0.5
+    # One more row, as heavy as any, could change by the whole range of a share.
+    margin += _UNSEEN_ROWS * max((m.extra_weight - 1) / (m.size + m.extra_weight) for m in means)
     return estimate(value, (value - margin, value + margin))
 
 
 def _summary(column: str, overall: Mapping[str, Estimate]) -> str:
     """A sentence on the first headline figure that is defined."""
-    name = next(name for name in _HEADLINES if name in overall and overall[name].value is not None)
+    defined = [name for name in _HEADLINES if name in overall and overall[name].value is not None]
+    if not defined:
+        return f"No figure can be compared with that of {words.quoted(column)}."
+    name = defined[0]
     (noun, better), figure = _HEADLINES[name], overall[name]
     value = figure.value or 0.0
     low, high = (value, value) if figure.low is None else (figure.low, figure.high or 0.0)

@@ -33,7 +33,7 @@ def curves(histogram: Histogram, settings: Settings) -> dict[str, Curve]:
         found["reliability"] = reliability_curve(histogram, settings.design)
         found["risk"] = risk_curve(histogram, settings)
     if settings.kind in (Kind.PROBABILITY, Kind.RATING) and 0 < histogram.base_rate < 1:
-        found["roc"] = roc_curve(histogram)
+        found["roc"] = roc_curve(settings.oriented(histogram))
     if settings.kind is Kind.PROBABILITY:
         found["net_benefit"] = net_benefit_curve(histogram)
     return found

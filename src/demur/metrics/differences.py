@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from demur.core.arithmetic import Array, floats
-from demur.metrics.intervals import Mean, normal_quantile
+from demur.metrics.intervals import Noise, normal_quantile
 
 # Up to this many groups, trying every pair is quicker than finding which pairs could matter.
 _FEW_GROUPS = 64
@@ -27,21 +27,21 @@ class Pairs:
     margin: Array
 
 
-def surely_above(means: Mean, tail: float, factor: float = 1.0) -> Pairs:
+def surely_above(means: Noise, tail: float, factor: float = 1.0) -> Pairs:
     """Every pair that could have the largest lower bound, `difference − margin`."""
     value = means.value
     down, up = value - means.low(tail), means.high(tail) - value
     return _pairs(value, factor, _leaders(value, -down), _leaders(-value, -up), down, up)
 
 
-def possibly_above(means: Mean, tail: float, factor: float = 1.0) -> Pairs:
+def possibly_above(means: Noise, tail: float, factor: float = 1.0) -> Pairs:
     """Every pair that could have the largest upper bound, `difference + margin`."""
     value = means.value
     down, up = value - means.low(tail), means.high(tail) - value
     return _pairs(value, factor, _leaders(value, up), _leaders(-value, down), up, down)
 
 
-def equality_p_value(means: Mean, tail: float) -> float:
+def equality_p_value(means: Noise, tail: float) -> float:
     """The one-sided level at which the most telling pair is just significant.
 
     A margin is nearly proportional to its normal quantile, so rescaling the quantile converges
@@ -57,7 +57,7 @@ def equality_p_value(means: Mean, tail: float) -> float:
     return float(special.ndtr(-quantile))
 
 
-def ratio_bounds(means: Mean, alpha: float) -> tuple[Array, Array]:
+def ratio_bounds(means: Noise, alpha: float) -> tuple[Array, Array]:
     """Bounds on each mean over the highest true mean, whichever group has it."""
     value, count = means.value, len(means.value)
 
@@ -73,6 +73,17 @@ def ratio_bounds(means: Mean, alpha: float) -> tuple[Array, Array]:
         return floats(np.where(own == other, 1, np.minimum(ratios, 1)).min(axis=1))
 
     return bounds(alpha / 2, lower=True), bounds(alpha / 2 / max(count - 1, 1), lower=False)
+
+
+def ratio_bounds_against(means: Noise, reference: int, alpha: float) -> tuple[Array, Array]:
+    """Bounds on each mean over that of one group, which was chosen beforehand."""
+    value = means.value
+    down, up = value - means.low(alpha / 2), means.high(alpha / 2) - value
+    low = _ratio_low(value, down, value[reference], up[reference])
+    with np.errstate(divide="ignore", over="ignore"):
+        high = 1 / _ratio_low(value[reference], down[reference], value, up)
+    low[reference] = high[reference] = 1
+    return low, high
 
 
 def _ratio_low(top: Array, top_down: Array, bottom: Array, bottom_up: Array) -> Array:

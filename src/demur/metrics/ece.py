@@ -29,7 +29,7 @@ def ece(histogram: Histogram, settings: Settings) -> dict[str, Estimate]:
 
     # Noise can only raise the expected ECE, so the lower end must also take off the noise's mean.
     variance = design.residual_variances(bins, bins.mean_score)
-    margin = sum_margin(float(variance.sum()), design.unit(histogram), design.alpha / 2)
+    margin = sum_margin(float(variance.sum()), design.heaviest(histogram), design.alpha / 2)
     noise = _MEAN_ABSOLUTE_NORMAL * float(np.sqrt(variance).sum())
     interval = max(error - (noise + margin) / weight, 0.0), min(error + margin / weight, 1.0)
     return {

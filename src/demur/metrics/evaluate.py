@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import Any
@@ -10,74 +10,103 @@ from typing import Any
 import numpy as np
 
 from demur.core import threads
-from demur.core.arithmetic import Array, floats, is_exact
+from demur.core.arithmetic import floats, is_exact
 from demur.core.cells import Cells
 from demur.core.draws import mixed
 from demur.core.estimate import best_value, estimate, undefined
-from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, histograms, whole_histogram
 from demur.core.matrix import chunks
 from demur.core.predictions import Kind
 from demur.core.tally import Sums
-from demur.metrics.calibration import judge_within_groups
-from demur.metrics.curves import Curve, curves, reliability_curve
-from demur.metrics.fairness import PARITY_CLAIMS, impact_ratios, judge_parity
-from demur.metrics.grouping import Grouping, groupings, intersection_title
-from demur.metrics.measure import Measure
-from demur.metrics.results import Fairness, Ideal, Intersection, Results, Slice
+from demur.metrics.between_groups import GroupResults, compare_groups
+from demur.metrics.curves import curves
+from demur.metrics.grouping import Grouping, GroupRules, groupings, unmet_unknowns
+from demur.metrics.hiring import hiring_tables
+from demur.metrics.impact import direction_doubt, favourable, reference_doubt
+from demur.metrics.missing_labels import labels_doubt, withheld
+from demur.metrics.results import Doubt, Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings
-from demur.metrics.slices import describe_slice, listed_scores
+from demur.metrics.slices import describe_slice, listed_scores, with_every_row
 from demur.metrics.tradeoff import explain_tradeoff
+from demur.metrics.variance import Population
 
-_MOST_CURVES = 12
 _WORTH_THREADS = 200_000
 
 
-@dataclass(frozen=True)
-class _GroupResults:
-    """The slices of one grouping, and the claims about them."""
-
-    slices: Mapping[tuple[str, ...], Slice]
-    measures: Mapping[str, Mapping[str, Measure]]
-    fairness: Fairness
-    curves: dict[str, Curve]
-
-
-def evaluate(tally: Sums, settings: Settings, *, keep_case: bool = False) -> Results:
+def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
     """Works out every figure, curve and verdict: overall, by group and by class."""
-    all_groupings = groupings(tally, keep_case=keep_case)
+    every_row = tally.with_every_row()
+    all_groupings = groupings(every_row, rules)
+    named = {
+        g.columns[0]: g.reference[0] for g in all_groupings[: len(tally.layout.by)] if g.reference
+    }
+    settings = replace(settings, reference=named or None)
     whole = whole_histogram(tally.cells)
-    breakdown, group_curves = _breakdown(tally.cells, whole, all_groupings, settings)
+    breakdown, compared = _breakdown(tally, every_row, whole, all_groupings, settings)
     has_curves = settings.labelled and settings.kind not in (Kind.DECISION, Kind.CLASS_DECISION)
     drawn, digest = _side_by_side(
         tally.cells,
         lambda: curves(whole, settings) if has_curves else None,
         partial(_digest, tally),
     )
-    return Results(
+    selective = None if every_row is tally else labels_doubt(every_row, all_groupings, settings)
+    # Counts of the selected in a hiring table can mean only one thing.
+    has_direction = settings.adverse is not None or (rules.hiring and "selected" in tally.columns)
+    doubts = [
+        doubt
+        for doubt in (
+            selective,
+            _ranking_doubt(breakdown["overall"], settings),
+            None if has_direction else _direction_doubt(compared, settings, rules),
+            *(
+                reference_doubt(
+                    favourable(each.selected, settings.adverse, each.reference), settings.design
+                )
+                for each in compared.values()
+            ),
+        )
+        if doubt is not None
+    ]
+    notes = [*tally.notes, *(note for grouping in all_groupings for note in grouping.notes)]
+    results = Results(
         **breakdown,
         rows=tally.rows,
         settings=settings,
         columns=tally.columns,
-        notes=(
-            *tally.notes,
-            *(n for grouping in all_groupings for n in grouping.notes),
-            *_backwards(breakdown["overall"]),
-        ),
+        notes=(*(doubt.summary for doubt in doubts), *notes, *unmet_unknowns(all_groupings, rules)),
+        doubts=doubts or None,
         on_grid=tally.on_grid,
         classes=_classes(tally, settings),
-        ideal=_ideal(tally, breakdown["overall"], all_groupings, settings),
+        ideal=_ideal(tally, breakdown["overall"], rules, settings),
+        hiring=hiring_tables(tally, every_row, all_groupings, settings) if rules.hiring else None,
         sha256=digest,
         curves=drawn,
-        group_curves=group_curves or None,
+        group_curves={column: each.curves for column, each in compared.items() if each.curves}
+        or None,
     )
+    return withheld(results) if selective else results
 
 
-def _backwards(overall: Slice) -> list[str]:
-    """A note, if the scores surely rank the wrong way."""
-    if overall.auc is None or (overall.auc.high or 1) >= 0.5:
-        return []
-    return ["Higher scores mean fewer events: the AUC is under 0.5. Check --positive."]
+def _ranking_doubt(overall: Slice, settings: Settings) -> Doubt | None:
+    """A doubt, if the scores surely rank the wrong way."""
+    auc = overall.auc
+    if auc is None or auc.value is None or (auc.value if auc.high is None else auc.high) >= 0.5:
+        return None
+    summary = "Higher scores mean fewer events: the AUC is under 0.5. Check --positive."
+    if settings.reversed:
+        summary = "Lower ratings mean fewer events: the AUC is under 0.5. Check --reversed."
+    elif settings.kind is Kind.RATING:
+        summary += " If a lower rating means that the event is likelier, give --reversed."
+    return Doubt("ranking", summary)
+
+
+def _direction_doubt(
+    compared: Mapping[str, GroupResults], settings: Settings, rules: GroupRules
+) -> Doubt | None:
+    """The doubt of the first grouping that has one. A hiring table takes its ratios as exact."""
+    design = Population() if rules.hiring else settings.design
+    found = (direction_doubt(title, each.selected, design) for title, each in compared.items())
+    return next(filter(None, found), None)
 
 
 def _side_by_side(cells: Cells, *jobs: Callable[[], Any]) -> list[Any]:
@@ -101,22 +130,29 @@ def _digest(tally: Sums) -> str:
             keys[part] = mixed(keys[part] ^ values.view(np.uint64))
     keys.sort()
     digest.update(keys.astype("<u8", copy=False).data)
+    if tally.unlabelled is not None:
+        digest.update(_digest(tally.unlabelled).encode())
     return digest.hexdigest()
 
 
 def _breakdown(
-    cells: Cells, whole: Histogram, all_groupings: Sequence[Grouping], settings: Settings
-) -> tuple[dict[str, Any], dict[str, dict[str, Curve]]]:
-    """The fields of a `Breakdown`, and the reliability curves of each column's groups."""
+    tally: Sums,
+    every_row: Sums,
+    whole: Histogram,
+    all_groupings: Sequence[Grouping],
+    settings: Settings,
+) -> tuple[dict[str, Any], dict[str, GroupResults]]:
+    """The fields of a `Breakdown`, and the results of each grouping by its title."""
     floors = listed_scores(whole, settings)
     tolerance = settings.tolerance["calibration"]
-    (overall, measures, _), *comparisons = _side_by_side(
-        cells,
+    overall, *comparisons = _side_by_side(
+        tally.cells,
         partial(describe_slice, whole, settings, tolerance=tolerance, band_floors=floors),
-        *(partial(_compare, cells, grouping, settings, floors) for grouping in all_groupings),
+        *(partial(compare_groups, tally, every_row, g, settings, floors) for g in all_groupings),
     )
-    found: dict[str, Any] = {"overall": overall, "groups": {}, "fairness": {}}
-    group_curves = {}
+    if every_row is not tally:
+        overall = with_every_row(overall, whole_histogram(every_row.cells), settings)
+    found: dict[str, Any] = {"overall": overall.slice, "groups": {}, "fairness": {}}
     for grouping, comparison in zip(all_groupings, comparisons, strict=True):
         if len(grouping.columns) > 1:
             found["intersection_fairness"] = comparison.fairness
@@ -128,60 +164,11 @@ def _breakdown(
         (column,) = grouping.columns
         found["groups"][column] = {name: part for (name,), part in comparison.slices.items()}
         found["fairness"][column] = comparison.fairness
-        if comparison.curves:
-            group_curves[column] = comparison.curves
-        if "base_rate" in measures:
-            tradeoff = explain_tradeoff(comparison.measures, measures, settings.design)
+        if "base_rate" in overall.measures:
+            tradeoff = explain_tradeoff(comparison.measures, overall.measures, settings.design)
             found.setdefault("tradeoffs", {})[column] = tradeoff
-    return found, group_curves
-
-
-def _charted(cells: Cells, grouping: Grouping, settings: Settings) -> set[tuple[str, ...]]:
-    """The groups that get a reliability curve: a single column's largest."""
-    if len(grouping.columns) > 1 or not (settings.labelled and settings.kind.has_probabilities):
-        return set()
-    sizes = np.bincount(grouping.slice_of_group, cells.totals["rows"])
-    return {grouping.names[place] for place in np.argsort(-sizes, kind="stable")[:_MOST_CURVES]}
-
-
-def _compare(
-    cells: Cells, grouping: Grouping, settings: Settings, floors: Array | None
-) -> _GroupResults:
-    """Describes each group of a grouping, and judges the claims that compare them."""
-    tolerance = settings.tolerance["calibration_within_groups"]
-    size = len(grouping.names)
-    slices, measures, tests, drawn, charted = {}, {}, {}, {}, _charted(cells, grouping, settings)
-    for names, part in zip(
-        grouping.names, histograms(cells, grouping.slice_of_group, size), strict=True
-    ):
-        slices[names], measures[names], tests[names] = describe_slice(
-            part, settings, tolerance=tolerance, family=size, band_floors=floors
-        )
-        if names in charted:
-            drawn[names[0]] = reliability_curve(part, settings.design)
-
-    titles = {names: intersection_title(names) for names in grouping.names if MISSING not in names}
-    compared = {title: measures[names] for names, title in titles.items()}
-    rows = {title: slices[names].count for names, title in titles.items()}
-    applicable = next(iter(measures.values()))
-    claims = {
-        claim: judge_parity(
-            claim, compared, sum(rows.values()), settings.tolerance[claim], settings.design
-        )
-        for claim, figures in PARITY_CLAIMS.items()
-        if figures[0] in applicable
-    }
-    if tested := {title: test for names, title in titles.items() if (test := tests[names])}:
-        claims["calibration_within_groups"] = judge_within_groups(tested, rows, tolerance)
-    if "selection_rate" in applicable:
-        rates = {title: group["selection_rate"] for title, group in compared.items()}
-        ratios = impact_ratios(rates, settings.design)
-        unknown = undefined("rows with no group are left out of comparisons")
-        slices = {
-            names: replace(part, impact_ratio=ratios[titles[names]] if names in titles else unknown)
-            for names, part in slices.items()
-        }
-    return _GroupResults(slices, compared, Fairness(**claims), drawn)
+    titles = (" & ".join(grouping.columns) for grouping in all_groupings)
+    return found, dict(zip(titles, comparisons, strict=True))
 
 
 def _classes(tally: Sums, settings: Settings) -> dict[str, Slice] | None:
@@ -200,13 +187,13 @@ def _classes(tally: Sums, settings: Settings) -> dict[str, Slice] | None:
     }
 
 
-def _ideal(
-    tally: Sums, overall: Slice, all_groupings: Sequence[Grouping], settings: Settings
-) -> Ideal | None:
+def _ideal(tally: Sums, overall: Slice, rules: GroupRules, settings: Settings) -> Ideal | None:
     """The audit of a population's true probabilities, used as scores."""
     cells = tally.ideal_cells
     if cells is None or set(cells.score) <= {0, 1}:
         return None
-    breakdown, _ = _breakdown(cells, whole_histogram(cells), all_groupings, settings)
+    ideal = replace(tally, cells=cells)
+    all_groupings = groupings(ideal, replace(rules, reference=()))
+    breakdown, _ = _breakdown(ideal, ideal, whole_histogram(cells), all_groupings, settings)
     gain = best_value(overall.brier or undefined("")) - best_value(breakdown["overall"].brier)
     return Ideal(**breakdown, gain=estimate(gain))

@@ -1,28 +1,26 @@
 """Verdicts on the claims that a figure is equal across groups."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 
 from demur import words
 from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, estimate, undefined
+from demur.metrics.contrast import Contrast
 from demur.metrics.differences import (
     equality_p_value,
     possibly_above,
-    ratio_bounds,
     surely_above,
 )
-from demur.metrics.intervals import Mean
+from demur.metrics.impact import FourFifths, favourable, four_fifths
 from demur.metrics.measure import Measure
-from demur.metrics.variance import Design, Population
+from demur.metrics.settings import Settings
+from demur.metrics.variance import Design, Population, Sample
 from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
 
-FOUR_FIFTHS = Fraction(4, 5)
-NOTHING_TO_COMPARE = "there is no other group to compare with"
 PARITY_CLAIMS = {
     "demographic_parity": ("selection_rate",),
     "equal_opportunity": ("tpr",),
@@ -33,6 +31,7 @@ PARITY_CLAIMS = {
 }
 _NOUNS = {
     "selection_rate": "selection rate",
+    "favourable_rate": "share not selected (the good outcome)",
     "tpr": "true positive rate",
     "fpr": "false positive rate",
     "ppv": "precision",
@@ -46,71 +45,26 @@ _UNDEFINED_BY = {
     "mean_score_positive": "no positives",
     "mean_score_negative": "no negatives",
 }
-# A difference of two floats that equals the tolerance on paper must not exceed it.
-_ROUNDING = 1e-12
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """One figure across the groups where it is defined."""
-
-    figure: str
-    names: Sequence[str]
-    measures: Sequence[Measure]
-
-    @classmethod
-    def of(cls, figure: str, groups: Mapping[str, Mapping[str, Measure]]) -> "Contrast":
-        names = [name for name, measures in groups.items() if measures[figure].is_defined]
-        return cls(figure, names, [groups[name][figure] for name in names])
-
-    @cached_property
-    def values(self) -> list[Number]:
-        return [measure.value for measure in self.measures]
-
-    @cached_property
-    def means(self) -> Mean:
-        return Mean.stacked([measure.mean for measure in self.measures if measure.mean])
-
-    @property
-    def gap(self) -> Number:
-        return max(self.values) - min(self.values)
-
-    @property
-    def ordered_pairs(self) -> int:
-        return len(self.names) * (len(self.names) - 1)
-
-    def unequal_pair(
-        self, design: Design, beyond: Fraction, factor: Fraction = Fraction(1), family: int = 1
-    ) -> tuple[int, int] | None:
-        """The pair (higher, lower) with `factor × higher − lower` surely above zero, and
-        estimated above `beyond`. In a sample, the one with the largest lower bound, where `family`
-        figures share the chance of a false find."""
-        if isinstance(design, Population):
-            highest, lowest = max(self.values), min(self.values)
-            if factor * highest - lowest > beyond:
-                return self.values.index(highest), self.values.index(lowest)
-            return None
-        pairs = surely_above(self.means, design.alpha / family / self.ordered_pairs, float(factor))
-        is_wide = pairs.difference > float(beyond) + _ROUNDING
-        bound = np.where(is_wide, pairs.difference - pairs.margin, 0)
-        best = int(bound.argmax())
-        return (int(pairs.first[best]), int(pairs.second[best])) if bound[best] > 0 else None
 
 
 def judge_parity(
     claim: str,
     groups: Mapping[str, Mapping[str, Measure]],
     rows: int,
-    tolerance: Fraction,
-    design: Design,
+    settings: Settings,
+    reference: str | None = None,
 ) -> Finding:
     """Judges a claim that some figures are equal across groups.
 
     The gap is the largest difference between two groups, in any of the claim's figures.
-    Demographic parity also fails on the four-fifths rule (29 CFR 1607.4(D)).
+    Demographic parity must also meet the four-fifths rule.
     """
-    figures = PARITY_CLAIMS[claim]
-    everything = [Contrast.of(figure, groups) for figure in figures]
+    tolerance, design = settings.tolerance[claim], settings.design
+    is_parity = claim == "demographic_parity"
+    everything = [Contrast.of(figure, groups, reference) for figure in PARITY_CLAIMS[claim]]
+    if is_parity:
+        selected = {name: measures["selection_rate"] for name, measures in groups.items()}
+        everything = [favourable(selected, settings.adverse, reference)]
     contrasts = [contrast for contrast in everything if len(contrast.names) > 1]
     obstacle = _obstacle(everything, groups)
     if not contrasts:
@@ -120,49 +74,27 @@ def judge_parity(
     finding = _measured(contrasts, tolerance, design)
     by_gap = sorted(contrasts, key=lambda contrast: contrast.gap, reverse=True)
     unequal = [
-        (c, pair)
-        for c in by_gap
-        if (pair := c.unequal_pair(design, tolerance, family=len(contrasts)))
+        (c, pair) for c in by_gap if (pair := c.unequal_pair(design, tolerance, family=len(by_gap)))
     ]
     if unequal:
         return _failed(finding, *max(unequal, key=lambda found: _difference(*found)))
-    is_parity = claim == "demographic_parity"
-    if is_parity and (pair := contrasts[0].unequal_pair(design, Fraction(0), FOUR_FIFTHS)):
-        return _failed(finding, contrasts[0], pair)
+    ratios = four_fifths(contrasts[0], design) if is_parity else FourFifths("holds")
+    if ratios.pair and ratios.verdict == "fails":
+        return _failed(finding, contrasts[0], ratios.pair)
     if obstacle:
         return replace(finding, verdict="undecided", summary=obstacle)
 
-    subject = " and the ".join(_NOUNS[figure] for figure in figures)
-    if isinstance(design, Population) or finding.gap.high is None:
-        return replace(finding, summary=_agreement(subject, finding.gap, tolerance))
-    if finding.gap.high > tolerance:
+    subject = " and the ".join(_NOUNS[contrast.figure] for contrast in everything)
+    if isinstance(design, Sample) and (finding.gap.high or 0) > tolerance:
         needed = _rows_needed(contrasts, rows, float(tolerance), design.alpha)
         ending = undecided_ending(finding.gap, tolerance, needed)
         summary = f"Too few rows to compare the {subject}: {ending}"
         return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
-    if is_parity and (doubt := _doubted_ratio(finding, contrasts[0], rows, design.alpha)):
-        return doubt
+    if ratios.pair:
+        return _unsure_ratio(
+            finding, contrasts[0], ratios.pair, rows_to_decide(rows, *ratios.noise)
+        )
     return replace(finding, summary=_agreement(subject, finding.gap, tolerance))
-
-
-def impact_ratios(rates: Mapping[str, Measure], design: Design) -> dict[str, Estimate]:
-    """Each selection rate over the highest, divided exactly: 60/100 over 75/100 is 0.8."""
-    shares = {
-        name: Fraction(measure.numerator) / Fraction(measure.denominator)
-        for name, measure in rates.items()
-    }
-    if len(shares) < 2:
-        return dict.fromkeys(rates, undefined(NOTHING_TO_COMPARE))
-    highest = max(shares.values())
-    if highest == 0:
-        return dict.fromkeys(rates, undefined("nobody in any group is selected"))
-    if isinstance(design, Population):
-        return {name: estimate(share / highest) for name, share in shares.items()}
-    low, high = ratio_bounds(Mean.stacked([m.mean for m in rates.values() if m.mean]), design.alpha)
-    return {
-        name: estimate(share / highest, (low[place], high[place]))
-        for place, (name, share) in enumerate(shares.items())
-    }
 
 
 def _measured(contrasts: list[Contrast], tolerance: Fraction, design: Design) -> Finding:
@@ -193,8 +125,34 @@ def _obstacle(contrasts: list[Contrast], groups: Mapping[str, Mapping[str, Measu
         lacking = [name for name in groups if not groups[name][contrast.figure].is_defined]
         if lacking:
             noun, reason = _NOUNS[contrast.figure], _UNDEFINED_BY[contrast.figure]
+            if not groups[lacking[0]]["base_rate"].is_defined:
+                reason = "no labels"
             return f"The {noun} is undefined for {words.listed(lacking, 3)} ({reason})."
+    if (who := _all_or_none(contrasts, groups)) is not None:
+        return (
+            f"{who} is selected, so the groups are equal by default. That shows nothing of the "
+            "model. Check --threshold."
+        )
     return None
+
+
+def _all_or_none(
+    contrasts: list[Contrast], groups: Mapping[str, Mapping[str, Measure]]
+) -> str | None:
+    """Who is selected, if that alone makes a claim about the decision's rates true."""
+    figure = contrasts[0].figure
+    if figure in ("selection_rate", "favourable_rate"):
+        rates, nobody = [Contrast.of("selection_rate", groups)], "Nobody"
+    elif figure == "tpr":
+        # Rows with no label may be selected, but they are in neither of these rates.
+        rates, nobody = (
+            [Contrast.of(name, groups) for name in ("tpr", "fpr")],
+            "Nobody with a label",
+        )
+    else:
+        return None
+    values = {value for contrast in rates for value in contrast.values}
+    return nobody if values == {0} else "Everybody" if values == {1} else None
 
 
 def _difference(contrast: Contrast, pair: tuple[int, int]) -> Number:
@@ -209,7 +167,7 @@ def _failed(finding: Finding, contrast: Contrast, pair: tuple[int, int]) -> Find
         f"The {_NOUNS[contrast.figure]} is {words.percent(higher)} for {words.quoted(names[0])} "
         f"but {words.percent(lower)} for {words.quoted(names[1])}"
     )
-    if contrast.figure == "selection_rate":
+    if contrast.figure in ("selection_rate", "favourable_rate"):
         summary += f", a ratio of {words.number(lower / higher, places=2)}"
     witness = {"figure": contrast.figure, "groups": names, "values": [float(higher), float(lower)]}
     return replace(finding, verdict="fails", summary=f"{summary}.", witness=witness)
@@ -223,21 +181,18 @@ def _agreement(subject: str, gap: Estimate, tolerance: Fraction) -> str:
     return f"The groups differ by {size} in the {subject} (tolerance {words.setting(tolerance)})."
 
 
-def _doubted_ratio(finding: Finding, rates: Contrast, rows: int, alpha: float) -> Finding | None:
-    """An undecided finding, unless every impact ratio is shown to reach four fifths."""
-    pairs = possibly_above(rates.means, alpha / 2, float(FOUR_FIFTHS))
-    worst = int((pairs.difference + pairs.margin).argmax())
-    difference, margin = float(pairs.difference[worst]), float(pairs.margin[worst])
-    if difference + margin <= 0:
-        return None
-    needed = rows_to_decide(rows, margin, abs(difference))
+def _unsure_ratio(
+    finding: Finding, rates: Contrast, pair: tuple[int, int], needed: int | None
+) -> Finding:
+    """The finding as undecided, because a pair's ratio may be under four fifths."""
     ending = f"; about {needed:,} rows would settle it" if needed else ""
     higher, lower = (
         f"{words.percent(rates.values[place])} for {words.quoted(rates.names[place])}"
-        for place in (pairs.first[worst], pairs.second[worst])
+        for place in pair
     )
+    few = "are selected" if rates.figure == "selection_rate" else "get it"
     summary = (
-        f"The selection rate is {higher} and {lower}, and too few are selected to tell whether "
+        f"The {_NOUNS[rates.figure]} is {higher} and {lower}, and too few {few} to tell whether "
         f"their ratio reaches 4/5{ending}."
     )
     return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)

@@ -33,7 +33,7 @@ Measured: TypeAlias = Measure | Estimate
 
 @dataclass(frozen=True)
 class SliceSums:
-    """One slice's histogram under an audit's settings: all that a figure is a function of."""
+    """One slice's oriented histogram and an audit's settings: all that a figure depends on."""
 
     histogram: Histogram
     settings: Settings
@@ -64,7 +64,11 @@ class Figure:
 
 
 def _decides(part: SliceSums) -> bool:
-    return part.settings.kind.is_binary
+    return part.settings.selects
+
+
+def _has_direction(part: SliceSums) -> bool:
+    return _decides(part) and part.settings.adverse is not None
 
 
 def _gives_chances(part: SliceSums) -> bool:
@@ -84,6 +88,7 @@ def _has_loss(loss: str) -> Applies:
 
 
 _LABELLED_DECISION, _LABELLED_ABSTENTION = _labelled(_decides), _labelled(_abstains)
+_LABELLED_EVENT = _labelled(lambda part: part.settings.kind.is_binary)
 _LABELLED_SCORE = _labelled(lambda part: part.settings.kind is Kind.PROBABILITY)
 _LABELLED_RANKING = _labelled(lambda part: part.settings.kind in (Kind.PROBABILITY, Kind.RATING))
 
@@ -100,6 +105,13 @@ def _rate(
         return part.settings.design.rate(*sides(part.once(rates.confusion)), reason)
 
     return Figure(title, "decisions", applies, compute)
+
+
+def _favourable_rate(part: SliceSums) -> Measure:
+    """The share that gets the good news."""
+    c = part.once(rates.confusion)
+    selected = part.settings.design.rate(c.tp + c.fp, c.tn + c.fn)
+    return selected.opposite if part.settings.adverse else selected
 
 
 def _mean_score(title: str, applies: Applies, outcome: int | None = None) -> Figure:
@@ -128,7 +140,7 @@ def _abstention(
 
 
 FIGURES = {
-    "base_rate": _rate("Base rate", lambda c: (c.tp + c.fn, c.tn + c.fp)),
+    "base_rate": _rate("Base rate", lambda c: (c.tp + c.fn, c.tn + c.fp), applies=_LABELLED_EVENT),
     "mean_score": _mean_score("Mean score", _gives_chances),
     "brier": Figure("Brier score", "scores", _has_loss("brier"), lambda s: s.once(scores.brier)),
     "reliability": _diagnostic("Reliability", scores.decomposition, "reliability"),
@@ -148,10 +160,15 @@ FIGURES = {
     ),
     "calibration_slope": _diagnostic("Calibration slope", calibration_line, "slope"),
     "calibration_intercept": _diagnostic("Calibration intercept", calibration_line, "intercept"),
-    "accuracy": _rate("Accuracy", lambda c: (c.tp + c.tn, c.fp + c.fn), applies=_labelled()),
+    "accuracy": _rate(
+        "Accuracy",
+        lambda c: (c.tp + c.tn, c.fp + c.fn),
+        applies=_labelled(lambda part: part.settings.has_threshold),
+    ),
     "selection_rate": _rate(
         "Selection rate", lambda c: (c.tp + c.fp, c.tn + c.fn), applies=_decides
     ),
+    "favourable_rate": Figure("Favourable rate", "decisions", _has_direction, _favourable_rate),
     # It needs every group's selection rate, so `evaluate` fills it in.
     "impact_ratio": Figure("Impact ratio", "decisions", _decides, lambda _: None),
     "tpr": _rate("True positive rate", lambda c: (c.tp, c.fn), NO_POSITIVES),
@@ -167,12 +184,15 @@ FIGURES = {
     "total_cost": _abstention("Total cost", "total_cost"),
 }
 
+# These need no label, and are of every scored row. The others are of the rows that have one.
+OF_EVERY_ROW = ("selection_rate", "favourable_rate", "impact_ratio")
+
 
 def measure(
     histogram: Histogram, settings: Settings, names: Iterable[str] = FIGURES
 ) -> dict[str, Measured]:
     """Those of the named figures that apply to this slice."""
-    part = SliceSums(histogram, settings)
+    part = SliceSums(settings.oriented(histogram), settings)
     found = {name: FIGURES[name].compute(part) for name in names if FIGURES[name].applies(part)}
     return {name: figure for name, figure in found.items() if figure is not None}
 

@@ -1,6 +1,7 @@
 """The table of selection rates and impact ratios that New York City's Local Law 144 asks for.
 
 It describes these applicants, so it has exact ratios and no intervals, and it uses no outcomes.
+Under weights, its numbers of people are sums of weights.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,127 +10,133 @@ from fractions import Fraction
 import numpy as np
 
 from demur import words
-from demur.core.arithmetic import Number, running_total, total
+from demur.core.arithmetic import Array, Number, running_total, total
 from demur.core.errors import DemurError
 from demur.core.estimate import Estimate, best_value, estimate, plain_number, undefined
-from demur.core.groups import MISSING
-from demur.core.histogram import Histogram, histograms, whole_histogram
+from demur.core.histogram import Histogram, whole_histogram
 from demur.core.predictions import Kind
 from demur.core.tally import Sums
-from demur.metrics.fairness import FOUR_FIFTHS, NOTHING_TO_COMPARE
-from demur.metrics.grouping import Grouping, groupings, intersection_title
+from demur.metrics.grouping import Grouping, intersection_title
+from demur.metrics.impact import EXCLUSIONS, FOUR_FIFTHS, favourable, impact_ratios
+from demur.metrics.measure import Measure
 from demur.metrics.rates import first_selected
 from demur.metrics.results import Hiring, HiringCategory, HiringTable
 from demur.metrics.settings import Settings
+from demur.metrics.variance import Population
 
-SMALL_SHARE = Fraction(1, 50)
 
-
-def hiring_tables(tally: Sums, settings: Settings, *, omit_small: bool, keep_case: bool) -> Hiring:
+def hiring_tables(
+    tally: Sums, every_row: Sums, groupings: Sequence[Grouping], settings: Settings
+) -> Hiring:
     """A table for each group column, and one for their intersection."""
-    if not tally.layout.by or not settings.kind.is_binary or tally.on_grid:
+    if not groupings or not settings.kind.is_binary or every_row.on_grid:
         raise DemurError(
             "--hiring needs groups (such as --by sex --by race), one score, rating or decision "
             "(with several classes, give --positive), and a tally made with --exact."
         )
-    if count := tally.rows.missing.get("label"):
+    if (count := tally.rows.missing.get("label")) and tally.unlabelled is None:
         raise DemurError(
             f"--hiring must count every applicant, but {words.counted(count, 'row')} with no "
             "outcome would be left out. Drop --label: the table uses no outcomes."
         )
-    whole = whole_histogram(tally.cells)
     median = middle = None
     if settings.kind is not Kind.DECISION:
+        whole = whole_histogram(every_row.cells)
         reached = running_total(whole.weight)[1:]
-        lower, upper = (
-            int(np.count_nonzero(test))
-            for test in (2 * reached < reached[-1], 2 * reached <= reached[-1])
-        )
-        middle, median = whole.score[lower], float(whole.score[lower] + whole.score[upper]) / 2
-    fewest = whole.rows * SMALL_SHARE if omit_small else Fraction(0)
-    all_groupings = groupings(tally, keep_case=keep_case)
-    tables = [_table(tally, grouping, settings, middle, fewest) for grouping in all_groupings]
-    return Hiring(_summary(tables), median, tables)
+        lower = whole.score[np.count_nonzero(2 * reached < reached[-1])]
+        upper = whole.score[np.count_nonzero(2 * reached <= reached[-1])]
+        middle, median = (lower, upper), float(lower + upper) / 2
+    tables = [_table(every_row, grouping, settings, middle) for grouping in groupings]
+    return Hiring(_summary(tables, settings, tally.layout.weighted), median, tables)
 
 
 def _table(
-    tally: Sums, grouping: Grouping, settings: Settings, middle: Number | None, fewest: Fraction
+    tally: Sums, grouping: Grouping, settings: Settings, middle: tuple[Number, Number] | None
 ) -> HiringTable:
-    """The table of one grouping. Categories with under `fewest` applicants get no ratio.
+    """The table of one grouping. `middle` has the two scores that the median lies between."""
+    parts, titles = dict(grouping.histograms(tally.groups, tally.cells)), grouping.titles()
+    rated = set(grouping.titles(with_small=False).values())
+    selection, scoring = {}, {}
+    for names, title in titles.items():
+        part = parts[names]
+        if settings.selects:
+            oriented = settings.oriented(part)
+            selection[title] = _share(oriented, slice(first_selected(oriented, settings), None))
+        if middle is not None:
+            is_high_better = bool(settings.adverse) == settings.reversed
+            better = part.score > middle[0] if is_high_better else part.score < middle[1]
+            scoring[title] = _share(part, better)
+    ratios = _ratios(selection, rated, settings.adverse)
+    scoring_ratios = _ratios(scoring, rated, adverse=False)
 
-    A score is strictly above the median exactly when it is above the lower `middle` score.
-    """
-    parts = dict(
-        zip(
-            grouping.names,
-            histograms(tally.cells, grouping.slice_of_group, len(grouping.names)),
-            strict=True,
-        )
-    )
-    known = {names: part for names, part in parts.items() if MISSING not in names}
-    excluded = {names for names, part in known.items() if part.rows < fewest}
+    def rate(measure: Measure | None) -> Estimate | None:
+        return None if measure is None else estimate(measure.value)
 
-    def from_place(part: Histogram, first: int) -> Fraction:
-        return Fraction(total(part.weight[first:])) / Fraction(part.total_weight)
-
-    selection = {
-        names: from_place(part, first_selected(part, settings)) for names, part in known.items()
-    }
-    scoring = {
-        names: from_place(part, int(np.count_nonzero(part.score <= middle)))
-        for names, part in known.items()
-        if middle is not None
-    }
-    ratios, scoring_ratios = _ratios(selection, excluded), _ratios(scoring, excluded)
     categories = [
         HiringCategory(
             groups=dict(zip(grouping.columns, names, strict=True)),
-            applicants=part.rows,
-            selected=plain_number(selection[names] * part.rows),
-            selection_rate=estimate(selection[names]),
-            impact_ratio=ratios[names],
-            excluded=names in excluded,
-            scoring_rate=estimate(scoring[names]) if scoring else None,
-            scoring_impact_ratio=scoring_ratios.get(names),
+            applicants=plain_number(parts[names].total_weight),
+            selected=plain_number(selection[title].numerator) if selection else None,
+            selection_rate=rate(selection.get(title)),
+            favourable_rate=rate(selection[title].opposite)
+            if selection and settings.adverse
+            else None,
+            impact_ratio=ratios.get(title),
+            excluded=title not in rated,
+            scoring_rate=rate(scoring.get(title)),
+            scoring_impact_ratio=scoring_ratios.get(title),
         )
-        for names, part in known.items()
+        for names, title in titles.items()
     ]
-    return HiringTable(
-        list(grouping.columns),
-        sum(part.rows for names, part in parts.items() if names not in known),
-        categories,
-    )
+    unknown = sum(part.total_weight for names, part in parts.items() if names not in titles)
+    return HiringTable(list(grouping.columns), plain_number(unknown), categories)
+
+
+def _share(part: Histogram, scores: slice | Array) -> Measure:
+    return Measure(Fraction(total(part.weight[scores])), Fraction(part.total_weight))
 
 
 def _ratios(
-    rates: Mapping[tuple[str, ...], Fraction], excluded: set[tuple[str, ...]]
-) -> dict[tuple[str, ...], Estimate]:
-    """Each category's rate over the highest, among those that are not `excluded`."""
-    if len(rates) - len(excluded) < 2:
-        return dict.fromkeys(rates, undefined(NOTHING_TO_COMPARE))
-    highest = max((rate for names, rate in rates.items() if names not in excluded), default=0)
-    return {
-        names: undefined("under 2% of applicants, and left out on request")
-        if names in excluded
-        else estimate(rate / highest)
-        if highest
-        else undefined("nobody in any group is selected")
-        for names, rate in rates.items()
+    rates: Mapping[str, Measure], rated: set[str], adverse: bool | None
+) -> dict[str, Estimate]:
+    """Each category's share of good news over the highest, among those that are `rated`."""
+    compared = favourable({title: rate for title, rate in rates.items() if title in rated}, adverse)
+    ratios = impact_ratios(compared, Population())
+    return {title: ratios.get(title, undefined(EXCLUSIONS["small"])) for title in rates}
+
+
+def _summary(tables: Sequence[HiringTable], settings: Settings, is_weighted: bool) -> str:
+    """Names every category whose ratio of either kind is below 4/5."""
+    categories = [category for table in tables for category in table.categories]
+    kinds = {
+        "impact ratio": [(each, each.impact_ratio) for each in categories],
+        "scoring impact ratio": [(each, each.scoring_impact_ratio) for each in categories],
     }
-
-
-def _summary(tables: Sequence[HiringTable]) -> str:
-    below = [
-        intersection_title(tuple(category.groups.values()))
-        for table in tables
-        for category in table.categories
-        if best_value(category.impact_ratio) < FOUR_FIFTHS
-    ]
-    found = (
-        f"The impact ratio is below 4/5 for {words.listed(below)}."
-        if below
-        else "No impact ratio is below 4/5."
-    )
-    if not any(each.impact_ratio.value is not None for t in tables for each in t.categories):
-        found = "No impact ratio is defined: it needs two categories, and someone selected."
-    return f"{found} This describes these applicants; it is evidence, not a legal finding."
+    sentences, is_any_defined = [], False
+    for noun, ratios in kinds.items():
+        defined = [(each, best_value(r)) for each, r in ratios if r and r.value is not None]
+        is_any_defined |= bool(defined)
+        if below := [
+            intersection_title(tuple(each.groups.values()))
+            for each, r in defined
+            if r < FOUR_FIFTHS
+        ]:
+            sentences.append(f"The {noun} is below 4/5 for {words.listed(below)}.")
+    rates = {best_value(each.selection_rate) for each in categories if each.selection_rate}
+    if not is_any_defined:
+        sentences.append(
+            "No impact ratio is defined: it needs two categories, and someone selected."
+        )
+    elif rates in ({0}, {1}):
+        who = "Nobody" if rates == {0} else "Everybody"
+        sentences.append(
+            f"{who} is selected, so the selection rates show nothing. Check --threshold."
+        )
+    elif not sentences:
+        sentences.append("No impact ratio is below 4/5.")
+    if settings.adverse:
+        sentences.append("Being selected is bad news, so the ratios are of the other applicants.")
+    if is_weighted:
+        sentences.append("The numbers of applicants are sums of --weight.")
+    sentences.append("This describes these applicants; it is evidence, not a legal finding.")
+    return " ".join(sentences)

@@ -9,7 +9,7 @@ does not.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -58,9 +58,14 @@ class Mean:
         """The mean of values that are 0 or 1."""
         return cls.from_sums((total, hits, hits), (total_squares, hit_squares, hit_squares))
 
-    @classmethod
-    def stacked(cls, means: Sequence["Mean"]) -> "Mean":
-        return cls(*np.array([(m.value, m.variance, m.size, m.extra_weight) for m in means]).T)
+    @property
+    def opposite(self) -> "Mean":
+        """The mean of one less each value."""
+        return replace(self, value=1 - self.value)
+
+    def allowing_for(self, heaviest: float, weight: float) -> "Mean":
+        """With a made-up row as heavy as `heaviest`, where all the rows have that `weight`."""
+        return replace(self, extra_weight=max(heaviest * self.size / weight, 1.0))
 
     def low(self, tail: float) -> Array:
         """A bound that a true mean of values in [0, 1] is below with chance at most `tail`."""
@@ -104,6 +109,72 @@ class Mean:
             mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size / self.extra_weight
         )
         return mean * size, (1 - mean) * size
+
+
+@dataclass(frozen=True)
+class WeightedRate:
+    """hits / (hits + misses) under uneven weights; scalars or arrays.
+
+    Each side's sum is taken as a gamma variable with mean Σw and variance Σw², and the side that
+    counts against a bound gets one made-up row, as heavy as any that could have been on it (Fay
+    and Feuer, 1997). The rate is then a rescaled beta variable. With equal weights the bounds
+    are Clopper and Pearson's.
+    """
+
+    hits: Any
+    misses: Any
+    hit_squares: Any
+    miss_squares: Any
+    heaviest_hit: Any
+    heaviest_miss: Any
+
+    @property
+    def value(self) -> Any:
+        return self.hits / (self.hits + self.misses)
+
+    def low(self, tail: float) -> Array:
+        """A bound that the true rate is below with chance at most `tail`."""
+        hits, misses, scale = self._gammas()
+        quantile = special.betaincinv(hits, misses, tail)
+        bound = quantile / (quantile + scale * (1 - quantile))
+        return floats(np.fmin(np.where(self.hits > 0, np.nan_to_num(bound), 0), self.value))
+
+    def high(self, tail: float) -> Array:
+        """A bound that the true rate is above with chance at most `tail`."""
+        return floats(np.fmax(1 - self.opposite.low(tail), self.value))
+
+    def interval(self, alpha: float, most: float = 1.0) -> tuple[float, float]:
+        return most * float(self.low(alpha / 2)), most * float(self.high(alpha / 2))
+
+    def p_value_above(self, rate: Any) -> Array:
+        """The p-value of the claim that the true rate is at most `rate`."""
+        hits, misses, scale = self._gammas()
+        point = rate * scale / (rate * scale + 1 - rate)
+        return floats(np.where(self.hits > 0, special.betainc(hits, misses, point), 1))
+
+    @property
+    def opposite(self) -> "WeightedRate":
+        """The rate of the misses."""
+        return WeightedRate(
+            self.misses, self.hits, self.miss_squares, self.hit_squares,
+            self.heaviest_miss, self.heaviest_hit,
+        )  # fmt: skip
+
+    def _gammas(self) -> tuple[Any, Any, Any]:
+        """The two shapes, with a made-up miss; and the misses' scale over the hits'."""
+        misses = self.misses + self.heaviest_miss
+        miss_scale = (self.miss_squares + self.heaviest_miss**2) / misses
+        hits = np.where(self.hits > 0, self.hits, miss_scale)
+        hit_scale = np.where(self.hits > 0, self.hit_squares / hits, miss_scale)
+        return hits / hit_scale, misses / miss_scale, miss_scale / hit_scale
+
+
+Noise: TypeAlias = Mean | WeightedRate
+
+
+def stacked(parts: Sequence[Noise]) -> Noise:
+    """Several means of one kind, as one that holds arrays."""
+    return type(parts[0])(*np.array([list(vars(part).values()) for part in parts]).T)
 
 
 def gamma_quantile(mean: float, variance: float, level: float) -> float:

@@ -25,13 +25,13 @@ class Confusion(NamedTuple):
 
 
 def first_selected(histogram: Histogram, settings: Settings) -> int:
-    """The position of the lowest score that reaches the threshold. A tie is selected.
+    """The position of the lowest oriented score that reaches the threshold. A tie is selected.
 
     With several classes every top label is put forward as right, so all are selected.
     """
     if not settings.kind.is_binary:
         return 0
-    return count_below(histogram.score, settings.cutpoints.threshold, settings.precision)
+    return count_below(histogram.score, settings.threshold, settings.precision)
 
 
 def confusion(histogram: Histogram, settings: Settings) -> Confusion:

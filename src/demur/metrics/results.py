@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from demur.core.estimate import Estimate
 from demur.core.tally import Rows
@@ -12,6 +12,8 @@ from demur.metrics.tradeoff import Tradeoff
 from demur.metrics.verdicts import Finding, Verdict
 
 FORMAT = "demur.audit/1"
+# An unknown group is in no comparison. A small one is left out of the impact ratios alone.
+Exclusion: TypeAlias = Literal["unknown", "small"]
 
 
 class Record:
@@ -76,6 +78,8 @@ class Slice(Record):
     selective_risk: Estimate | None = None
     total_cost: Estimate | None = None
     by_score: Sequence[ScoreBand] | None = field(default=None, repr=False)
+    favourable_rate: Estimate | None = None
+    excluded: Exclusion | None = None
 
     def __repr__(self) -> str:
         shown = (f"{k}={v!r}" for k, v in vars(self).items() if v is not None and k != "by_score")
@@ -130,18 +134,22 @@ class Comparison(Record):
     groups: Mapping[str, Mapping[str, Mapping[str, Estimate]]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class HiringCategory(Record):
-    """One row of a hiring table. The scoring rate is the share scored above the median."""
+    """One row of a hiring table. The scoring rate is the share on the median's better side.
+
+    A rating with no threshold has that alone. `favourable_rate` is there if selection is adverse.
+    """
 
     groups: Mapping[str, str]
-    applicants: int
-    selected: float
-    selection_rate: Estimate
-    impact_ratio: Estimate
+    applicants: int | float
+    selected: int | float | None = None
+    selection_rate: Estimate | None = None
+    impact_ratio: Estimate | None = None
     excluded: bool
     scoring_rate: Estimate | None = None
     scoring_impact_ratio: Estimate | None = None
+    favourable_rate: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -149,7 +157,7 @@ class HiringTable(Record):
     """The categories of some columns, and how many applicants are in none."""
 
     columns: Sequence[str]
-    unknown: int
+    unknown: int | float
     categories: Sequence[HiringCategory]
 
 
@@ -163,6 +171,18 @@ class Hiring(Record):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"median": self.median}
+
+
+@dataclass(frozen=True)
+class Doubt(Record):
+    """A reason why the verdicts may answer another question than the one that was meant.
+
+    It is `about` the direction of good news, the rows that have labels, the reference group, or
+    the ranking that the scores give.
+    """
+
+    about: Literal["direction", "labels", "reference", "ranking"]
+    summary: str
 
 
 @dataclass(frozen=True)
@@ -202,6 +222,7 @@ class Results(Breakdown):
     columns: Mapping[str, str]
     notes: Sequence[str]
     on_grid: bool
+    doubts: Sequence[Doubt] | None = None
     sheet: str | None = None
     where: Sequence[str] | None = None
     classes: Mapping[str, Slice] | None = None

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from demur.core.errors import DemurError
+from demur.core.histogram import Histogram
 from demur.core.predictions import Kind
 from demur.core.tally import Cutpoints, HasCutpoints
 from demur.metrics.variance import Design, design_at
@@ -30,7 +31,11 @@ Tolerance: TypeAlias = Numeric | Mapping[str, Numeric] | Iterable[Numeric]
 
 @dataclass(frozen=True)
 class Settings(HasCutpoints):
-    """What the rows are and how they are judged. A population has no `confidence_level`."""
+    """What the rows are and how they are judged. A population has no `confidence_level`.
+
+    `adverse` says that being selected is bad news, and is None where that was not given. `reversed`
+    says that a lower rating means a likelier event. `reference` names a group for some columns.
+    """
 
     kind: Kind
     labelled: bool
@@ -38,6 +43,24 @@ class Settings(HasCutpoints):
     tolerance: Mapping[str, Fraction]
     confidence_level: Fraction | None
     precision: str = "float64"
+    adverse: bool | None = None
+    reversed: bool = False
+    has_threshold: bool = True
+    reference: Mapping[str, str] | None = None
+
+    @property
+    def selects(self) -> bool:
+        """Whether each row is selected or not."""
+        return self.kind.is_binary and self.has_threshold
+
+    @property
+    def threshold(self) -> Fraction:
+        """The threshold on the scale of `oriented` scores."""
+        return -self.cutpoints.threshold if self.reversed else self.cutpoints.threshold
+
+    def oriented(self, histogram: Histogram) -> Histogram:
+        """The rows on a scale where a higher score means that the event is likelier."""
+        return histogram.negated() if self.reversed else histogram
 
     @cached_property
     def design(self) -> Design:
@@ -45,7 +68,12 @@ class Settings(HasCutpoints):
 
     def to_dict(self) -> dict[str, Any]:
         cost, level = self.cutpoints.reject_cost, self.confidence_level
-        has_threshold = self.kind in (Kind.PROBABILITY, Kind.RATING)
+        has_threshold = self.has_threshold and self.kind in (Kind.PROBABILITY, Kind.RATING)
+        stated = {
+            "adverse": self.adverse,
+            "reversed": self.reversed or None,
+            "reference": self.reference,
+        }
         return {
             "kind": self.kind.value,
             "labelled": self.labelled,
@@ -54,7 +82,7 @@ class Settings(HasCutpoints):
             "bins": self.cutpoints.bins,
             "confidence_level": None if level is None else float(level),
             "tolerance": {claim: float(value) for claim, value in self.tolerance.items()},
-        }
+        } | {name: value for name, value in stated.items() if value is not None}
 
 
 def tolerances(given: Tolerance | None, *, population: bool) -> dict[str, Fraction]:

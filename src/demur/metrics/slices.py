@@ -1,24 +1,27 @@
 """Every figure of one slice."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.core.arithmetic import Array, total
-from demur.core.estimate import estimate
+from demur.core.estimate import estimate, undefined
 from demur.core.histogram import Histogram
 from demur.core.predictions import Kind
 from demur.metrics import rates
 from demur.metrics.calibration import CalibrationTest, judge_calibration
-from demur.metrics.figures import estimates, measure
+from demur.metrics.figures import FIGURES, OF_EVERY_ROW, estimates, measure
 from demur.metrics.measure import Measure
 from demur.metrics.results import ScoreBand, Slice
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Population, Sample
+from demur.metrics.verdicts import Finding
 
 _MOST_LISTED_SCORES = 20
+NO_LABELS = "no labels in this group"
 
 
 class Described(NamedTuple):
@@ -54,6 +57,31 @@ def describe_slice(
         figures["by_score"] = _by_score(histogram, band_floors, settings)
     measures = {name: each for name, each in measured.items() if isinstance(each, Measure)}
     return Described(Slice(histogram.rows, **figures), measures, calibration)
+
+
+def with_every_row(labelled: Described, every_row: Histogram, settings: Settings) -> Described:
+    """The slice, with the figures that need no label worked out from all its scored rows."""
+    measured = measure(every_row, settings, OF_EVERY_ROW)
+    figures: dict[str, Any] = estimates(measured, settings.design)
+    measures = {name: each for name, each in measured.items() if isinstance(each, Measure)}
+    return labelled._replace(
+        slice=replace(labelled.slice, **figures), measures=labelled.measures | measures
+    )
+
+
+def without_labels(other: Described, tolerance: Fraction) -> Described:
+    """A slice that has no labelled row, with each of the `other` slice's figures undefined."""
+    figures: dict[str, Any] = {
+        name: undefined(NO_LABELS) for name in FIGURES if getattr(other.slice, name)
+    }
+    calibration = None
+    if other.calibration:
+        finding = Finding(
+            "undecided", undefined(NO_LABELS), "No row has a label.", float(tolerance)
+        )
+        figures["calibration"], calibration = finding, CalibrationTest(finding)
+    measures = dict.fromkeys(other.measures, Measure(0.0, 0.0, reason=NO_LABELS))
+    return Described(Slice(0, **figures), measures, calibration)
 
 
 def listed_scores(overall: Histogram, settings: Settings) -> Array | None:

@@ -14,7 +14,7 @@ from typing import Any
 from demur import words
 from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, estimate
-from demur.metrics.fairness import Contrast
+from demur.metrics.contrast import Contrast
 from demur.metrics.measure import Measure
 from demur.metrics.variance import Design, Population
 
@@ -61,7 +61,11 @@ def explain_tradeoff(
     design: Design,
 ) -> Tradeoff:
     """Finds the two groups whose base rates differ most surely, and what that forces on them."""
-    mixed = {name: group for name, group in groups.items() if 0 < group["base_rate"].value < 1}
+    mixed = {
+        name: group
+        for name, group in groups.items()
+        if 0 < group["base_rate"].numerator < group["base_rate"].denominator
+    }
     if len(mixed) < 2:
         return Tradeoff(False, "Fewer than two groups have both outcomes, so no conflict shows.")
     base_rates = Contrast.of("base_rate", mixed)
@@ -95,7 +99,7 @@ def explain_tradeoff(
 
 def _forced_fpr(group: Mapping[str, Measure], overall: Mapping[str, Measure]) -> Number | None:
     """π/(1 − π) · (1 − PPV)/PPV · TPR, at the group's π and the overall PPV and TPR."""
-    if not overall["ppv"].is_defined or not 0 < overall["ppv"].value < 1:
+    if "ppv" not in overall or not overall["ppv"].is_defined or not 0 < overall["ppv"].value < 1:
         return None
     base_rate, ppv = group["base_rate"].value, overall["ppv"].value
     return base_rate / (1 - base_rate) * (1 - ppv) / ppv * overall["tpr"].value

@@ -17,7 +17,7 @@ from demur.core.arithmetic import Array, dot, total, totals_by
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.histogram import Histogram
 from demur.core.predictions import Predictions
-from demur.metrics.intervals import Mean
+from demur.metrics.intervals import Mean, Noise, WeightedRate
 from demur.metrics.measure import Mass, Measure
 
 _ALL = slice(None)
@@ -71,27 +71,33 @@ class Sample:
     def mass(self, histogram: Histogram, outcome: int, scores: slice = _ALL) -> Mass:
         """The rows with one outcome, at some of the scores."""
         weight = total(histogram.mass[outcome, scores])
-        if histogram.is_unweighted:
+        if histogram.heaviest is None:
             return Mass(weight, weight)
-        return Mass(weight, total(histogram.squares[outcome, scores]), histogram.units[outcome])
+        squares, unit = total(histogram.squares[outcome, scores]), histogram.units[outcome]
+        return Mass(weight, squares, unit, self.heaviest(histogram, scores))
 
     def mass_of_rows(self, rows: Predictions, share: Array) -> Mass:
         """The rows, each counted by its `share` from 0 to 1."""
-        return Mass(dot(rows.mass, share), dot(rows.squares, share))
+        heaviest = None if rows.weight is None else float(rows.weight.max())
+        return Mass(dot(rows.mass, share), dot(rows.squares, share), heaviest=heaviest)
 
     def rate(self, hits: Mass, misses: Mass, reason: str = "") -> Measure:
         """hits / (hits + misses). `reason` says why, should there be neither."""
-        given, mean = hits + misses, None
-        if given.weight > 0:
+        given = hits + misses
+        mean: Noise | None = None
+        if given.weight > 0 and given.heaviest is None:
             mean = Mean.of_rate(hits.weight, given.weight, hits.squares, given.squares)
-            # The rows not seen yet may be heavier than those that were.
-            mean = replace(mean, extra_weight=max(given.unit * mean.size / given.weight, 1.0))
+        elif given.weight > 0:
+            # A row not seen yet may be like any at its scores, or like others with its outcome.
+            heaviest = (max(side.heaviest or 0.0, side.unit) for side in (hits, misses))
+            mean = WeightedRate(hits.weight, misses.weight, hits.squares, misses.squares, *heaviest)
         return Measure(hits.weight, given.weight, mean, reason, is_rate=True)
 
     def mean_of_parts(self, values: Array, parts: Sequence[Mass]) -> Mean:
         """The mean of a value that is the same for all the rows of each part."""
         mass, squares = np.array([(part.weight, part.squares) for part in parts]).T
-        return Mean.of(values, mass, squares)
+        heaviest = max(part.heaviest or 0.0 for part in parts)
+        return Mean.of(values, mass, squares).allowing_for(heaviest, mass.sum())
 
     def mean(self, histogram: Histogram, values: Array, outcome: int | None = None) -> Mean:
         """The mean of a value for each score, among the rows with one `outcome` or all.
@@ -99,12 +105,14 @@ class Sample:
         Two rows of values are those of the negatives and of the positives.
         """
         if values.ndim == 2:
-            return Mean.of(values, histogram.mass, histogram.squares)
-        if outcome is None:
-            return Mean.of(values, histogram.weight, histogram.weight_squares)
-        mass = histogram.mass[outcome]
-        squares = mass if histogram.is_unweighted else histogram.squares[outcome]
-        return Mean.of(values, mass, squares)
+            mass, squares = histogram.mass, histogram.squares
+        elif outcome is None:
+            mass, squares = histogram.weight, histogram.weight_squares
+        else:
+            mass, squares = histogram.mass[outcome], histogram.squares[outcome]
+        if histogram.is_unweighted:
+            return Mean.of(values, mass, mass)
+        return Mean.of(values, mass, squares).allowing_for(self.heaviest(histogram), mass.sum())
 
     def mean_loss(self, histogram: Histogram, loss: str) -> Mean:
         """The mean of a loss that the tally summed row by row."""
@@ -113,11 +121,16 @@ class Sample:
         if f"squares.{loss}" in totals:
             sums = totals[f"squares.{loss}"], totals[f"squares.{loss}.squared"]
             squared = (total(histogram.weight_squares), *sums)
-        return Mean.from_sums(weighted, squared)
+        mean = Mean.from_sums(weighted, squared)
+        if histogram.is_unweighted:
+            return mean
+        return mean.allowing_for(self.heaviest(histogram), float(histogram.total_weight))
 
     def mean_of_rows(self, rows: Predictions, values: Array, among: Array | float = 1.0) -> Mean:
         """The mean of a value for each row, counting each as far as it is `among` those meant."""
-        return Mean.of(values, rows.mass * among, rows.squares * among)
+        mass = rows.mass * among
+        mean = Mean.of(values, mass, rows.squares * among)
+        return mean if rows.weight is None else mean.allowing_for(rows.weight.max(), mass.sum())
 
     def estimate(self, measure: Measure) -> Estimate:
         mean = measure.mean
@@ -156,8 +169,22 @@ class Sample:
         """Σw² / Σw: the weight of one effective row."""
         return rows.unit
 
+    def heaviest(self, histogram: Histogram, scores: slice = _ALL) -> float:
+        """The largest weight that a row at these scores could have, whatever its outcome.
+
+        Where the slice has no row there, that may be because few such rows were drawn, each to
+        stand for many. So any slice's heaviest is allowed for.
+        """
+        if histogram.heaviest is None or not len(weights := histogram.heaviest[scores]):
+            return histogram.heaviest_of_any_slice
+        return float(weights.max())
+
+    def units_by_outcome(self, histogram: Histogram) -> list[float]:
+        """The weight of one effective negative, and of one positive; 0 where there are none."""
+        return histogram.units
+
     def units_by_score(self, histogram: Histogram) -> Array:
-        """The same at each score."""
+        """The weight of one effective row at each score."""
         units: Array = histogram.weight_squares / histogram.weight
         return units
 

@@ -8,7 +8,7 @@ from demur import words
 from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, best_value
 from demur.core.predictions import Kind
-from demur.core.tally import Cutpoints, Rows
+from demur.core.tally import Rows
 
 _LONGEST_NAME = 120
 
@@ -68,14 +68,24 @@ def rows_sentence(rows: Rows) -> str:
     return f"Rows: {rows.read:,} read, {rows.used:,} used, the rest left out ({reasons})."
 
 
-def columns_sentence(columns: Mapping[str, str], kind: Kind, cutpoints: Cutpoints) -> str:
+def columns_sentence(
+    columns: Mapping[str, str],
+    kind: Kind,
+    threshold: Fraction | None,
+    reject_cost: Fraction | None,
+    *,
+    is_reversed: bool = False,
+) -> str:
     parts = [f"{role} {words.quoted(name)}" for role, name in columns.items()]
     sentence = f"Using {', '.join(parts)}."
-    if kind in (Kind.PROBABILITY, Kind.RATING):
-        noun = "rating" if kind is Kind.RATING else "probability"
-        sentence += f" A {noun} of {words.setting(cutpoints.threshold)} or more is selected."
-    if cutpoints.reject_cost is not None:
-        sentence += f" Abstaining costs {words.setting(cutpoints.reject_cost)} of an error."
+    if threshold is not None and kind in (Kind.PROBABILITY, Kind.RATING):
+        noun, side = (
+            "rating" if kind is Kind.RATING else "probability",
+            "less" if is_reversed else "more",
+        )
+        sentence += f" A {noun} of {words.setting(threshold)} or {side} is selected."
+    if reject_cost is not None:
+        sentence += f" Abstaining costs {words.setting(reject_cost)} of an error."
     return sentence
 
 

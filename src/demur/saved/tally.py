@@ -3,9 +3,10 @@
 import json
 import zipfile
 import zlib
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -21,14 +22,22 @@ from demur.saved.atomic import PathLike, replacing, strict_json
 from demur.saved.versions import Rational, Strict, check_format, damaged, validated
 
 FORMAT = "demur.tally/1"
+# Version 2 adds the largest weight of each cell, and the rows that have no label.
+_NEWEST = "demur.tally/2"
+_LOST_ROWS = (
+    "An older demur made this tally, and kept nothing of its rows with no label. So selection "
+    "rates leave them out, and whether labels are missing at random cannot be checked. Tally the "
+    "rows again."
+)
 _REMEDY = "Copy it again, or make it again with demur tally."
-_SheetName = Literal["cells", "class_cells", "ideal_cells"]
+_SheetName = Literal["cells", "class_cells", "ideal_cells", "unlabelled_cells"]
+_Optional = Literal["squares", "score_mass", "heaviest"]
 
 
 class _Sheet(Strict):
     size: PositiveInt
     totals: list[str]
-    arrays: list[Literal["squares", "score_mass"]]
+    arrays: list[_Optional]
 
 
 class _Header(Strict):
@@ -53,21 +62,27 @@ class _Header(Strict):
     notes: tuple[str, ...]
     groups: tuple[tuple[str, ...], ...]
     sheets: dict[_SheetName, _Sheet]
+    unlabelled_groups: tuple[tuple[str, ...], ...] = ()
 
 
 def save_tally(tally: Sums, path: PathLike) -> None:
     """Writes the tally. Fractions go as text, and floats as their bytes."""
-    sheets = {
+    rest = tally.unlabelled
+    every = {
         "cells": tally.cells,
         "class_cells": tally.class_cells,
         "ideal_cells": tally.ideal_cells,
+        "unlabelled_cells": None if rest is None else rest.cells,
     }
-    arrays = {name: _arrays(cells) for name, cells in sheets.items() if cells is not None}
+    sheets = {name: cells for name, cells in every.items() if cells is not None}
+    arrays = {name: _arrays(cells) for name, cells in sheets.items()}
     layout, cutpoints = tally.layout, tally.layout.cutpoints
+    # A tally that needs nothing of version 2 stays readable by every release.
+    is_newer = tally.cells.heaviest is not None or "label" in tally.rows.missing
     header = _Header.model_validate(
         {name: value for name, value in vars(layout).items() if name != "cutpoints"}
         | {
-            "format": FORMAT,
+            "format": _NEWEST if is_newer else FORMAT,
             "threshold": str(cutpoints.threshold),
             "reject_cost": None if cutpoints.reject_cost is None else str(cutpoints.reject_cost),
             "bins": cutpoints.bins,
@@ -81,14 +96,15 @@ def save_tally(tally: Sums, path: PathLike) -> None:
                 name: {
                     "size": len(cells),
                     "totals": list(cells.totals),
-                    "arrays": [key for key in ("squares", "score_mass") if key in arrays[name]],
+                    "arrays": [key for key in get_args(_Optional) if key in arrays[name]],
                 }
                 for name, cells in sheets.items()
-                if cells is not None
             },
         }
+        | ({"unlabelled_groups": rest.groups} if rest else {})
     )
-    members = {TALLY_HEADER: strict_json(header.model_dump(mode="json")).encode()}
+    document = header.model_dump(mode="json", exclude_unset=True)
+    members = {TALLY_HEADER: strict_json(document).encode()}
     for name, sheet in arrays.items():
         members |= dict(_encoded(f"{name}/{key}", values) for key, values in sheet.items())
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -102,7 +118,7 @@ def load_tally(path: Path, title: str) -> Sums:
     try:
         with zipfile.ZipFile(path) as archive:
             document = json.loads(_member(archive, TALLY_HEADER, 2**26))
-            check_format(document, FORMAT, title)
+            check_format(document, _NEWEST, title)
             header = validated(_Header, document, title, _REMEDY)
             sheets = {name: _cells(archive, name, header) for name in header.sheets}
             return _assembled(header, sheets)
@@ -153,31 +169,47 @@ def _decoded(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> Arr
 
 def _cells(archive: zipfile.ZipFile, name: _SheetName, header: _Header) -> Cells:
     sheet = header.sheets[name]
-    groups = len(header.classes if name == "class_cells" else header.groups)
+    own = {"class_cells": header.classes, "unlabelled_cells": header.unlabelled_groups}
+    groups = len(own.get(name, header.groups))
     group = _decoded(archive, f"{name}/group", (sheet.size,))
     score = _decoded(archive, f"{name}/score", (sheet.size,))
     if not np.array_equal(np.unique(group), np.arange(groups)) or (score[1:] < score[:-1]).any():
         raise ValueError(f"{name} does not match its groups")
-    paired = {k: _decoded(archive, f"{name}/{k}", (2, sheet.size)) for k in ("mass", *sheet.arrays)}
+    sums = {
+        k: _decoded(archive, f"{name}/{k}", (sheet.size,) if k == "heaviest" else (2, sheet.size))
+        for k in ("mass", *sheet.arrays)
+    }
     totals = {
         k: _decoded(archive, f"{name}/totals/{k}", (groups,)) for k in ("rows", *sheet.totals)
     }
-    return Cells(group=group.astype(np.int32), score=score, totals=totals, **paired)
+    return Cells(group=group.astype(np.int32), score=score, totals=totals, **sums)
 
 
 def _assembled(header: _Header, sheets: dict[_SheetName, Cells]) -> Sums:
-    if any(len(group) != len(header.by) for group in header.groups):
+    if any(len(group) != len(header.by) for group in (*header.groups, *header.unlabelled_groups)):
         raise ValueError("its groups do not match its columns")
     cost = None if header.reject_cost is None else Fraction(header.reject_cost)
     shared = {name: getattr(header, name) for name in Layout.__annotations__ if name != "cutpoints"}
+    cutpoints = Cutpoints(Fraction(header.threshold), cost, header.bins)
+    layout, rows = (
+        Layout(**shared, cutpoints=cutpoints),
+        Rows(header.rows_used, header.rows_left_out),
+    )
+    unlabelled, notes = None, header.notes
+    if rest := sheets.get("unlabelled_cells"):
+        own = replace(layout, labelled=False)
+        unlabelled = Sums(own, header.unlabelled_groups, rest, precision=header.precision)
+    if header.format == FORMAT and "label" in rows.missing:
+        notes += (_LOST_ROWS,)
     return Sums(
-        layout=Layout(**shared, cutpoints=Cutpoints(Fraction(header.threshold), cost, header.bins)),
+        layout=layout,
         groups=header.groups,
         cells=sheets["cells"],
         class_cells=sheets.get("class_cells"),
         ideal_cells=sheets.get("ideal_cells"),
         precision=header.precision,
-        rows=Rows(header.rows_used, header.rows_left_out),
+        rows=rows,
         columns=header.columns,
-        notes=header.notes,
+        notes=notes,
+        unlabelled=unlabelled,
     )

@@ -74,7 +74,7 @@ class FeatureReader(Scan):
                 if isinstance(part, Names)
             }
             yield FeatureBatch(
-                binding, batch, matrices, names, self._account(parts, batch, binding)
+                binding, batch, matrices, names, self._account(parts, batch, binding)[0]
             )
         self.check_some_used()
 

@@ -205,7 +205,13 @@ class Interpreter:
             return matrix
         return replace(matrix, values=matrix.values.take(order, axis=1))
 
-    def one_against_rest(self, predictions: Predictions) -> Predictions:
+    def as_asked(self, predictions: Predictions) -> Predictions:
+        """The rows as the `kind` of prediction that is asked for, where they came as another."""
+        if self._output == "selected":
+            return _as_decisions(predictions)
+        return predictions if predictions.kind is self.kind else self._one_against_rest(predictions)
+
+    def _one_against_rest(self, predictions: Predictions) -> Predictions:
         """The --positive class as the event. Its log-odds are z − ln Σ exp(the other logits)."""
         positive = self._columns.positive or ""
         index = self._index.find(positive) if self._index else None
@@ -238,9 +244,21 @@ class Interpreter:
                     "value that counts as selected with --positive."
                 )
             return Kind.CLASS_DECISION if has_many_classes and not has_positive else Kind.DECISION
+        if self._output == "selected":
+            return Kind.DECISION
         if self._output in CLASS_ROLES and not has_positive:
             return Kind.CLASSES
         return Kind.RATING if self._output == "rating" else Kind.PROBABILITY
+
+
+def _as_decisions(rows: Predictions) -> Predictions:
+    """Each row of so many selected out of a count, as a counted no and a counted yes."""
+    count = np.concatenate([rows.counts - rows.values, rows.values])
+    both = rows.take(np.tile(np.arange(len(rows)), 2))
+    decision = like(np.repeat([0, 1], len(rows)), count)
+    return replace(both, given=decision, count=count, precision="float64").take(
+        np.flatnonzero(count)
+    )
 
 
 @lru_cache(maxsize=2)

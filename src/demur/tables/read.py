@@ -84,8 +84,11 @@ class Scan:
 
     def _account(
         self, parts: Mapping[str, Numbers | Names], batch: Batch, binding: Binding
-    ) -> Array | None:
-        """Counts the rows, each under its first reason to be left out; marks the usable ones."""
+    ) -> tuple[Array | None, Array | None]:
+        """Counts the rows, each under its first reason to be left out.
+
+        It marks the usable rows (None if all are), and those that lack only a label (None if none).
+        """
         roles = [role for role in ROLES.values() if role.name in parts]
         reasons = []
         for role in roles:
@@ -106,7 +109,11 @@ class Scan:
                 left_out[reason] += int((applies if used is None else applies & used).sum())
                 used = ~applies if used is None else used & ~applies
         self.rows += Rows(batch.size - left_out.total(), left_out)
-        return used
+        unlabelled = None
+        if left_out[lacking("label")]:
+            others = [applies for reason, applies in reasons if reason != lacking("label")]
+            unlabelled = ~np.logical_or.reduce([~dict(reasons)[lacking("label")], *others])
+        return used, unlabelled if unlabelled is not None and unlabelled.any() else None
 
     def _findings(self) -> list[str]:
         met = set().union(*(binding.conditions_met for binding in self.bindings))
@@ -153,16 +160,25 @@ class Reader(Scan):
         """The predictions, of which there may be none."""
         return (converted.predictions for _, _, converted in self.converted() if converted)
 
+    def scored(self) -> Iterator[Predictions]:
+        """The same, and in batches of their own the rows that lack only a label."""
+        for binding, batch in self._selected(whole=False):
+            converted, unlabelled = self._convert(batch, binding)
+            if converted is not None:
+                yield converted.predictions
+            if unlabelled is not None:
+                yield unlabelled
+
     def converted(
         self, *, whole: bool = False
     ) -> Iterator[tuple[Binding, Batch, Converted | None]]:
         """Each batch with its usable rows, if it has any. `whole` batches have every column."""
         for binding, batch in self._selected(whole=whole):
-            yield binding, batch, self._convert(batch, binding)
+            yield binding, batch, self._convert(batch, binding)[0]
 
     def tally(self, cutpoints: Cutpoints, *, exact: bool) -> Sums:
         """Reads every row into a tally."""
-        return self.with_account(self.reduced(self.usable(), cutpoints, exact=exact))
+        return self.with_account(self.reduced(self.scored(), cutpoints, exact=exact))
 
     def reduced(
         self, batches: Iterable[Predictions], cutpoints: Cutpoints, *, exact: bool
@@ -195,12 +211,18 @@ class Reader(Scan):
         named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})
         return replace(sums, rows=self.rows, columns=named, notes=notes)
 
-    def _convert(self, batch: Batch, binding: Binding) -> Converted | None:
+    def _convert(
+        self, batch: Batch, binding: Binding
+    ) -> tuple[Converted | None, Predictions | None]:
+        """The usable rows, and those that lack only a label."""
         main = self.interpreter.read(batch, binding)
         others = {r: binding.read(batch, r) for r in ROLES if r in binding.roles and r not in main}
-        used = self._account({**main, **others}, batch, binding)
-        if used is not None and not used.any():
-            return None
+        used, unlabelled = self._account({**main, **others}, batch, binding)
+        is_any_used = used is None or used.any()
+        if not is_any_used and unlabelled is None:
+            return None, None
+        if "selected" in main:
+            _check_selected(main["selected"], others["count"], batch, binding)
         output = main.get("confidence") or main[str(self.columns.output)]
         is_matrix, is_logit = output.values.ndim == 2, self.columns.is_logit
         is_float_matrix = is_matrix and not self.request.population
@@ -221,13 +243,29 @@ class Reader(Scan):
             extras=extras,
             incidental=frozenset(role for role in extras if ROLES[role].is_incidental),
         )
-        predictions = predictions if used is None else predictions.take(used)
-        if predictions.kind is not self.kind:
-            predictions = self.interpreter.one_against_rest(predictions)
-        return Converted(predictions, used)
+
+        def finished(rows: Predictions, chosen: Array | None) -> Predictions:
+            return self.interpreter.as_asked(rows if chosen is None else rows.take(chosen))
+
+        return (
+            Converted(finished(predictions, used), used) if is_any_used else None,
+            None if unlabelled is None else finished(replace(predictions, label=None), unlabelled),
+        )
 
     def _findings(self) -> list[str]:
         return [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]
+
+
+def _check_selected(
+    selected: Numbers, count: Numbers | Names, batch: Batch, binding: Binding
+) -> None:
+    is_over = selected.values > np.asarray(count.values)
+    for missing in (selected.missing, count.missing):
+        is_over = is_over if missing is None else is_over & ~missing
+    if is_over.any():
+        with binding.blamed(batch, binding.roles["selected"]):
+            problem = "more are selected than --count has. Check that the two are not swapped."
+            raise CellError(int(is_over.argmax()), problem)
 
 
 def _values(role: str, part: Numbers | Names) -> Any:

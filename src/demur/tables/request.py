@@ -102,6 +102,11 @@ def _check_roles(given: Mapping[str, Any]) -> None:
     outputs = [f"--{role}" for role in OUTPUT_ROLES if role in given]
     if len(outputs) > 1:
         raise DemurError(f"{' and '.join(outputs)} each name the model's output. Give only one.")
+    if "selected" in given and "count" not in given:
+        raise DemurError(
+            "--selected is how many of each row's applicants were selected, so it needs --count "
+            "for the applicants. For one yes or no on each row, use --prediction."
+        )
     if "confidence" in given and "prediction" not in given:
         raise DemurError(
             "--confidence is the probability of a top label, so it needs --prediction. "

@@ -70,6 +70,8 @@ _WHOLE = Limit(lambda n: n % 1 != 0, "is not a whole number of rows. Give it as 
 _COUNTABLE = Limit(lambda n: n > limits.LARGEST_COUNT, "is more rows than can be counted exactly.")
 _WEIGHT = Number(limits=(FINITE, _NOT_NEGATIVE, _WEIGHT_RANGE))
 _COUNT = Number(limits=(FINITE, _NOT_NEGATIVE, _WHOLE, _COUNTABLE), is_whole=True)
+_PEOPLE = Limit(lambda n: n % 1 != 0, "is not a whole number. Give how many, not what share.")
+_SELECTED = Number(limits=(FINITE, _NOT_NEGATIVE, _PEOPLE), is_whole=True)
 
 # A row that lacks several values is counted under the first of them in this order.
 _TABLE = (
@@ -80,6 +82,7 @@ _TABLE = (
     _output("logits", Number(limits=(_POSSIBLE,), is_logit=True, takes_lists=True)),
     _output("rating", Number()),
     Role("prediction", _OUTCOME, is_output=True, in_tally=True),
+    Role("selected", _SELECTED, is_output=True, noun="number selected", in_tally=True),
     Role("confidence", _CONFIDENCE, noun="score", in_tally=True),
     Role("weight", _WEIGHT, is_mass=True, in_tally=True),
     Role("count", _COUNT, is_mass=True, in_tally=True),

@@ -16,9 +16,9 @@ def outline(tally: Sums) -> tuple[str, str]:
 
 @outline.section(0)
 def contents(tally: Sums) -> Iterator[Block]:
-    layout = tally.layout
+    layout, cuts = tally.layout, tally.layout.cutpoints
     yield Text(rows_sentence(tally.rows))
-    yield Text(columns_sentence(tally.columns, layout.kind, layout.cutpoints))
+    yield Text(columns_sentence(tally.columns, layout.kind, cuts.threshold, cuts.reject_cost))
     if layout.classes:
         yield Text(f"Classes: {listed(layout.classes, 10)}.")
     for column, names in tally.group_names().items():

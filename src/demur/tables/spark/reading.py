@@ -11,7 +11,8 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from demur.core.errors import DemurError
-from demur.core.tally import Cutpoints, Rows, Sums
+from demur.core.rows import Rows
+from demur.core.tally import Cutpoints, Sums, of_one_table
 from demur.tables.interpreter import DecisionValues, Sighting, has_bare_decisions, survey_decisions
 from demur.tables.read import Reader
 from demur.tables.request import Request
@@ -69,9 +70,9 @@ class SparkReader(Reader):
         """The sums of every part, merged."""
 
         def work(reader: Reader, _: int) -> Sums | None:
-            return reader.reduced(reader.usable(), cutpoints, exact=exact)
+            return reader.reduced(reader.scored(), cutpoints, exact=exact)
 
-        return self.with_account(self.fold(work, _both_tallies))
+        return self.with_account(self.fold(work, of_one_table))
 
     def fold(
         self, work: Callable[[Reader, int], Result], merge: Callable[[Result, Result], Result]
@@ -150,10 +151,6 @@ def _joined(
     except DemurError as error:
         return _Report(sightings=sightings, refusal=(math.inf, str(error)))
     return _Report(results, first.rows + second.rows, sightings)
-
-
-def _both_tallies(first: Sums | None, second: Sums | None) -> Sums | None:
-    return first + second if first and second else first or second
 
 
 def _all_decisions(

@@ -56,7 +56,8 @@ def _headline(audit: Results) -> Iterator[str]:
             f"{counted(counts['undecided'], 'is', 'are')} undecided."
         )
     if overall.accuracy and overall.accuracy.value is not None:
-        yield f"The model's decision is right for {share(overall.accuracy.value)} of cases."
+        cases = "labelled cases" if audit.rows.missing.get("label") else "cases"
+        yield f"The model's decision is right for {share(overall.accuracy.value)} of {cases}."
     if overall.selection_rate and overall.selection_rate.value is not None:
         yield f"It selects {share(overall.selection_rate.value)} of all cases."
     if not audit.settings.labelled:
@@ -82,6 +83,8 @@ def findings(audit: Results) -> Iterator[Entry]:
         yield Entry("Are the groups treated alike?", text, verdict)
     if audit.subgroups:
         yield Entry("The scores are off in a hidden subgroup", audit.subgroups[0].summary)
+    if audit.hiring:
+        yield Entry("The hiring table", audit.hiring.summary)
     if audit.baseline:
         yield Entry("Against the model in use", audit.baseline.summary)
 
@@ -115,6 +118,13 @@ def next_steps(audit: Results) -> Iterator[Entry]:
         text = "Errors and calibration can be measured only against what really happened."
         yield Entry("Collect outcomes", text, command=_command(audit, "audit", "--label", "COLUMN"))
         return
+    if any(doubt.about == "labels" for doubt in audit.doubts or ()):
+        text = (
+            "More rows of this kind will not help, and a policy fitted to them would promise "
+            "nothing of the rest. Have a random sample of all the rows labelled."
+        )
+        yield Entry("Get outcomes for every kind of row", text)
+        return
     can_fit = kind in (Kind.PROBABILITY, Kind.RATING, Kind.CLASSES)
 
     def fit(title: str, text: str, *flags: str) -> Entry:
@@ -135,7 +145,9 @@ def next_steps(audit: Results) -> Iterator[Entry]:
         yield fit("Repair the scores", text, *groups)
     elif kind is Kind.RATING:
         text = "A rating only ranks cases. Calibrating it says how likely each outcome is."
-        yield fit("Turn the rating into a probability", text, "--calibrator", "isotonic", *groups)
+        # An isotonic fit can only rise.
+        method = "platt" if audit.settings.reversed else "isotonic"
+        yield fit("Turn the rating into a probability", text, "--calibrator", method, *groups)
     for claim in ("equalized_odds", "equal_opportunity", "demographic_parity"):
         if (columns := list(_failing(audit, claim))) and kind is not Kind.CLASSES:
             text = (
@@ -181,7 +193,7 @@ def _failing(audit: Results, claim: str) -> dict[str, Finding]:
 def _command(audit: Results, verb: str, *flags: str) -> list[str]:
     """The words of a command that reads the same rows as the audit did."""
     parts = ["demur", verb, "FILE"]
-    for role in (*_ROLES, "positive", "weight", "count"):
+    for role in (*_ROLES, "selected", "positive", "weight", "count"):
         if role in audit.columns:
             parts += [f"--{role}", audit.columns[role]]
     if audit.sheet is not None:
@@ -189,8 +201,12 @@ def _command(audit: Results, verb: str, *flags: str) -> list[str]:
     parts += [part for each in audit.where or () for part in ("--where", each)]
     kind, threshold = audit.settings.kind, float(audit.settings.cutpoints.threshold)
     is_chosen = kind is Kind.PROBABILITY and threshold != 0.5 and _GOALS.keys().isdisjoint(flags)
-    if is_chosen or (kind is Kind.RATING and verb == "audit"):
+    if is_chosen or (kind is Kind.RATING and verb == "audit" and audit.settings.selects):
         parts += ["--threshold", f"{threshold:.12g}"]
+    if verb == "audit" and audit.settings.adverse is not None:
+        parts.append("--adverse" if audit.settings.adverse else "--no-adverse")
+    if verb == "audit" and audit.settings.reversed:
+        parts.append("--reversed")
     if audit.mode == "population":
         parts.append("--population")
     return [*parts, *flags]

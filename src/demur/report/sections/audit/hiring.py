@@ -1,13 +1,13 @@
 """The hiring table: who applied and who was selected, by category."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from demur import words
 from demur.core.estimate import Estimate, best_value
 from demur.metrics.results import HiringCategory, Results
 from demur.report.blocks import Block, Section, Subsections, Text, TextTable
 from demur.report.sections.audit import outline
-from demur.report.wording import by, shortened
+from demur.report.wording import by, mass_text, shortened
 
 
 @outline.section(500, "Selection rates and impact ratios")
@@ -15,41 +15,46 @@ def hiring(audit: Results) -> Iterator[Block]:
     if not (found := audit.hiring):
         return
     yield Text(found.summary)
-    header = ["Category", "Applied", "Selected", "Rate", "Impact ratio"]
+    settings = audit.settings
+    columns: dict[str, Callable[[HiringCategory], str]] = {
+        "Applied": lambda c: mass_text(c.applicants)
+    }
+    if settings.selects:
+        columns["Selected"] = lambda c: mass_text(c.selected or 0)
+        columns["Share not selected" if settings.adverse else "Rate"] = lambda c: _rate(
+            c.favourable_rate or c.selection_rate
+        )
+        columns["Impact ratio"] = lambda c: _ratio(c, c.impact_ratio)
     if found.median is not None:
-        header += ["Scoring", "Ratio"]
+        columns["Scoring"] = lambda c: _rate(c.scoring_rate)
+        columns["Ratio"] = lambda c: _ratio(c, c.scoring_impact_ratio)
+        side = "above" if bool(settings.adverse) == settings.reversed else "below"
         median = f"the median, {found.median:g}"
-        yield Text(f"Scoring is the share scored above {median}, and Ratio is its impact ratio.")
+        yield Text(f"Scoring is the share scored {side} {median}, and Ratio is its impact ratio.")
     sections = []
     for table in found.tables:
-        rows = [_row(category)[: len(header)] for category in table.categories]
+        rows = [
+            [
+                shortened(" & ".join(each.groups.values())),
+                *(text(each) for text in columns.values()),
+            ]
+            for each in table.categories
+        ]
         sizes = [category.applicants for category in table.categories]
-        unknown = Text(f"Of unknown category, and counted apart: {table.unknown:,}.", "quiet")
-        sections.append(
-            Section(by(*table.columns), [TextTable(header, rows, together=2, sizes=sizes), unknown])
+        shown = TextTable(
+            ["Category", *columns], rows, together=2 if settings.selects else 1, sizes=sizes
         )
+        unknown = f"Of unknown category, and counted apart: {mass_text(table.unknown)}."
+        sections.append(Section(by(*table.columns), [shown, Text(unknown, "quiet")]))
     yield Subsections(sections, "tables")
 
 
-def _row(category: HiringCategory) -> list[str]:
-    """The category's figures as decimals, since 146/549 is hard to compare with the row above."""
+def _rate(figure: Estimate | None) -> str:
+    """A percentage, since 146/549 is hard to compare with the row above."""
+    return "undefined" if figure is None or figure.value is None else words.percent(figure.value)
 
-    def rate(figure: Estimate | None) -> str:
-        return (
-            "undefined" if figure is None or figure.value is None else words.percent(figure.value)
-        )
 
-    def ratio(figure: Estimate | None) -> str:
-        if figure is None or figure.value is None:
-            return "left out" if category.excluded else "undefined"
-        return words.impact_ratio(best_value(figure))
-
-    return [
-        shortened(" & ".join(category.groups.values())),
-        f"{category.applicants:,}",
-        f"{category.selected:,.0f}",
-        rate(category.selection_rate),
-        ratio(category.impact_ratio),
-        rate(category.scoring_rate),
-        ratio(category.scoring_impact_ratio),
-    ]
+def _ratio(category: HiringCategory, figure: Estimate | None) -> str:
+    if figure is None or figure.value is None:
+        return "left out" if category.excluded else "undefined"
+    return words.impact_ratio(best_value(figure))

@@ -15,7 +15,15 @@ def data(audit: Results) -> Iterator[Block]:
     settings = audit.settings
     sheet = f" The sheet is {words.quoted(audit.sheet)}." if audit.sheet else ""
     yield Text(rows_sentence(audit.rows) + sheet, "quiet")
-    yield Text(columns_sentence(audit.columns, settings.kind, settings.cutpoints), "quiet")
+    cut = settings.cutpoints.threshold if settings.has_threshold else None
+    used = columns_sentence(
+        audit.columns,
+        settings.kind,
+        cut,
+        settings.cutpoints.reject_cost,
+        is_reversed=settings.reversed,
+    )
+    yield Text(" ".join([used, *_meaning(audit)]), "quiet")
     if audit.where:
         yield Text(f"Only the rows where {words.listed(audit.where, 20)}.", "quiet")
 
@@ -23,8 +31,9 @@ def data(audit: Results) -> Iterator[Block]:
 @outline.section(900, "Method and data")
 def method(audit: Results) -> Iterator[Block]:
     exceptions = (
-        "A range of scores that is off by more than 0.10, or a selection rate below four fifths of "
-        "the highest, fails its claim whatever the gap. Rows with no group are not compared."
+        "Three faults fail a claim whatever its gap: a range of scores that is off by more than "
+        "0.10; one with 5% of the rows that is off by over a factor of two; and a share of good "
+        "news below four fifths of the highest. Rows with no group are not compared."
     )
     yield Text(" ".join([*_scope(audit), exceptions]))
     limits = {claim_name(c): words.setting(t) for c, t in audit.settings.tolerance.items()}
@@ -33,11 +42,29 @@ def method(audit: Results) -> Iterator[Block]:
     rows = [
         ("Tolerance", distinct.pop() if len(distinct) == 1 else listed),
         ("Bins", str(audit.settings.cutpoints.bins)),
-        *(("Note", note) for note in audit.notes[:MOST_ROWS]),
+        *(("Note", note) for note in audit.notes[len(audit.doubts or ()) :][:MOST_ROWS]),
     ]
     if audit.sha256:
         rows.append(("Data's SHA-256", audit.sha256))
     yield TextTable((), rows)
+
+
+def _meaning(audit: Results) -> Iterator[str]:
+    """What being selected means, what ratios are against, and which rows the rates are of."""
+    settings = audit.settings
+    if settings.adverse is not None and not settings.selects:
+        yield f"The event is {'bad' if settings.adverse else 'good'} news."
+    elif settings.adverse:
+        yield "Being selected is bad news, so impact ratios compare the shares not selected."
+    elif settings.adverse is not None:
+        yield "Being selected is good news."
+    elif settings.selects and audit.groups:
+        yield "Impact ratios take being selected as good news; --adverse says that it is bad."
+    if settings.reference:
+        named = (f"{column}={name}" for column, name in settings.reference.items())
+        yield f"Impact ratios are against {words.listed(named)}."
+    if audit.rows.missing.get("label") and settings.selects:
+        yield "Rows that lack only a label still count in selection rates and impact ratios."
 
 
 def _scope(audit: Results) -> Iterator[str]:
