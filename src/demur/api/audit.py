@@ -8,8 +8,7 @@ from typing import Any
 from demur import options
 from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
-from demur.api.notes import warn_of
-from demur.api.source import open_source
+from demur.api.source import open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Predictions
 from demur.core.sampling import concatenated

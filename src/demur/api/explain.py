@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from demur.api.explained_rows import ExplainedRows, Highlights
-from demur.api.notes import warn_of
-from demur.api.source import open_source
+from demur.api.source import open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.rows import Rows
 from demur.evidential import trained

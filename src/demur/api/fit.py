@@ -1,17 +1,16 @@
 """`demur.fit`: repair the probabilities, then decide with a guarantee."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from demur.api.gathering import check_unchanged, merged
-from demur.api.notes import warn_of
 from demur.api.policy import Policy
-from demur.api.source import Source, open_source
+from demur.api.source import Source, open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import concatenated
-from demur.core.tally import Rows, Sums
+from demur.core.tally import Sums
 from demur.options import Numeric
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
@@ -20,7 +19,6 @@ from demur.policy.policy import FittedPolicy, Inputs
 from demur.report.showing import write_page
 from demur.saved.atomic import PathLike
 from demur.tables.labels import Outcomes
-from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.spark.engine import Engine
@@ -129,15 +127,8 @@ def fit(
     with open_source(
         data, runner, outputs=[out, html], progress=progress, takes_tallies=True
     ) as source:
-        if source.tally_files or not source.has_rows:
-            found = _from_tallies(source, request, plan)
-        elif source.on_spark:
-            found = _from_spark(source, request, plan)
-        else:
-            plan, groups = plan.among(request.columns.by, from_table=given.has_data)
-            found = _from_rows(source, request.with_columns(by=groups), plan)
-    warn_of(found.notes, found.rows)
-    policy = Policy(**vars(found.fitted(plan, keep_case=keep_case)))
+        fit_on = _fit_rows if source.has_rows else _fit_tallies
+        policy = Policy(**vars(fit_on(source, request, plan, keep_case)))
     warn_of(policy.notes)
     if out is not None:
         policy.save(out)
@@ -145,34 +136,42 @@ def fit(
     return policy
 
 
-@dataclass(frozen=True)
-class _Holdout:
-    """What a policy is fitted on. `names` are those of the classes."""
-
-    data: Predictions | Sums
-    inputs: Inputs
-    names: tuple[str, ...]
-    rows: Rows
-    notes: tuple[str, ...]
-
-    def fitted(self, plan: Plan, *, keep_case: bool) -> FittedPolicy:
-        if isinstance(self.data, Sums):
-            return fit_tally(self.data, plan, self.inputs, self.names, keep_case=keep_case)
-        return fit_policy(self.data, plan, self.inputs, self.names, self.rows, keep_case=keep_case)
-
-
-def _from_rows(source: Source, request: Request, plan: Plan) -> _Holdout:
-    reader = _labelled_reader(source, request)
-    plan.check_against(reader.kind, reader.columns.by, reader.columns.features)
-    return _read_by(reader, concatenated(list(reader)))
-
-
-def _from_tallies(source: Source, request: Request, plan: Plan) -> _Holdout:
-    if source.has_rows:
+def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> FittedPolicy:
+    """Fits on the rows themselves, or on Spark on their tally."""
+    if source.tally_files:
         raise DemurError(
             f"{source.tally_files[0].title} is a tally, and is given with rows. Merge them with "
             "demur tally, and fit on that."
         )
+    if source.on_spark:
+        check_plan(plan)
+    plan, groups = plan.among(request.columns.by, from_table=source.data is not None)
+    reader = source.reader(request.with_columns(by=groups))
+    columns = reader.columns
+    if "label" not in columns.roles:
+        raise DemurError("A policy is fitted to outcomes. Name their column with --label.")
+    if source.on_spark:
+        is_weighted = "weight" in columns.roles
+        check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
+        data: Sums | Predictions = reader.tally(plan.goal.cutpoints(), exact=False)
+    else:
+        plan.check_against(reader.kind, columns.by, columns.features)
+        data = concatenated(list(reader))
+    # The progress bar and Spark end before the fit, which may take long.
+    source.cleanup.close()
+    warn_of(reader.notes, reader.rows)
+    role: Any = columns.output
+    classes = reader.interpreter.classes
+    inputs = Inputs(role, columns.roles[role], id=columns.roles.get("id"))
+    if role in CLASS_ROLES:
+        inputs = replace(inputs, classes=columns.classes or classes, positive=columns.positive)
+    names = classes if reader.kind is Kind.CLASSES else reader.interpreter.outcome_names
+    if isinstance(data, Sums):
+        return fit_tally(data, plan, inputs, names, keep_case=keep_case)
+    return fit_policy(data, plan, inputs, names, reader.rows, keep_case=keep_case)
+
+
+def _fit_tallies(source: Source, request: Request, plan: Plan, keep_case: bool) -> FittedPolicy:
     parts = source.tallies()
     check_plan(plan)
     check_unchanged(parts, request)
@@ -188,34 +187,5 @@ def _from_tallies(source: Source, request: Request, plan: Plan) -> _Holdout:
             "policy must. Tally that class's column as --score, or fit on the rows."
         )
     names = Outcomes("label", positive, against_rest=False, probabilities=False).names
-    return _Holdout(sums, Inputs(role, sums.columns[role]), names, sums.rows, sums.notes)
-
-
-def _from_spark(source: Source, request: Request, plan: Plan) -> _Holdout:
-    check_plan(plan)
-    reader = _labelled_reader(source, request)
-    is_weighted = "weight" in reader.columns.roles
-    check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
-    return _read_by(reader, reader.tally(plan.goal.cutpoints(), exact=False))
-
-
-def _labelled_reader(source: Source, request: Request) -> Reader:
-    reader = source.reader(request)
-    if "label" not in reader.columns.roles:
-        raise DemurError("A policy is fitted to outcomes. Name their column with --label.")
-    return reader
-
-
-def _read_by(reader: Reader, data: Predictions | Sums) -> _Holdout:
-    columns, classes = reader.columns, reader.interpreter.classes
-    role: Any = columns.output
-    has_classes = role in CLASS_ROLES
-    inputs = Inputs(
-        role=role,
-        column=columns.roles[role],
-        id=columns.roles.get("id"),
-        classes=(columns.classes or classes) if has_classes else None,
-        positive=columns.positive if has_classes else None,
-    )
-    names = classes if reader.kind is Kind.CLASSES else reader.interpreter.outcome_names
-    return _Holdout(data, inputs, names, reader.rows, reader.notes)
+    warn_of(sums.notes, sums.rows)
+    return fit_tally(sums, plan, Inputs(role, sums.columns[role]), names, keep_case=keep_case)

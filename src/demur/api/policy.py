@@ -4,19 +4,20 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self, get_args, overload
 
-from demur.api.notes import warn_of
-from demur.api.policy_columns import columns_for
-from demur.api.source import open_source
+from demur.api.source import open_source, warn_of
+from demur.core.errors import DemurError
 from demur.options import LARGEST_SEED, choice, whole_number
 from demur.policy import policy as plain
 from demur.policy.apply import Application
 from demur.policy.decisions import Decisions, Written, collect, write
 from demur.report.showing import Shown
 from demur.saved.atomic import PathLike, strict_json, write_text
+from demur.tables.columns import Columns
+from demur.tables.formats.frames import column_names
 from demur.tables.request import ColumnKeywords, Request, read_options
-from demur.tables.roles import ROLES
+from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import counted
+from demur.words import counted, listed
 
 
 class Policy(plain.FittedPolicy, Shown):
@@ -128,3 +129,31 @@ class Policy(plain.FittedPolicy, Shown):
         from demur.policy.sql import OUTPUTS, to_sql
 
         return to_sql(self, choice("--output", output, OUTPUTS))
+
+
+def columns_for(policy: plain.FittedPolicy, given: ColumnKeywords) -> Columns:
+    """The columns that the policy needs: its own, wherever the call names no other."""
+    inputs, roles = policy.columns, dict(given.roles)
+    role = next((name for name in OUTPUT_ROLES if roles.get(name) is not None), inputs.role)
+    has_classes = inputs.classes is not None
+    if (role in CLASS_ROLES, role == "rating") != (has_classes, inputs.role == "rating"):
+        raise DemurError(f"This policy was fitted on --{inputs.role}, so it cannot take --{role}.")
+    if roles.get(role) is None:
+        roles[role] = inputs.column
+    if given.classes is None and inputs.classes and column_names(roles[role]) is None:
+        given = replace(given, classes=inputs.classes)
+    if not policy.rule.is_randomised:
+        roles["id"] = None
+    elif roles.get("id") is None and inputs.id is not None:
+        if not given.has_data:
+            raise DemurError("This policy keys its random draws on an id. Pass id= too.")
+        roles["id"] = inputs.id
+    if not policy.groups:
+        given = replace(given, by=None)
+    elif given.by is None:
+        if not given.has_data:
+            raise DemurError(f"This policy needs each row's {listed(policy.groups)}. Pass by= too.")
+        given = replace(given, by=list(policy.groups))
+    if given.feature is None and given.has_data:
+        given = replace(given, feature=list(policy.calibrator.features) or None)
+    return replace(given, roles=roles, positive=inputs.positive).columns(wanted=())

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from demur.api.notes import warn_of
-from demur.api.policy_columns import columns_for
-from demur.api.source import open_source
+from demur.api.policy import columns_for
+from demur.api.source import open_source, warn_of
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Predictions

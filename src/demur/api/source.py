@@ -1,11 +1,14 @@
-"""The one way to open a call's data: tallies, files, rows in memory, or rows on Spark."""
+"""The one way to open a call's data, wherever it is, and to warn of what reading it assumed."""
 
 import os
-from collections.abc import Iterator, Sequence
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from demur.core.errors import DemurError
+from demur.core.errors import DemurError, DemurWarning
+from demur.core.rows import Rows
 from demur.core.tally import Sums
 from demur.report.progress import reading_progress
 from demur.saved.atomic import PathLike
@@ -15,7 +18,7 @@ from demur.tables.read import Reader
 from demur.tables.request import Request
 from demur.tables.spark.engine import Engine, is_address
 from demur.tables.table import Table
-from demur.words import quoted
+from demur.words import counted, quoted
 
 _EMBEDDED = Engine()
 
@@ -30,7 +33,7 @@ class Source:
     def __init__(
         self, data: Any, engine: Engine, cleanup: ExitStack, *, takes_tallies: bool, progress: bool
     ) -> None:
-        self._data, self._master, self.cleanup = data, engine.master, cleanup
+        self.data, self._master, self.cleanup = data, engine.master, cleanup
         self.on_spark = engine.is_spark
         items = list(data) if isinstance(data, list | tuple) else [data]
         paths = items if all(isinstance(item, str | os.PathLike) for item in items) else []
@@ -67,14 +70,14 @@ class Source:
                 f"With a file, {quoted(next(iter(arrays)))} must be a column's name, not an "
                 "array. Load the file as a data frame to mix the two."
             )
-        if self._data is None and not arrays:
+        if self.data is None and not arrays:
             raise DemurError(
                 "There is no data. Pass a path or a data frame first, or arrays by keyword, as in "
                 "audit(label=y, score=p)."
             )
         hints = request.columns.hints
         tables = [open_table(file, hints, request.options) for file in self.files]
-        return tables or [frame_table(self._data, arrays)]
+        return tables or [frame_table(self.data, arrays)]
 
     def reader(self, request: Request) -> Reader:
         """The reader of the rows, on whichever engine was chosen."""
@@ -87,7 +90,7 @@ class Source:
         def start() -> Any:
             return self.cleanup.enter_context(spark_session(self._master))
 
-        source = spark_source(self._data, self.files, self.addresses, request, start)
+        source = spark_source(self.data, self.files, self.addresses, request, start)
         return SparkReader(source, request)
 
 
@@ -115,3 +118,16 @@ def open_source(
         check_outputs([tally_out], [file.path for file in source.files])
         check_outputs(outputs, [file.path for file in (*source.files, *source.tally_files)])
         yield source
+
+
+def warn_of(notes: Iterable[str], rows: Rows | None = None) -> None:
+    """Warns, at the caller's own line, of each note and of the rows with a value missing."""
+    lost = [
+        f"Left out {counted(count, 'row')} with a missing {noun}. --strict refuses such rows."
+        for noun, count in (rows or Rows()).missing.items()
+    ]
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("demur."):
+        frame, level = frame.f_back, level + 1
+    for message in (*notes, *lost):
+        warnings.warn(message, DemurWarning, stacklevel=level)

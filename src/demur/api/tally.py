@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from demur.api.gathering import Tallying, gather
-from demur.api.notes import warn_of
-from demur.api.source import open_source
+from demur.api.source import open_source, warn_of
 from demur.core import tally as core
 from demur.options import Numeric
 from demur.report.showing import Printed

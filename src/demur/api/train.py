@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur.api.explain import Head, chosen_device
-from demur.api.notes import warn_of
-from demur.api.source import open_source
+from demur.api.source import open_source, warn_of
 from demur.core import limits
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError

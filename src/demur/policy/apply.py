@@ -51,13 +51,9 @@ class Application:
 
     def steps(self, *, whole: bool) -> Iterator[Applied]:
         position = self.first_position
-        for binding, batch, converted in self.reader.converted(whole=whole):
-            used = np.zeros(batch.size, dtype=bool) if converted is None else converted.used
-            rows = (
-                self._no_rows()
-                if converted is None
-                else matched_rows(self.policy, converted.predictions)
-            )
+        for each in self.reader.converted(whole=whole):
+            batch, used, found = each.batch, each.used, each.predictions
+            rows = self._no_rows() if found is None else matched_rows(self.policy, found)
             draws = None
             if self.policy.rule.is_randomised:
                 keys = position + (np.arange(batch.size) if used is None else np.flatnonzero(used))
@@ -66,7 +62,7 @@ class Application:
             position += batch.size
             calibrated, decided = decide(self.policy, rows, draws)
             self._count(rows, decided)
-            yield Applied(binding, batch, used, calibrated, decided)
+            yield Applied(each.binding, batch, used, calibrated, decided)
 
     def empty_step(self) -> Applied:
         """The shape of a result, for input that has no rows."""

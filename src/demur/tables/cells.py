@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -169,31 +170,21 @@ def _cast(column: pa.Array, style: NumberStyle) -> pa.Array | None:
     has_point_thousands = not style.is_share and (may_be_comma or style.is_whole)
     if has_point_thousands and pc.match_substring(column, ".").true_count:
         return None
+    # Each step is tried only if the column does not cast without it.
+    steps: list[Callable[[pa.Array], pa.Array]] = [lambda cells: cells, _without_missing]
     if style.is_share or (style.decimal == "," and not style.is_whole):
-        steps = (_unchanged, _without_missing, _with_points)
-    else:
-        steps = (_unchanged, _without_missing, _unchanged)
-    for step in dict.fromkeys(steps):
+        steps.append(lambda cells: pc.replace_substring(cells, ",", "."))
+    for step in steps:
         column = step(column)
-        try:
+        with suppress(pa.ArrowInvalid):
             return column.cast(pa.float64())
-        except pa.ArrowInvalid:
-            continue
     return None
-
-
-def _unchanged(column: pa.Array) -> pa.Array:
-    return column
 
 
 def _without_missing(column: pa.Array) -> pa.Array:
     trimmed = pc.utf8_trim_whitespace(column)
     is_missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(_MISSING_NUMBERS, column.type))
     return pc.if_else(is_missing, None, trimmed)
-
-
-def _with_points(column: pa.Array) -> pa.Array:
-    return pc.replace_substring(column, ",", ".")
 
 
 def _parsed(column: pa.Array, style: NumberStyle, *, exact: bool) -> Numbers:

@@ -119,10 +119,12 @@ class Scan:
 
 @dataclass(frozen=True)
 class Converted:
-    """The usable rows of a batch. `used` marks them in the batch, and is None if all are."""
+    """A batch, and its usable rows if it has any. `used` marks them, and is None if all are."""
 
-    predictions: Predictions
+    binding: Binding
+    batch: Batch
     used: Array | None
+    predictions: Predictions | None
 
 
 class Reader(Scan):
@@ -151,14 +153,11 @@ class Reader(Scan):
 
     def usable(self) -> Iterator[Predictions]:
         """The predictions, of which there may be none."""
-        return (converted.predictions for _, _, converted in self.converted() if converted)
+        return (each.predictions for each in self.converted() if each.predictions is not None)
 
-    def converted(
-        self, *, whole: bool = False
-    ) -> Iterator[tuple[Binding, Batch, Converted | None]]:
-        """Each batch with its usable rows, if it has any. `whole` batches have every column."""
-        for binding, batch in self._selected(whole=whole):
-            yield binding, batch, self._convert(batch, binding)
+    def converted(self, *, whole: bool = False) -> Iterator[Converted]:
+        """Each batch that --where leaves rows in. `whole` batches have every column."""
+        return (self._convert(batch, binding) for binding, batch in self._selected(whole=whole))
 
     def tally(self, cutpoints: Cutpoints, *, exact: bool) -> Sums:
         """Reads every row into a tally."""
@@ -195,12 +194,12 @@ class Reader(Scan):
         named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})
         return replace(sums, rows=self.rows, columns=named, notes=notes)
 
-    def _convert(self, batch: Batch, binding: Binding) -> Converted | None:
+    def _convert(self, batch: Batch, binding: Binding) -> Converted:
         main = self.interpreter.read(batch, binding)
         others = {r: binding.read(batch, r) for r in ROLES if r in binding.roles and r not in main}
         used = self._account({**main, **others}, batch, binding)
         if used is not None and not used.any():
-            return None
+            return Converted(binding, batch, used, None)
         output = main.get("confidence") or main[str(self.columns.output)]
         is_matrix, is_logit = output.values.ndim == 2, self.columns.is_logit
         is_float_matrix = is_matrix and not self.request.population
@@ -224,7 +223,7 @@ class Reader(Scan):
         predictions = predictions if used is None else predictions.take(used)
         if predictions.kind is not self.kind:
             predictions = self.interpreter.one_against_rest(predictions)
-        return Converted(predictions, used)
+        return Converted(binding, batch, used, predictions)
 
     def _findings(self) -> list[str]:
         return [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]

@@ -116,7 +116,8 @@ def _groups(
     if by is None or isinstance(by, str):
         return [] if by is None else [by], {}
     if (names := column_names(by)) is not None:
-        by = {name: by[original] for name, original in zip(names, _keys(by), strict=True)}
+        keys = getattr(by, "column_names", None) or by.columns
+        by = {name: by[key] for name, key in zip(names, keys, strict=True)}
     if isinstance(by, np.ndarray) and by.ndim == 2:
         by = list(by.T)
     if isinstance(by, Mapping):
@@ -128,34 +129,21 @@ def _groups(
         or (has_data and all(isinstance(item, str) for item in by))
     )
     items = list(by) if is_several else [by]
-    names = [
-        item
-        if isinstance(item, str)
-        else _own_name(item, taken) or _plain_name(noun, place, len(items))
-        for place, item in enumerate(items)
-    ]
-    return names, {
-        n: item for n, item in zip(names, items, strict=True) if not isinstance(item, str)
-    }
-
-
-def _keys(frame: Any) -> Iterable[Any]:
-    keys: Iterable[Any] = getattr(frame, "column_names", None) or frame.columns
-    return keys
+    plain = [noun] if len(items) == 1 else [f"{noun}_{at + 1}" for at in range(len(items))]
+    pairs = [(_own_name(item, taken, name), item) for item, name in zip(items, plain, strict=True)]
+    return [name for name, _ in pairs], {n: item for n, item in pairs if not isinstance(item, str)}
 
 
 def _is_array(item: Any) -> bool:
     return hasattr(item, "__len__") and not isinstance(item, str | bytes)
 
 
-def _own_name(values: Any, taken: set[str]) -> str | None:
-    """A series derived from another column keeps that column's name, and must not replace it."""
-    name = getattr(values, "name", None)
-    return name if isinstance(name, str) and name_key(name) not in taken else None
-
-
-def _plain_name(noun: str, place: int, count: int) -> str:
-    return noun if count == 1 else f"{noun}_{place + 1}"
+def _own_name(item: Any, taken: set[str], plain: str) -> str:
+    """A column's name. A series derived from another has that one's, and must not replace it."""
+    if isinstance(item, str):
+        return item
+    name = getattr(item, "name", None)
+    return name if isinstance(name, str) and name and name_key(name) not in taken else plain
 
 
 def _filters_in(where: Any) -> list[Filter]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -27,24 +28,14 @@ class Part:
     tables: Sequence[Table]
 
 
-class Header(Table):
-    """The columns' names and no rows: all that the driver sees."""
-
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
-        return iter(())
-
-
 class PartitionTable(Table):
-    """A partition of a DataFrame, of which Spark sends the columns at `sent`. It is read once."""
+    """A partition of a DataFrame, of which Spark sends the columns at `sent`. It is read once.
+
+    With no rows it is a header, which is all that the driver sees.
+    """
 
     def __init__(
-        self, title: str, names: Sequence[str], sent: Sequence[int], rows: Iterable[pa.RecordBatch]
+        self, title: str, names: Sequence[str], sent: Sequence[int] = (), rows: Iterable[Any] = ()
     ) -> None:
         super().__init__(title, names)
         self._places = {position: place for place, position in enumerate(sent)}

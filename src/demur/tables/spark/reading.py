@@ -15,7 +15,7 @@ from demur.core.tally import Cutpoints, Rows, Sums
 from demur.tables.interpreter import DecisionValues, Sighting, has_bare_decisions, survey_decisions
 from demur.tables.read import Reader
 from demur.tables.request import Request
-from demur.tables.spark.parts import Header, Part
+from demur.tables.spark.parts import Part, PartitionTable
 from demur.tables.spark.sources import SparkSource
 
 Result = TypeVar("Result")
@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 class Instructions:
     """All that a task needs to read its part as a piece of the whole."""
 
-    header: Header
+    header: PartitionTable
     request: Request
     decisions: DecisionValues
 
@@ -89,7 +89,7 @@ class SparkReader(Reader):
         return report.result
 
     def _begin(self) -> None:
-        header = Header(self.recipe.header.title, self.recipe.header.names)
+        header = PartitionTable(self.recipe.header.title, self.recipe.header.names)
         super().__init__([header], self.recipe.request, decisions=self.recipe.decisions)
 
     def _run(

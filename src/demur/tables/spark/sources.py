@@ -15,7 +15,7 @@ from demur.core.errors import DemurError
 from demur.tables.files import File, open_table
 from demur.tables.formats.frames import TITLE, is_spark_frame
 from demur.tables.request import Request
-from demur.tables.spark.parts import Header, Part, Piece, partition, tasks_for
+from demur.tables.spark.parts import Part, PartitionTable, Piece, partition, tasks_for
 from demur.tables.spark.session import check_pandas, explained_failures
 from demur.tables.table import Batch
 from demur.words import printable, quoted
@@ -32,7 +32,7 @@ _FOLDER_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
 class SparkSource(ABC):
     """Rows that Spark reads. `header` names the columns, and `title` is what messages call them."""
 
-    header: Header
+    header: PartitionTable
     title: str
 
     def fold(
@@ -70,7 +70,7 @@ class FrameSource(SparkSource):
         if frame.isStreaming:
             raise DemurError("A streaming DataFrame has no end. Call demur inside foreachBatch.")
         check_pandas()
-        self.header, self.title = Header(TITLE, frame.columns), TITLE
+        self.header, self.title = PartitionTable(TITLE, frame.columns), TITLE
         # Spark parses dots and backticks in a name, and cannot choose between equal names.
         self._frame = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
 
@@ -150,7 +150,7 @@ class FileSource(SparkSource):
     def __init__(self, files: Sequence[File], request: Request, start: Callable[[], Any]) -> None:
         self._hints, self._options = request.columns.hints, request.options
         first = open_table(files[0], self._hints, self._options)
-        self.header = Header(first.title, first.names)
+        self.header = PartitionTable(first.title, first.names)
         self.title = first.title if len(files) == 1 else "the files"
         self._tasks, self._session = tasks_for(files), cache(start)
 
