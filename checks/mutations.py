@@ -55,7 +55,10 @@ MUTATIONS = [
         f"{_PEERS} {_PUBLISHED}",
     ),
     Mutation(
-        "metrics/rates", "rate(tn, fn, EVERYBODY", "rate(tn, fp, EVERYBODY", f"{_PEERS} {_AUDITS}"
+        "metrics/figures",
+        "(c.tn, c.fn), EVERYBODY",
+        "(c.tn, c.fp), EVERYBODY",
+        f"{_PEERS} {_AUDITS}",
     ),
     Mutation("metrics/scores", "(fitted - base_rate) ** 2", "abs(fitted - base_rate)", _AUDITS),
     Mutation(
@@ -73,8 +76,8 @@ MUTATIONS = [
     Mutation("metrics/intervals", "self._beta_with(1.0)", "self._beta_with(0.5)", _PEERS),
     Mutation(
         "metrics/slope",
-        "normal_quantile(alpha / 2) * spread",
-        "normal_quantile(alpha) * spread",
+        "normal_quantile(design.alpha / 2) * spread",
+        "normal_quantile(design.alpha) * spread",
         _PUBLISHED,
     ),
     Mutation(
@@ -105,7 +108,7 @@ MUTATIONS = [
     Mutation(
         "decide/conformal", "(1 - draws[:, None]) * falling", "draws[:, None] * falling / 2", _RULES
     ),
-    Mutation("decide/risk", "betaincc(wrong + 1,", "betaincc(wrong + 0.5,", _RULES),
+    Mutation("decide/max_error", "betaincc(wrong + 1,", "betaincc(wrong + 0.5,", _RULES),
     Mutation("monitor/learners/tracker", "-(-(size + 1) * covered", "-(-size * covered", _LEARNERS),
     Mutation("monitor/learners/ocpq", "score) / self.epsilon(epoch)", "score)", _LEARNERS),
     Mutation("monitor/bounds", "feared, risk / 2)", "feared, risk)", _LEARNERS),

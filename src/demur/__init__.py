@@ -7,41 +7,27 @@ from typing import TYPE_CHECKING, Any
 from demur.released import MovedModules
 
 if TYPE_CHECKING:
-    from demur.api.audit import Audit, audit
-    from demur.api.fit import fit
-    from demur.api.load import load
-    from demur.api.policy import Policy
-    from demur.api.replay import Replay, replay
-    from demur.api.tally import Tally, tally
+    from demur.api.audit import Audit as Audit
+    from demur.api.audit import audit as audit
+    from demur.api.fit import fit as fit
+    from demur.api.load import load as load
+    from demur.api.policy import Policy as Policy
+    from demur.api.replay import Replay as Replay
+    from demur.api.replay import replay as replay
+    from demur.api.tally import Tally as Tally
+    from demur.api.tally import tally as tally
     from demur.api.train import train as train
-    from demur.core.errors import DemurError, DemurWarning
-    from demur.core.estimate import Estimate
-    from demur.decide.rule import Guarantee
-    from demur.metrics.verdicts import Finding
-    from demur.monitor.monitor import Monitor
-    from demur.policy.decisions import Decisions
+    from demur.core.errors import DemurError as DemurError
+    from demur.core.errors import DemurWarning as DemurWarning
+    from demur.core.estimate import Estimate as Estimate
+    from demur.decide.rule import Guarantee as Guarantee
+    from demur.metrics.verdicts import Finding as Finding
+    from demur.monitor.monitor import Monitor as Monitor
+    from demur.policy.decisions import Decisions as Decisions
 
 sys.meta_path.append(MovedModules())
 
 __version__ = "0.1.0"
-__all__ = [
-    "Audit",
-    "Decisions",
-    "DemurError",
-    "DemurWarning",
-    "Estimate",
-    "Finding",
-    "Guarantee",
-    "Monitor",
-    "Policy",
-    "Replay",
-    "Tally",
-    "audit",
-    "fit",
-    "load",
-    "replay",
-    "tally",
-]
 
 # Loaded on first use, so that `import demur` and `demur --help` do not wait for NumPy.
 _HOMES = {
@@ -61,9 +47,10 @@ _HOMES = {
     "load": "api.load",
     "replay": "api.replay",
     "tally": "api.tally",
-    # Not in `__all__`, so that `from demur import *` works without the torch extra.
     "train": "api.train",
 }
+# Without `train`, so that `from demur import *` works without the torch extra.
+__all__ = [name for name in _HOMES if name != "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,11 @@
 """What an audit finds. A figure that does not apply is None, and is left out of the JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 from demur.core.estimate import Estimate
+from demur.core.records import Record
 from demur.core.tally import Rows
 from demur.metrics.curves import Curve
 from demur.metrics.settings import Settings
@@ -12,23 +13,6 @@ from demur.metrics.tradeoff import Tradeoff
 from demur.metrics.verdicts import Finding, Verdict
 
 FORMAT = "demur.audit/1"
-
-
-class Record:
-    """A dataclass whose fields are its JSON keys."""
-
-    def to_dict(self) -> dict[str, Any]:
-        values = {item.name: getattr(self, item.name) for item in fields(self)}  # type: ignore[arg-type]
-        return {name: as_json(value) for name, value in values.items() if value is not None}
-
-
-def as_json(value: Any) -> Any:
-    """The value as plain dicts and lists."""
-    if hasattr(value, "to_dict"):
-        return value.to_dict()
-    if isinstance(value, Mapping):
-        return {key: as_json(item) for key, item in value.items()}
-    return [as_json(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 @dataclass(frozen=True)
@@ -116,9 +100,6 @@ class Subgroup(Record):
     p_value: float | None
     summary: str
 
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"p_value": self.p_value}
-
 
 @dataclass(frozen=True)
 class Comparison(Record):
@@ -160,9 +141,6 @@ class Hiring(Record):
     summary: str
     median: float | None
     tables: Sequence[HiringTable]
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"median": self.median}
 
 
 @dataclass(frozen=True)

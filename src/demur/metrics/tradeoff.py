@@ -9,18 +9,18 @@ so they cannot share all three rates either (Chouldechova).
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 from demur import words
 from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, estimate
+from demur.core.records import Record
 from demur.metrics.fairness import Contrast
 from demur.metrics.measure import Measure
 from demur.metrics.variance import Design, Population
 
 
 @dataclass(frozen=True)
-class Budget:
+class Budget(Record):
     """One group's side of the argument. These are identities of the rows, with no intervals.
 
     `spent` is π·u + (1 − π)·v, which calibration makes equal to `base_rate`. `forced_fpr` is the
@@ -32,27 +32,15 @@ class Budget:
     spent: Estimate | None = None
     forced_fpr: Estimate | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        figures = {"base_rate": self.base_rate, "spent": self.spent, "forced_fpr": self.forced_fpr}
-        return {"group": self.group} | {k: v.to_dict() for k, v in figures.items() if v}
-
 
 @dataclass(frozen=True)
-class Tradeoff:
+class Tradeoff(Record):
     """Whether base rates differ enough that calibration and equal errors exclude each other."""
 
     binds: bool
     summary: str
-    threshold_summary: str | None = None
+    threshold_summary: str | None
     budgets: tuple[Budget, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "binds": self.binds,
-            "summary": self.summary,
-            "threshold_summary": self.threshold_summary,
-            "budgets": [budget.to_dict() for budget in self.budgets],
-        }
 
 
 def explain_tradeoff(
@@ -63,7 +51,9 @@ def explain_tradeoff(
     """Finds the two groups whose base rates differ most surely, and what that forces on them."""
     mixed = {name: group for name, group in groups.items() if 0 < group["base_rate"].value < 1}
     if len(mixed) < 2:
-        return Tradeoff(False, "Fewer than two groups have both outcomes, so no conflict shows.")
+        return Tradeoff(
+            False, "Fewer than two groups have both outcomes, so no conflict shows.", None
+        )
     base_rates = Contrast.of("base_rate", mixed)
     pair = base_rates.unequal_pair(design, beyond=Fraction(0))
     if pair is None:
@@ -72,6 +62,7 @@ def explain_tradeoff(
             False,
             f"The base rates are {closeness}, so nothing here forces a choice between "
             "calibration and equal errors.",
+            None,
         )
 
     names = [name for place, name in enumerate(base_rates.names) if place in pair]

@@ -41,17 +41,10 @@ class Population:
         """hits / (hits + misses). `reason` says why, should there be neither."""
         return Measure(hits.weight, hits.weight + misses.weight, reason=reason, is_rate=True)
 
-    def mean_of_parts(self, values: Array, parts: Sequence[Mass]) -> None:
-        return None
+    def mean(self, *_: object) -> None:
+        """The noise of a mean, of whichever kind: there is none."""
 
-    def mean(self, histogram: Histogram, values: Array, outcome: int | None = None) -> None:
-        return None
-
-    def mean_loss(self, histogram: Histogram, loss: str) -> None:
-        return None
-
-    def mean_of_rows(self, rows: Predictions, values: Array, among: Array | float = 1.0) -> None:
-        return None
+    mean_of_parts = mean_loss = mean_of_rows = mean
 
     def estimate(self, measure: Measure) -> Estimate:
         return _estimate(measure, None)

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from demur import words
 from demur.core.estimate import Estimate
+from demur.core.records import Record
 
 Verdict: TypeAlias = Literal["holds", "fails", "undecided"]
 
@@ -15,7 +16,7 @@ _HOPELESS_ROWS = 10**10
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(Record):
     """Whether a claim holds.
 
     In a sample it `fails` when it is significantly untrue and the estimated `gap` exceeds the
@@ -34,18 +35,7 @@ class Finding:
 
     def to_dict(self) -> dict[str, Any]:
         """The finding as it stands in JSON."""
-        entry = {
-            "verdict": self.verdict,
-            "gap": self.gap.to_dict(),
-            "p_value": self.p_value,
-            "summary": self.summary,
-            "tolerance": self.tolerance,
-        }
-        if self.witness is not None:
-            entry["witness"] = dict(self.witness)
-        if self.rows_needed is not None:
-            entry["rows_needed"] = self.rows_needed
-        return entry
+        return dict.fromkeys(("verdict", "gap", "p_value")) | super().to_dict()
 
     def __str__(self) -> str:
         return f"{self.verdict}: {words.printable(self.summary)}"

@@ -12,8 +12,9 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING, renamed
 from demur.core.predictions import Feature, Predictions
+from demur.core.records import as_json
 from demur.decide.rule import Decided, Guarantee, Rule, decide_rows
-from demur.policy.results import FitReport, plain
+from demur.policy.results import FitReport
 from demur.words import folded, listed, quoted
 
 Unseen: TypeAlias = Literal["refuse", "overall"]
@@ -72,7 +73,7 @@ class FittedPolicy:
     @property
     def trace(self) -> Mapping[str, Any] | None:
         """The steps of the fit, if it was asked to keep them."""
-        steps: Mapping[str, Any] | None = plain(self._trace)
+        steps: Mapping[str, Any] | None = as_json(self._trace)
         return steps
 
     @property

@@ -1,11 +1,12 @@
 """What a fit finds of its own policy, as typed values and as JSON."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from demur.core.estimate import Estimate
+from demur.core.records import Record
 from demur.core.tally import Rows
 from demur.metrics.verdicts import Finding
 
@@ -37,7 +38,7 @@ class Compared:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitReport:
+class FitReport(Record):
     """How a policy did, `overall` and in the `groups` of each column.
 
     Attributes:
@@ -62,17 +63,6 @@ class FitReport:
     @cached_property
     def document(self) -> dict[str, Any]:
         """As it stands in JSON."""
-        found = {name: plain(value) for name, value in vars(self).items()}
+        found = self.to_dict()
         found |= found.pop("calibrator_figures")
-        return {k: v for k, v in found.items() if v is not None or k == "confidence_level"}
-
-
-def plain(value: Any) -> Any:
-    """The value as JSON. A dataclass gives those of its fields that are not None."""
-    if hasattr(value, "to_dict"):
-        return value.to_dict()
-    if is_dataclass(value):
-        return {name: plain(item) for name, item in vars(value).items() if item is not None}
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, list) else value
+        return found
