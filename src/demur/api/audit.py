@@ -10,8 +10,7 @@ import numpy as np
 from demur import options
 from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
-from demur.api.notes import warn_of
-from demur.api.source import open_source
+from demur.api.source import open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import concatenated

@@ -126,10 +126,16 @@ class Scan:
 
 @dataclass(frozen=True)
 class Converted:
-    """The usable rows of a batch. `used` marks them in the batch, and is None if all are."""
+    """A batch, and its usable rows if it has any. `used` marks them, and is None if all are.
 
-    predictions: Predictions
+    `unlabelled` has the rows that lack only a label.
+    """
+
+    binding: Binding
+    batch: Batch
     used: Array | None
+    predictions: Predictions | None
+    unlabelled: Predictions | None = None
 
 
 class Reader(Scan):
@@ -158,23 +164,16 @@ class Reader(Scan):
 
     def usable(self) -> Iterator[Predictions]:
         """The predictions, of which there may be none."""
-        return (converted.predictions for _, _, converted in self.converted() if converted)
+        return (each.predictions for each in self.converted() if each.predictions is not None)
 
     def scored(self) -> Iterator[Predictions]:
         """The same, and in batches of their own the rows that lack only a label."""
-        for binding, batch in self._selected(whole=False):
-            converted, unlabelled = self._convert(batch, binding)
-            if converted is not None:
-                yield converted.predictions
-            if unlabelled is not None:
-                yield unlabelled
+        pairs = ((each.predictions, each.unlabelled) for each in self.converted())
+        return (rows for pair in pairs for rows in pair if rows is not None)
 
-    def converted(
-        self, *, whole: bool = False
-    ) -> Iterator[tuple[Binding, Batch, Converted | None]]:
-        """Each batch with its usable rows, if it has any. `whole` batches have every column."""
-        for binding, batch in self._selected(whole=whole):
-            yield binding, batch, self._convert(batch, binding)[0]
+    def converted(self, *, whole: bool = False) -> Iterator[Converted]:
+        """Each batch that --where leaves rows in. `whole` batches have every column."""
+        return (self._convert(batch, binding) for binding, batch in self._selected(whole=whole))
 
     def tally(self, cutpoints: Cutpoints, *, exact: bool) -> Sums:
         """Reads every row into a tally."""
@@ -211,16 +210,13 @@ class Reader(Scan):
         named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})
         return replace(sums, rows=self.rows, columns=named, notes=notes)
 
-    def _convert(
-        self, batch: Batch, binding: Binding
-    ) -> tuple[Converted | None, Predictions | None]:
-        """The usable rows, and those that lack only a label."""
+    def _convert(self, batch: Batch, binding: Binding) -> Converted:
         main = self.interpreter.read(batch, binding)
         others = {r: binding.read(batch, r) for r in ROLES if r in binding.roles and r not in main}
         used, unlabelled = self._account({**main, **others}, batch, binding)
         is_any_used = used is None or used.any()
         if not is_any_used and unlabelled is None:
-            return None, None
+            return Converted(binding, batch, used, None)
         if "selected" in main:
             _check_selected(main["selected"], others["count"], batch, binding)
         output = main.get("confidence") or main[str(self.columns.output)]
@@ -247,10 +243,11 @@ class Reader(Scan):
         def finished(rows: Predictions, chosen: Array | None) -> Predictions:
             return self.interpreter.as_asked(rows if chosen is None else rows.take(chosen))
 
-        return (
-            Converted(finished(predictions, used), used) if is_any_used else None,
-            None if unlabelled is None else finished(replace(predictions, label=None), unlabelled),
+        usable = finished(predictions, used) if is_any_used else None
+        rest = (
+            None if unlabelled is None else finished(replace(predictions, label=None), unlabelled)
         )
+        return Converted(binding, batch, used, usable, rest)
 
     def _findings(self) -> list[str]:
         return [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]
