@@ -6,13 +6,19 @@ python -m benchmarks.audit.promises [--runs 400]
 import argparse
 import zlib
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
-from benchmarks.audit.trials import run_trials, share
+import numpy as np
+
+import demur
+from benchmarks.audit.trials import run_trials, share, trials
 from benchmarks.audit.worlds import worlds
 from benchmarks.checkpoints import print_table, resumed
 
+VERDICTS = ("fails", "undecided", "holds")
 SIZES = (30, 300, 3000, 100_000)
 JUST_PAST_TOLERANCE = 0.0505
 REAL_CALIBRATION_GAP, REAL_PARITY_GAP = 0.2, 0.15
@@ -28,15 +34,15 @@ def measure(name: str, rows: int, runs: int) -> dict[str, Any]:
         claim, figure = "demographic_parity", "selection_rate"
     real_gap = 0.06 if name == "rare events" else REAL_PARITY_GAP
 
-    def trials(case: str, of: Any, part: float) -> Any:
+    def audits(case: str, of: Any, part: float) -> Any:
         seed = zlib.crc32(f"{name} {rows} {case}".encode())
         return run_trials(of, rows, round(runs * part), seed)
 
-    true = trials("true", world, 1)
-    past = trials("past", world.with_calibration_gap(JUST_PAST_TOLERANCE), 0.5)
-    unequal = trials("unequal", world.with_gap_in(figure, JUST_PAST_TOLERANCE), 0.5)
-    faulty = trials("faulty", world.with_calibration_gap(REAL_CALIBRATION_GAP), 0.125)
-    unfair = trials("unfair", world.with_gap_in(figure, real_gap), 0.125)
+    true = audits("true", world, 1)
+    past = audits("past", world.with_calibration_gap(JUST_PAST_TOLERANCE), 0.5)
+    unequal = audits("unequal", world.with_gap_in(figure, JUST_PAST_TOLERANCE), 0.5)
+    faulty = audits("faulty", world.with_calibration_gap(REAL_CALIBRATION_GAP), 0.125)
+    unfair = audits("unfair", world.with_gap_in(figure, real_gap), 0.125)
     everything = [*true, *past, *unequal, *faulty, *unfair]
     figures = {
         n: None for trial in true for n, missed in trial.missed.items() if missed is not None
@@ -49,6 +55,21 @@ def measure(name: str, rows: int, runs: int) -> dict[str, Any]:
         "misses": {n: sum(bool(t.missed.get(n)) for t in everything) for n in figures},
         "runs": len(everything),
     }
+
+
+def recall_runs(rows: int) -> Iterator[bool]:
+    """Whether `tpr>=0.95` holds in each review sample, where the true recall is 0.88."""
+    world, random = worlds()["review sample"], np.random.default_rng(0)
+    while True:
+        sample = world.sample(rows, random) | {"by": None}
+        yield demur.audit(**sample, require="tpr>=0.95").requirements[0].verdict == "holds"
+
+
+def safest_fifth_shares(factor: float, rows: int, runs: int) -> dict[str, float]:
+    """The share of each verdict, where the safest loans are so many times riskier than scored."""
+    world = worlds()["loans"].with_safest_fifth_off(factor)
+    found = list(islice(trials(world, rows, seed=0, grouped=False), runs))
+    return {verdict: share(found, "calibration", verdict) for verdict in VERDICTS}
 
 
 def main() -> None:
@@ -89,6 +110,14 @@ def main() -> None:
         for name, shares in coverage.items()
     ]
     print_table(["Interval", "Mean coverage", "Least"], by_figure)
+    table = []
+    for factor in (1, 1.5, 2, 3, 4):
+        work = partial(safest_fifth_shares, factor, 200_000, runs // 2)
+        found = resumed(f"promises/safest fifth {factor} {runs}", work)
+        table.append([f"{factor:g}", *(f"{100 * found[verdict]:.1f}" for verdict in VERDICTS)])
+    print_table(["Factor", *map(str.capitalize, VERDICTS)], table)
+    held = np.mean(list(islice(recall_runs(350), runs)))
+    print(f"tpr>=0.95 holds in {100 * held:.1f}% of review samples whose true recall is 0.88.")
 
 
 if __name__ == "__main__":

@@ -93,6 +93,38 @@ def budget_trial(rows: int, runs: int) -> float:
     return float(np.mean(list(islice(budget_runs(rows, BUDGET), runs))))
 
 
+def reviewed(truth: Array, score: Array, random: np.random.Generator) -> dict[str, Array]:
+    """Keywords for the rows of a review: all that are selected, and one in 50 of the rest."""
+    weight = np.where(score >= 0.5, 1, 50)
+    kept = random.random(len(score)) < 1 / weight
+    return {"score": score[kept], "label": drawn(truth[kept], random), "weight": weight[kept]}
+
+
+def reviewed_error_runs() -> Iterator[bool]:
+    """Whether each fit's true error passes the target, where only the heavy rows are ever wrong."""
+    random, sizes = np.random.default_rng(0), [700, 300]
+    score, truth = np.repeat([0.98, 0.02], sizes), np.repeat([1, 0.18], sizes)
+    while True:
+        try:
+            demur.fit(**reviewed(truth, score, random), calibrator="none", max_error=MAX_ERROR)
+            yield True  # Every row is as confident as any other, and 5.4% of all are wrong.
+        except demur.DemurError:
+            yield False
+
+
+def reviewed_class_runs() -> Iterator[float]:
+    """The share of a rare class that each fit's sets miss, at a coverage of 95% in each class."""
+    random, sizes = np.random.default_rng(0), [165, 9835]
+    score = np.concatenate([np.linspace(0.5, 1, 165), np.geomspace(1e-4, 0.01, 9835)])
+    truth = np.repeat([0.8, 0.0018], sizes)
+    while True:
+        policy = demur.fit(
+            **reviewed(truth, score, random), calibrator="none", coverage=0.95, per="class"
+        )
+        is_missed = [1 not in found for found in policy.apply(score=score).sets]
+        yield truth[is_missed].sum() / truth.sum()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
@@ -111,6 +143,9 @@ def main() -> None:
     )
     shares = [[f"{rows:,}", f"{100 * budget_trial(rows, runs):.1f}%"] for rows in (52, 2000)]
     print_table(["Rows", "Abstained"], shares)
+    found = (np.mean(list(islice(f(), runs))) for f in (reviewed_error_runs, reviewed_class_runs))
+    header = ["Review samples: fits over the target", "Rare class missed"]
+    print_table(header, [[f"{100 * value:.1f}%" for value in found]])
 
 
 if __name__ == "__main__":

@@ -118,3 +118,22 @@ def test_no_rate_holds_because_nobody_or_everybody_is_selected(threshold, who, p
         finding = getattr(audit.fairness["g"], claim)
         assert (finding.verdict, who in finding.summary) == ("undecided", True)
     assert {each.verdict for each in audit.requirements} == {"undecided"}
+
+
+@pytest.mark.parametrize("from_tally", [False, True])
+def test_a_policy_fitted_to_the_approved_alone_says_so_first(from_tally):
+    rows = calibrated(3000)
+    rows, goal = (
+        blanked(rows, rows["p"] >= 0.3),
+        {"reject_cost" if from_tally else "max_error": 0.25},
+    )
+    policy = demur.fit(demur.tally(rows) if from_tally else rows, **goal)
+    assert "depends on the score" in policy.notes[0]
+    assert policy.guarantee.claim.startswith("Labels are missing for some kinds of row")
+
+
+def test_a_policy_with_labels_missing_at_random_is_that_of_the_labelled_rows():
+    rows, is_missing = calibrated(3000), np.arange(3000) % 4 == 0
+    ours = demur.fit(blanked(rows, is_missing), max_error=0.25)
+    theirs = demur.fit({name: values[~is_missing] for name, values in rows.items()}, max_error=0.25)
+    assert (ours.rule, ours.guarantee, ours.notes) == (theirs.rule, theirs.guarantee, theirs.notes)

@@ -8,6 +8,7 @@ from itertools import count
 
 import pytest
 
+from benchmarks.audit.promises import recall_runs, safest_fifth_shares
 from benchmarks.audit.subgroups import is_found
 from benchmarks.audit.trials import CLAIM_FIGURES, run_trials, share, trials, true_gaps
 from benchmarks.audit.worlds import worlds
@@ -23,6 +24,8 @@ SAMPLES = [
     ("50 groups", 3000),
     ("uneven weights", 300),
     ("weights by outcome", 300),
+    ("review sample", 600),
+    ("loans", 100_000),
 ]
 GROUP_CLAIMS = ["calibration_within_groups", *CLAIM_FIGURES]
 JUST_PAST_TOLERANCE = 0.0505
@@ -65,6 +68,14 @@ def test_a_parity_gap_just_past_the_tolerance_rarely_holds(claim, figure):
     assert true_gaps(world)[claim] > 0.05
     audits = trials(world, 30_000, seed=2)
     assert_kept(breaches(trial, "holds", [claim], [f"{claim} gap"]) for trial in audits)
+
+
+def test_a_review_sample_rarely_passes_a_recall_that_it_lacks():
+    assert_kept({"tpr>=0.95 holds": held} for held in recall_runs(350))
+
+
+def test_a_safest_fifth_that_is_understated_fourfold_fails():
+    assert safest_fifth_shares(4, 200_000, runs=20)["fails"] >= 0.95
 
 
 def test_calibrated_samples_rarely_report_a_subgroup():

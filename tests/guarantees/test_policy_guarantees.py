@@ -61,6 +61,24 @@ def test_the_error_target_is_kept_after_isotonic_regression():
     assert answered > 0.25
 
 
+def test_the_error_target_is_kept_where_the_errors_are_in_few_heavy_rows():
+    assert_kept({"max_error": over} for over in guarantees.reviewed_error_runs())
+
+
+def test_a_rare_class_is_covered_where_its_misses_are_in_few_heavy_rows():
+    rates = assert_kept({"coverage": missed} for missed in guarantees.reviewed_class_runs())
+    assert rates["coverage"] <= 0.05
+
+
+def test_weights_still_let_a_good_model_answer():
+    random = np.random.default_rng(0)
+    score, truth = guarantees.binary_world(200_000, random)
+    policy = demur.fit(
+        **guarantees.reviewed(truth, score, random), calibrator="none", max_error=0.05
+    )
+    assert 1 - policy.apply(score=score).abstain.mean() > 0.45
+
+
 def test_a_budget_of_5_percent_is_kept():
     assert_kept({"budget": spent} for spent in guarantees.budget_runs(52, 0.05))
 

@@ -6,10 +6,6 @@ from benchmarks.audit.subgroups import FEATURES, applicants, found_share
 from tests.helpers import batches_of
 
 
-def test_calibrated_samples_rarely_report_a_subgroup():
-    assert found_share(5000, off_by=0, runs=60) <= 0.05
-
-
 def test_a_planted_subgroup_is_found():
     assert found_share(50_000, off_by=0.15, runs=10) >= 0.9
 

@@ -10,7 +10,8 @@ from demur.api.source import Source, open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import concatenated
-from demur.core.tally import Sums
+from demur.core.tally import Cutpoints, Sums
+from demur.metrics.missing_labels import fit_doubt
 from demur.options import Numeric
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
@@ -19,6 +20,7 @@ from demur.policy.policy import FittedPolicy, Inputs
 from demur.report.showing import write_page
 from demur.saved.atomic import PathLike
 from demur.tables.labels import Outcomes
+from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.spark.engine import Engine
@@ -153,10 +155,12 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
     if source.on_spark:
         is_weighted = "weight" in columns.roles
         check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
-        data: Sums | Predictions = reader.tally(plan.goal.cutpoints(), exact=False)
+        sums = reader.tally(plan.goal.cutpoints(), exact=False)
+        data: Sums | Predictions = sums
+        doubt = fit_doubt(sums, keep_case=keep_case)
     else:
         plan.check_against(reader.kind, columns.by, columns.features)
-        data = concatenated(list(reader))
+        data, doubt = _labelled_rows(reader, keep_case)
     # The progress bar and Spark end before the fit, which may take long.
     source.cleanup.close()
     warn_of(reader.notes, reader.rows)
@@ -167,8 +171,29 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         inputs = replace(inputs, classes=columns.classes or classes, positive=columns.positive)
     names = classes if reader.kind is Kind.CLASSES else reader.interpreter.outcome_names
     if isinstance(data, Sums):
-        return fit_tally(data, plan, inputs, names, keep_case=keep_case)
-    return fit_policy(data, plan, inputs, names, reader.rows, keep_case=keep_case)
+        return _doubted(fit_tally(data, plan, inputs, names, keep_case=keep_case), doubt)
+    return _doubted(fit_policy(data, plan, inputs, names, reader.rows, keep_case=keep_case), doubt)
+
+
+def _labelled_rows(reader: Reader, keep_case: bool) -> tuple[Predictions, str | None]:
+    """The rows that have labels, and a doubt if they are plainly not like those that do not."""
+    batches = list(reader.scored())
+    reader.check_some_used()
+    labelled = [rows for rows in batches if rows.label is not None]
+    if len(labelled) == len(batches):
+        return concatenated(labelled), None
+    sums = reader.with_account(reader.reduced(batches, Cutpoints(), exact=False))
+    return concatenated(labelled), fit_doubt(sums, keep_case=keep_case)
+
+
+def _doubted(policy: FittedPolicy, doubt: str | None) -> FittedPolicy:
+    """The policy with the doubt as its first note, and its claim narrowed to match."""
+    if doubt is None:
+        return policy
+    caveat = "Labels are missing for some kinds of row, and this says nothing of those."
+    claim = f"{caveat} {policy.guarantee.claim}"
+    guarantee = replace(policy.guarantee, claim=claim)
+    return replace(policy, guarantee=guarantee, notes=(doubt, *policy.notes))
 
 
 def _fit_tallies(source: Source, request: Request, plan: Plan, keep_case: bool) -> FittedPolicy:
@@ -188,4 +213,5 @@ def _fit_tallies(source: Source, request: Request, plan: Plan, keep_case: bool) 
         )
     names = Outcomes("label", positive, against_rest=False, probabilities=False).names
     warn_of(sums.notes, sums.rows)
-    return fit_tally(sums, plan, Inputs(role, sums.columns[role]), names, keep_case=keep_case)
+    policy = fit_tally(sums, plan, Inputs(role, sums.columns[role]), names, keep_case=keep_case)
+    return _doubted(policy, fit_doubt(sums, keep_case=keep_case))

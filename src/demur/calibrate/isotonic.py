@@ -168,7 +168,8 @@ def _softened(fitted: Array, rows: Array, end: float) -> Array:
     at_end = fitted == end
     nearest = np.abs(fitted[~at_end] - end).min(initial=1.0)
     gap = max(min(0.5 / (rows[at_end].sum() + 1), nearest / 2), 2.0**-53)
-    return np.where(at_end, abs(end - gap), fitted)
+    # Under very uneven weights, the next level may be nearer the end than any gap can be.
+    return floats(np.maximum.accumulate(np.where(at_end, abs(end - gap), fitted)))
 
 
 def _trace(scores: Array, positive: Array, weight: Array) -> IsotonicTrace:

@@ -27,6 +27,10 @@ from demur.core.predictions import Kind, Predictions
 
 # Stands in for an infinite logit, whose product with a coefficient of 0 would be NaN.
 FURTHEST_LOGIT = 745.0
+_UNSETTLED = (
+    "The logistic fit does not settle, as when a few rows have nearly all the weight. Check any "
+    "--weight, or use --calibrator isotonic."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +134,8 @@ def fit_beta(rows: Predictions, _: FitOptions) -> Fitted:
             best = loss, slopes, intercept
             if len(used) == 2:
                 break
-    assert best is not None, "the intercept alone always fits"
+    if best is None:
+        raise NoOptimumError(_UNSETTLED)
     a, b = best[1].tolist()
     return Fitted(
         Beta(a=a, b=b, intercept=best[2], floor=floor), floor.notes(rows) if floor else ()
@@ -172,6 +177,6 @@ def _regress(features: Array, positive: Array, weight: Array) -> tuple[Array, fl
     design = np.vstack([(features - centre[:, None]) / spread[:, None], np.ones(len(weight))])
     coefficients = fit_logistic(design, positive, weight)
     if coefficients is None:
-        raise NoOptimumError("The logistic fit does not settle. Use --calibrator isotonic.")
+        raise NoOptimumError(_UNSETTLED)
     slopes = coefficients[:-1] / spread
     return slopes, float(coefficients[-1] - slopes @ centre)

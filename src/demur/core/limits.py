@@ -14,3 +14,5 @@ ID_CHARACTERS = 1_000
 SMALLEST_WEIGHT = 1e-60
 LARGEST_WEIGHT = 1e60
 LARGEST_COUNT = 10**15
+# Rows that are split or drawn at random are counted in 64 bits.
+DRAWN_ROWS = 4 * 10**18

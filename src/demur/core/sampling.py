@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from demur.core import limits
 from demur.core.arithmetic import Array, floats, fractions, run_starts
 from demur.core.draws import mixed, text_keys
+from demur.core.errors import DemurError
 from demur.core.matrix import Matrix
 from demur.core.predictions import Categories, Feature, Kind, Predictions
 
@@ -47,6 +49,11 @@ def canonical(rows: Predictions) -> tuple[Predictions, str]:
     if rows.weight is not None and not rows.is_exact and np.ptp(rows.weight) == 0:
         rows = replace(rows, weight=None)
     rows = replace(rows, extras={r: c for r, c in rows.extras.items() if r not in rows.incidental})
+    if rows.total_count > limits.DRAWN_ROWS:
+        raise DemurError(
+            f"The --count adds up to over {limits.DRAWN_ROWS:.0e} rows, too many to split. If "
+            "these are not numbers of rows, give the column as --weight."
+        )
     keys = _row_keys(rows)
     order = np.argsort(keys)
     starts = run_starts(keys[order])

@@ -240,7 +240,10 @@ class Coverage(Goal):
         rule = replace(rule, threshold=scored.quantile(self.coverage))
         scope, found = "", {"": rule.threshold}
         if self.per_class:
-            found = scored.quantiles(rows.outcome.astype(np.intp), rows.classes, self.coverage)
+            # A new row of a class may weigh as much as any row, whatever their labels.
+            heaviest = None if rows.weight is None else float(rows.weight.max())
+            labels = rows.outcome.astype(np.intp)
+            found = scored.quantiles(labels, rows.classes, self.coverage, heaviest)
             rule, scope = replace(rule, per_class=tuple(found.values())), ", in each class"
         elif self.column is not None:
             groups = rows.groups[self.column]
@@ -294,17 +297,27 @@ class _Scored:
         weight = None if rows.weight is None else rows.weight[row]
         return cls(row, score, (rows.counts / pieces)[row], weight, population)
 
-    def quantile(self, level: Fraction, chosen: Array | slice = slice(None)) -> float | None:
+    def quantile(
+        self, level: Fraction, chosen: Array | slice = slice(None), heaviest: float | None = None
+    ) -> float | None:
         weight = None if self.weight is None else self.weight[chosen]
         return conformal_quantile(
-            self.score[chosen], self.count[chosen], weight, level, population=self.population
+            self.score[chosen],
+            self.count[chosen],
+            weight,
+            level,
+            population=self.population,
+            heaviest=heaviest,
         )
 
     def quantiles(
-        self, codes: Array, names: Sequence[str], level: Fraction
+        self, codes: Array, names: Sequence[str], level: Fraction, heaviest: float | None = None
     ) -> dict[str, float | None]:
         parts = rows_of_each(codes[self.row], len(names))
-        return {name: self.quantile(level, part) for name, part in zip(names, parts, strict=True)}
+        return {
+            name: self.quantile(level, part, heaviest)
+            for name, part in zip(names, parts, strict=True)
+        }
 
 
 def _tuned(rule: Conformal, given: RuleRows, coverage: Fraction) -> tuple[Conformal, Array]:

@@ -62,7 +62,7 @@ class RuleRows:
         return note, (
             "Uneven weights are part of the cause: the rows weigh as much as "
             f"{self.rows.mass.sum() / self.rows.weight.max():,.1f} of the heaviest, and only that "
-            "counts. Cap the largest weights."
+            "counts. Label more of the rows that have the largest weights."
         )
 
 

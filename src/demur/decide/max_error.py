@@ -9,7 +9,7 @@ error without assuming that the error grows with the region.
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from demur.decide.rule import FittedRule
 from demur.options import Numeric, proportion
 
 _REFUSAL = "No policy was made: an error of at most {} cannot be promised"
+if TYPE_CHECKING:
+    from demur.metrics.intervals import WeightedRate
+
 _REGIONS = 500
 _MOST_GROWTH = 2**20
 
@@ -52,7 +55,7 @@ class MaxError(Goal):
         levels, place = ranks(errors)
         if isinstance(design, Sample):
             rate = design.running_rates(rows, is_wrong, place, len(levels))
-            regions, confidence = _Regions(rate.value, rate.size), round(1 - design.alpha, 12)
+            regions, confidence = _Regions(rate), round(1 - design.alpha, 12)
             widest = regions.widest_passing(float(target), design.alpha)
             if widest is None:
                 advice = _advice(regions, target, design.alpha, given.rows_given)
@@ -74,26 +77,33 @@ class MaxError(Goal):
 
 @dataclass(frozen=True)
 class _Regions:
-    """The regions from the narrowest: each has that `error` rate on that many effective rows."""
+    """The regions from the narrowest, with the `error` rate of each.
 
-    error: Array
-    size: Array
+    Under weights, each is allowed one more wrong row as heavy as any, so its `size` is counted in
+    that weight. `is_void` marks regions that may not pass.
+    """
+
+    error: "WeightedRate"
+    is_void: Array | bool = False
+
+    @property
+    def size(self) -> Array:
+        return floats(self.error.hits + self.error.misses)
 
     def widest_passing(self, target: float, alpha: float) -> int | None:
-        """The last region that passes. Its p-value is P(Binomial(size, target) ≤ its errors)."""
-        from scipy import special
+        """The last region that passes.
 
-        reach = np.maximum.accumulate(self.size)
+        With equal weights its p-value is P(Binomial(size, target) ≤ its errors).
+        """
+        reach = self.size
         starts = np.searchsorted(reach, _start_sizes(float(reach[-1]), target, alpha) * (1 - 1e-9))
         if not len(starts):
             return None
         spaced = np.searchsorted(reach, np.linspace(0, 1 - 1e-9, _REGIONS) * reach[-1])
         tested = np.unique(np.concatenate([starts, spaced, [len(reach) - 1]]))
-        error, size = self.error[tested], self.size[tested]
-        wrong, right = error * size, (1 - error) * size
-        p_values = np.where(
-            right > 0, special.betaincc(wrong + 1, np.maximum(right, 1e-9), target), 1
-        )
+        right = self.error.with_sums(lambda sums: sums[tested]).opposite
+        is_void = np.broadcast_to(self.is_void, reach.shape)[tested]
+        p_values = np.where(is_void, 1, right.p_value_above(1 - target))
         level, widest = 0.0, None
         for region, p_value in zip(tested.tolist(), p_values, strict=True):
             level += alpha * np.count_nonzero(starts == region) / len(starts)
@@ -130,7 +140,7 @@ def _advice(regions: _Regions, target: Fraction, alpha: float, rows_given: int) 
     def passes(growth: float) -> bool:
         # A few lucky rows at the top would otherwise pass for a flawless region.
         luck = regions.size < min(float(1 / target), regions.size[-1] / 2)
-        grown = _Regions(np.where(luck, 1, regions.error), regions.size * growth)
+        grown = _Regions(regions.error.with_sums(lambda sums: sums * growth), is_void=luck)
         return grown.widest_passing(float(target), alpha) is not None
 
     fewest = _fewest_rows(float(target), alpha)

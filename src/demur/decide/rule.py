@@ -206,12 +206,19 @@ class AnswerAll(Rule):
 
 
 def conformal_quantile(
-    scores: Array, count: Array, weight: Array | None, level: Fraction, *, population: bool = False
+    scores: Array,
+    count: Array,
+    weight: Array | None,
+    level: Fraction,
+    *,
+    population: bool = False,
+    heaviest: float | None = None,
 ) -> float | None:
     """The ⌈(n + 1) · level⌉-th smallest score, or None if there are fewer than that.
 
     A new score is at most this with a chance of at least `level` (Vovk, Gammerman and Shafer,
-    2005). Under weights, the new row is allowed the largest weight seen. A population has none.
+    2005). Under weights, the new row is allowed the `heaviest` weight, or else the largest of
+    these. A population has no new row.
     """
     if not len(scores):
         return None
@@ -221,6 +228,7 @@ def conformal_quantile(
         needed = float(ceil((round(reached[-1]) + (not population)) * level))
     else:
         reached = np.cumsum((count * weight)[order])
-        needed = float(level) * (reached[-1] + (0 if population else weight.max())) * (1 - 1e-12)
+        new = 0 if population else heaviest or weight.max()
+        needed = float(level) * (reached[-1] + new) * (1 - 1e-12)
     place = np.searchsorted(reached, needed)
     return float(scores[order[place]]) if place < len(scores) else None

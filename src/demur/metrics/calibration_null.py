@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from demur.core import limits
 from demur.core.arithmetic import running_total, total
 from demur.core.histogram import Histogram
 from demur.core.predictions import logit, sigmoid
@@ -44,7 +45,11 @@ def range_p_value(histogram: Histogram, design: Sample, excess: float) -> float:
     if variance / design.unit(histogram) ** 2 >= _LITTLE_INFORMATION:
         return p_value
     p_value = min(max(p_value, 2 * float(np.exp(-exponent))), 1.0)
-    if uneven or not _WORTH_SIMULATING[0] < p_value < _WORTH_SIMULATING[1]:
+    if (
+        uneven
+        or histogram.rows > limits.DRAWN_ROWS
+        or not _WORTH_SIMULATING[0] < p_value < _WORTH_SIMULATING[1]
+    ):
         return p_value
     return _simulated_p_value(histogram, design)
 

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from demur.core import limits
 from demur.core.arithmetic import (
     Array,
     complement,
@@ -48,7 +49,7 @@ def reliability_curve(histogram: Histogram, design: Design) -> Curve:
         return _curve(
             score=bands.mean_score, outcome_rate=bands.positive / bands.weight, share=share
         )
-    rows = np.maximum(np.rint(bands.weight / design.units_by_score(bands)), 1)
+    rows = np.clip(np.rint(bands.weight / design.units_by_score(bands)), 1, limits.DRAWN_ROWS)
     chance = np.clip(np.round(bands.mean_score, 12), 0, 1)
     drawn = np.random.default_rng(0).binomial(
         rows.astype(np.int64), chance, (_BAND_SIMULATIONS, len(bands))

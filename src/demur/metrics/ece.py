@@ -11,6 +11,7 @@ from demur.metrics.settings import Settings
 from demur.metrics.variance import Population, Sample
 
 _MEAN_ABSOLUTE_NORMAL = (2 / np.pi) ** 0.5
+_MANY_EVENTS = 1e7
 
 
 def ece(histogram: Histogram, settings: Settings) -> dict[str, Estimate]:
@@ -46,9 +47,14 @@ def _if_calibrated(bins: Histogram, design: Sample) -> Estimate:
     unit, alpha = design.units_by_score(bins), design.alpha
     size = bins.weight / unit
     chance = np.clip(np.minimum(bins.mean_score, 1 - bins.mean_score), 0, 0.5)
+    # Among so many events the formula loses its digits, and the normal limit has them all.
+    is_normal = size * chance > _MANY_EVENTS
+    normal = _MEAN_ABSOLUTE_NORMAL * np.sqrt(size * chance * (1 - chance))
+    size = np.where(is_normal, 1.0, size)
     step = np.floor(size * chance) + 1
     log_term = special.xlogy(step, chance) + special.xlog1py(size - step + 1, -chance)
     deviation = 2 * unit * np.exp(log_term - special.betaln(step, size - step + 1))
+    deviation = np.where(is_normal, unit * normal, deviation)
     spread = float(np.maximum(design.null_variances(bins, chance) - deviation**2, 0).sum())
     weight = float(bins.total_weight)
     mean, variance = float(deviation.sum()) / weight, spread / weight**2

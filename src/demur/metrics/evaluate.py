@@ -125,7 +125,8 @@ def _digest(tally: Sums) -> str:
     keys = mixed(rank.astype(np.uint64))[cells.group]
     for part in chunks(len(keys), 2):
         # Sums of weights differ in their last digits with the order of the rows.
-        mass = floats(floats(cells.mass[:, part]).astype(np.float32))
+        with np.errstate(over="ignore"):
+            mass = floats(floats(cells.mass[:, part]).astype(np.float32))
         for values in (floats(cells.score[part]), *mass):
             keys[part] = mixed(keys[part] ^ values.view(np.uint64))
     keys.sort()

@@ -7,7 +7,7 @@ allows for the rare large value that a small sample has not shown yet, which a n
 does not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -151,6 +151,11 @@ class WeightedRate:
         hits, misses, scale = self._gammas()
         point = rate * scale / (rate * scale + 1 - rate)
         return floats(np.where(self.hits > 0, special.betainc(hits, misses, point), 1))
+
+    def with_sums(self, change: Callable[[Any], Any]) -> "WeightedRate":
+        """With each of the four sums changed, as by choosing among arrays or by scaling."""
+        sums = ("hits", "misses", "hit_squares", "miss_squares")
+        return replace(self, **{name: change(getattr(self, name)) for name in sums})
 
     @property
     def opposite(self) -> "WeightedRate":

@@ -16,7 +16,7 @@ from demur import words
 from demur.core.histogram import Histogram, whole_histogram
 from demur.core.tally import Sums
 from demur.metrics.contrast import Contrast
-from demur.metrics.grouping import Grouping
+from demur.metrics.grouping import Grouping, GroupRules, groupings
 from demur.metrics.measure import Measure
 from demur.metrics.rates import first_selected, outcome_rate
 from demur.metrics.results import Doubt, Fairness, Results, Slice
@@ -33,10 +33,33 @@ _SURELY = Sample(Fraction(99, 100))
 _BANDS = 20
 
 
-def labels_doubt(
-    every_row: Sums, groupings: Sequence[Grouping], settings: Settings
-) -> Doubt | None:
-    """A doubt, if having a label plainly depends on the decision, the score or the group.
+def labels_doubt(every_row: Sums, grouped: Sequence[Grouping], settings: Settings) -> Doubt | None:
+    """An audit's doubt, if its labelled rows are plainly not like the rest."""
+    if (cause := _dependence(every_row, grouped, settings)) is None:
+        return None
+    return Doubt(
+        "labels",
+        f"{cause} Figures that need a label describe the labelled rows alone, so no claim that "
+        f"needs labels can hold. {_remedy(every_row)}",
+    )
+
+
+def fit_doubt(tally: Sums, *, keep_case: bool) -> str | None:
+    """What to say first of a policy, if the rows that it is fitted to are not like the rest."""
+    if tally.unlabelled is None:
+        return None
+    every_row, layout = tally.with_every_row(), tally.layout
+    level = None if layout.population else _SURELY.confidence_level
+    settings = Settings(layout.kind, True, layout.cutpoints, {}, level, has_threshold=False)
+    cause = _dependence(every_row, groupings(every_row, GroupRules(keep_case)), settings)
+    return cause and (
+        f"{cause} The policy is fitted to the labelled rows alone, and promises nothing of rows "
+        f"like the others. {_remedy(every_row)}"
+    )
+
+
+def _dependence(every_row: Sums, grouped: Sequence[Grouping], settings: Settings) -> str | None:
+    """A sentence, if having a label plainly depends on the decision, the score or the group.
 
     `every_row` has the outcome 1 for a row with a label, as `Sums.with_every_row` gives it.
     """
@@ -47,7 +70,7 @@ def labels_doubt(
         ("the score", _by_score(whole, design)),
         *(
             (words.quoted(" & ".join(each.columns)), _by_group(every_row, each, design))
-            for each in groupings
+            for each in grouped
         ),
     ]
     for cause, shares in causes:
@@ -58,12 +81,7 @@ def labels_doubt(
             most, least = (
                 f"{words.percent(contrast.values[at])} {contrast.names[at]}" for at in pair
             )
-            return Doubt(
-                "labels",
-                f"Whether a row has a label depends on {cause}: {most} have one, but {least}. "
-                "Figures that need a label describe the labelled rows alone, so no claim that "
-                f"needs labels can hold. {_remedy(every_row)}",
-            )
+            return f"Whether a row has a label depends on {cause}: {most} have one, but {least}."
     return None
 
 
@@ -89,7 +107,7 @@ def _remedy(every_row: Sums) -> str:
     if every_row.layout.weighted:
         return (
             "If the labelled rows were drawn at random and their weights already stand for the "
-            "others, audit a table of those rows alone. Otherwise label a random sample of all."
+            "others, use a table of those rows alone. Otherwise label a random sample of all."
         )
     return "Label a random sample of all the rows, and give each one's --weight."
 

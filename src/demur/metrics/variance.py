@@ -137,10 +137,15 @@ class Sample:
         )
         return Mean.of_rate(hits, weight, hit_squares, np.maximum(squares, weight**2 / bands.rows))
 
-    def running_rates(self, rows: Predictions, is_hit: Array, level: Array, levels: int) -> Mean:
-        """The rate of hits among the rows up to each level."""
-        sums = (rows.mass * is_hit, rows.mass, rows.squares * is_hit, rows.squares)
-        return Mean.of_rate(*(np.cumsum(totals_by(level, values, levels)) for values in sums))
+    def running_rates(
+        self, rows: Predictions, is_hit: Array, level: Array, levels: int
+    ) -> WeightedRate:
+        """The rate of hits among the rows up to each level, in units of the heaviest row."""
+        heaviest = 1.0 if rows.weight is None else float(rows.weight.max())
+        mass, squares = rows.mass / heaviest, rows.squares / heaviest**2
+        sums = (mass * is_hit, mass * ~is_hit, squares * is_hit, squares * ~is_hit)
+        hits, misses, *both = (np.cumsum(totals_by(level, values, levels)) for values in sums)
+        return WeightedRate(hits, misses, both[0], both[1], 1.0, 1.0)
 
     def residual_variances(self, histogram: Histogram, chance: Array) -> Array:
         """Σ w² (Y − chance)² at each score: the variance of its residual, calibrated or not."""
