@@ -30,6 +30,18 @@ _FITS, _RULES = "tests/calibrate/test_calibrators.py", "tests/decide/test_rules.
 _LEARNERS, _OPINION = "tests/monitor/test_learners.py", "tests/evidential/test_distribution.py"
 _PUBLISHED, _SMALL = "tests/oracles/test_published.py", "tests/api/test_small_cases.py"
 MUTATIONS = [
+    Mutation(
+        "metrics/intervals",
+        "misses = self.misses + self.heaviest_miss",
+        "misses = self.misses + self.heaviest_hit",
+        "tests/metrics/test_uneven_weights.py",
+    ),
+    Mutation(
+        "metrics/gross_errors",
+        "1 - (1 - said) / GROSS_FACTOR",
+        "1 - (1 - said) / 40",
+        "tests/metrics/test_gross_errors.py",
+    ),
     Mutation("core/losses", "squared + label * (1 - label)", "squared + label * label", _AUDITS),
     Mutation(
         "core/losses", "score * (1 - 2 * outcome)", "score * (1 - outcome)", f"{_SMALL} {_PEERS}"

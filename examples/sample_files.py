@@ -15,6 +15,13 @@ from scipy.special import expit
 
 Columns = dict[str, Any]
 
+APPLICANTS = {
+    "sex": ["Female", "Female", "Male", "Male", "Unknown"],
+    "race": ["Black", "White", "Black", "White", "Unknown"],
+    "applied": [240, 610, 260, 720, 90],
+    "hired": [70, 238, 91, 295, 41],
+}
+
 
 def loans(rows: int, seed: int) -> Columns:
     random = np.random.default_rng(seed)
@@ -73,6 +80,7 @@ def write_workbook(path: Path, columns: Columns) -> None:
 def write_all(folder: Path) -> None:
     for seed, name in enumerate(("loans", "new", "monday", "tuesday")):
         write_csv(folder / f"{name}.csv", loans(4000, seed))
+    write_csv(folder / "applicants.csv", APPLICANTS)
     write_csv(folder / "checked.csv", messages(2000, seed=0))
     write_csv(folder / "history.csv", messages(20_000, seed=1, worsens_at=10_000))
     write_csv(folder / "intents.csv", intents(300, seed=0))

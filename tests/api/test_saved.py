@@ -75,7 +75,7 @@ def test_a_cut_off_file_is_refused(write, name, kept):
 
 def test_a_newer_format_is_refused(tmp_path, write):
     with zipfile.ZipFile(tmp_path / "new.tally", "w") as archive:
-        archive.writestr("demur.json", json.dumps({"format": "demur.tally/2"}))
+        archive.writestr("demur.json", json.dumps({"format": "demur.tally/3"}))
     for path in (tmp_path / "new.tally", write('{"format": "demur.audit/2"}', "new.json")):
         with pytest.raises(demur.DemurError, match=r"newer demur.*Upgrade"):
             demur.load(path)
@@ -92,3 +92,15 @@ def test_rows_that_join_a_tally_use_its_columns_and_a_mix_is_noted(write, tmp_pa
 def test_half_precision_does_not_move_other_rows_decisions():
     with pytest.raises(demur.DemurError, match="float16 and float64"):
         demur.tally(score=np.float16([0.9])) + demur.tally(score=[0.39995])
+
+
+def test_version_2_tally_keeps_largest_weights_and_unlabelled_rows():
+    overall = demur.audit(FIXTURES / "review-v2.tally").overall
+    assert overall.tpr.low == pytest.approx(0.414, abs=0.001)
+    assert (overall.count, overall.selection_rate.denominator) == (90_141, 90_589)
+
+
+def test_version_1_tally_says_that_it_lost_its_unlabelled_rows():
+    audit = demur.audit(FIXTURES / "unlabelled-v1.tally")
+    assert (audit.overall.count, audit.rows.left_out) == (2, {"missing label": 1})
+    assert "Tally the rows again" in audit.notes[-1]

@@ -32,8 +32,8 @@ RUN_HERE = ("sh", "python")
 NOT_CODE = ("text", "{toctree}")
 # A `console` or `pycon` block needs data, a model or a cluster. These tests run its small form.
 RUN_ELSEWHERE = {
-    "examples/llm_safety.py": "online/test_real_streams.py::test_the_safety_journey",
-    "benchmarks.online.experiments": "online/test_real_streams.py::test_the_experiments_run",
+    "examples/llm_safety.py": "monitor/test_real_streams.py::test_the_safety_journey",
+    "benchmarks.online.experiments": "monitor/test_real_streams.py::test_the_experiments_run",
     "benchmarks.evidential.": "evidential/test_experiments.py::test_the_frozen_table_runs",
     "spark.read.": "spark/test_on_spark.py::test_a_frame_gives_the_embedded_audit",
     "--engine spark": "spark/test_on_spark.py::test_the_commands_write_a_tally",

@@ -35,6 +35,7 @@ NAMED_LEVELS = {
     "tradeoffs": 1,
     "classes": 1,
     "left_out": 1,
+    "reference": 1,
     "per_group": 1,
     "group": 1,
 }
@@ -155,6 +156,10 @@ def documents(folder):
     yield demur.audit(**binary, by=["g", "h"], reject_cost=0.2, hiring=True, **extras)
     yield demur.audit(**binary, weight="w")
     yield demur.audit(**classes)
+    stated = {"adverse": True, "reversed": True, "unknown": "d", "threshold": 50}
+    yield demur.audit(rows, rating="age", by=["g", "h"], reference="g=a", **stated)
+    yield demur.audit(rows, rating="age", by="g", hiring=True, **stated)
+    yield demur.audit(selected=[900, 800], count=[1000] * 2, by=[*"ab"])
     eta = {"label": [0.1, 0.4, 0.2, 0.9], "score": [0.2, 0.8] * 2, "by": [*"aabb"]}
     yield demur.audit(**eta, population=True)
     yield demur.tally(**binary, by="g")

@@ -134,6 +134,9 @@ def _summary(tables: Sequence[HiringTable], settings: Settings, is_weighted: boo
         )
     elif not sentences:
         sentences.append("No impact ratio is below 4/5.")
+    if left_out := sum(each.excluded for each in categories):
+        small = words.counted(left_out, "category", "categories")
+        sentences.append(f"The ratios leave out {small} with under 2% of applicants.")
     if settings.adverse:
         sentences.append("Being selected is bad news, so the ratios are of the other applicants.")
     if is_weighted:

@@ -64,6 +64,9 @@ def with_every_row(labelled: Described, every_row: Histogram, settings: Settings
     measured = measure(every_row, settings, OF_EVERY_ROW)
     figures: dict[str, Any] = estimates(measured, settings.design)
     measures = {name: each for name, each in measured.items() if isinstance(each, Measure)}
+    for name, side in (("ppv", "selected"), ("npv", "unselected")):
+        if (own := getattr(labelled.slice, name)) and own.value is None and labelled.slice.count:
+            figures[name] = replace(own, reason=f"no {side} row of this group has a label")
     return labelled._replace(
         slice=replace(labelled.slice, **figures), measures=labelled.measures | measures
     )
