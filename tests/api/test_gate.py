@@ -153,8 +153,9 @@ def test_applicants_with_no_outcome_are_still_applicants(write):
     rows = write("p,sex,y\n0.9,F,1\n" + "0.1,F,\n" * 3 + "0.9,M,1\n" * 4)
     women, _ = demur.audit(rows, by="sex", hiring=True).hiring.tables[0].categories
     assert (women.applicants, women.impact_ratio.value) == (4, 0.25)
-    with pytest.raises(demur.DemurError, match="Drop --label"):
-        demur.audit(rows, by="sex", hiring=True, label="y")
+    assert (
+        demur.audit(rows, by="sex", hiring=True, label="y").hiring.tables[0].categories[0] == women
+    )
 
 
 def test_one_group_has_no_impact_ratio_to_pass_a_gate_with():

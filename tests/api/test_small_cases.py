@@ -189,8 +189,8 @@ def test_a_rating_gets_outcome_rates_and_auc():
 
 
 def test_rows_with_no_group_count_overall_and_are_not_compared():
-    audit = demur.audit(prediction=[1, 1, 0], by=["a", "b", None], count=[900, 900, 900])
-    assert audit.overall.count == 2700
+    audit = demur.audit(selected=[4500, 4500, 0], by=["a", "b", None], count=[9000] * 3)
+    assert audit.overall.count == 27_000
     assert audit.groups["group"]["(missing)"].impact_ratio.value is None
     assert audit.fairness["group"].demographic_parity.verdict == "holds"
 

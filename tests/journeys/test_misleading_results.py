@@ -79,7 +79,7 @@ def test_a_workbooks_total_is_no_case(tmp_path, first, last, used):
 
 def test_the_wrong_event_is_pointed_out():
     rows = calibrated(500)
-    assert "Check --positive" in demur.audit(rows, positive=0).notes[-1]
+    assert "Check --positive" in demur.audit(rows, positive=0).notes[0]
     assert not any("--positive" in note for note in demur.audit(rows).notes)
 
 

@@ -36,7 +36,14 @@ HOSTILE = [
 ]
 COLUMN = "it's <i>a</i>; $(column)"
 ESTIMATE = Estimate(0.15, 0.1, 0.2)
-CATEGORY = HiringCategory({COLUMN: HOSTILE[0]}, 9, 3, ESTIMATE, ESTIMATE, True, ESTIMATE, ESTIMATE)
+RATES = ("selection_rate", "impact_ratio", "scoring_rate", "scoring_impact_ratio")
+CATEGORY = HiringCategory(
+    groups={COLUMN: HOSTILE[0]},
+    applicants=9,
+    selected=3,
+    excluded=True,
+    **dict.fromkeys(RATES, ESTIMATE),
+)
 ADDITIONS = {
     "sha256": "ab" * 32,
     "requirements": [Requirement("auc>0.9", "fails", HOSTILE[0])],
