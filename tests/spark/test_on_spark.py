@@ -351,3 +351,14 @@ def test_with_no_session_a_quiet_one_starts_and_ends(java, write):
 def test_work_for_one_machine_does_not_pull_a_frame_to_the_driver(spark):
     with pytest.raises(demur.DemurError, match="would pull every row"):
         demur.replay(spark.range(1).selectExpr("id AS y", "0.5 AS p"), label="y", score="p")
+
+
+def test_labels_outside_the_classes_are_counted_over_all_parts(frame_of):
+    def part(*labels):
+        return {"y": list(labels), "p_1": [0.7] * len(labels), "p_2": [0.3] * len(labels)}
+
+    # Two parts are alike, and each would be refused if it were the whole table.
+    on_spark = frame_of(part(-1, -1), part(-1, -1), part(1, 2, 1, 2, 1))
+    assert_as_embedded(on_spark, part(-1, -1, -1, -1, 1, 2, 1, 2, 1), label="y", probs="p_*")
+    with pytest.raises(demur.DemurError, match="shifted by one"):
+        demur.tally(frame_of(part(0, 0), part(1, 1)), label="y", probs="p_*")

@@ -132,8 +132,8 @@ def test_class_probabilities(source):
     audit = demur.audit(source(**columns, y=["a", "B"]), probs="p_*")
     assert audit.overall.log_loss.value == pytest.approx(np.log(6) / 2)
     assert audit.classes["c"].auc.value is None
-    with pytest.raises(demur.DemurError, match="the label 'd' has no column"):
-        demur.audit(source(**columns, y=["a", "d"]), probs="p_*")
+    with pytest.raises(demur.DemurError, match="No label is among the classes: 2 rows with 'd'"):
+        demur.audit(source(**columns, y=["d", "d"]), probs="p_*")
     with pytest.raises(demur.DemurError, match=r"sum to 0\.9, not 1"):
         demur.audit(source(p_a=[0.5], p_b=[0.4], y=["a"]), probs="p_*")
 

@@ -89,7 +89,8 @@ def fit(
             "raps", and `per` is "class" or a group column.
         fair: "demographic-parity", "equal-opportunity" or "equalized-odds", across `by`.
         id: The column that keys a randomised rule's draws when the policy is applied.
-        unseen: "overall" lets `apply` give a group never seen here the overall rule.
+        unseen: "overall" lets `apply` give a group never seen here the overall rule, with no
+            guarantee.
         seed: Sets how the rows are split.
         trace: Keep each step of isotonic regression or multicalibration, as `Policy.trace`.
         feature: For multicalibration, columns to search for further groups in.

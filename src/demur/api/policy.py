@@ -78,7 +78,8 @@ class Policy(plain.FittedPolicy, Shown):
         Args:
             seed: Makes a randomised rule's draws repeat. Use it for one call only: two calls
                 with one seed and no `id` give their first rows the same draw.
-            unseen: "overall" gives a group that the fit never saw the overall rule.
+            unseen: "overall" gives a group that the fit never saw the overall rule, with no
+                guarantee.
             raw_text: In CSV, do not guard text that a spreadsheet would run as a formula.
         """
         roles = {name: value for name, value in locals().items() if name in ROLES}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from demur.api.policy import columns_for
 from demur.api.source import open_source, warn_of
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.core.predictions import Predictions
+from demur.core.predictions import OUTSIDE, Predictions
 from demur.monitor import replay as plain
 from demur.monitor.monitored_policy import MonitoredPolicy
-from demur.monitor.settings import REPLAY_METHODS, parse_settings
+from demur.monitor.settings import REPLAY_METHODS, MonitorSettings, parse_settings
 from demur.options import Numeric, whole_number
 from demur.policy.apply import matched_rows
 from demur.policy.file import read_policy
@@ -24,8 +25,10 @@ from demur.tables.columns import Columns
 from demur.tables.labels import class_key
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
+from demur.words import percent
 
 _MOST_SEEDS = 10_000
+_OUTSIDE_NAME = "(outside the classes)"
 
 
 class Replay(plain.ReplayResult, Shown):
@@ -109,9 +112,33 @@ def replay(
     settings = given.for_replay(len(labels)).with_baseline(monitored)
     names = monitored.classes if monitored else names or reader.interpreter.outcome_names
     stream = plain.Stream(probabilities, labels, review, names, reader.rows)
-    result = Replay(**vars(plain.replay_stream(stream, settings, seeds)))
+    replayed = _replay_with_misses if (labels == OUTSIDE).any() else plain.replay_stream
+    result = Replay(**vars(replayed(stream, settings, seeds)))
     write_page(result, html)
     return result
+
+
+def _replay_with_misses(
+    stream: plain.Stream, settings: MonitorSettings, seeds: int
+) -> plain.ReplayResult:
+    """The replay of a stream in which some labels are outside the classes.
+
+    They get a column that no set can hold: each one's score is above 1, and above every earlier
+    score that a threshold could be taken from. OCPQ's bounds are left out, since they promise a
+    coverage only if the widest set always covers.
+    """
+    is_outside, width = stream.label == OUTSIDE, len(stream.classes)
+    if (reachable := 1 - float(is_outside.mean())) < Fraction(settings.coverage):
+        warn_of([f"The target is out of reach: only {percent(reachable)} of labels are classes."])
+    column = np.where(is_outside, -np.cumsum(is_outside), -np.inf)
+    widened = replace(
+        stream,
+        probabilities=np.column_stack([stream.probabilities, column]),
+        label=np.where(is_outside, width, stream.label),
+        classes=(*stream.classes, _OUTSIDE_NAME),
+    )
+    result = plain.replay_stream(widened, settings, seeds)
+    return replace(result, classes=width, regret_bound=None, regret_bound_whp=None)
 
 
 def _columns(named: ColumnKeywords, monitored: MonitoredPolicy | None) -> Columns:
@@ -126,7 +153,8 @@ def _columns(named: ColumnKeywords, monitored: MonitoredPolicy | None) -> Column
     event = monitored.classes[1] if monitored.is_binary else None
     if named.positive is not None and class_key(str(named.positive)) != class_key(event or ""):
         raise DemurError(
-            "--positive differs from the event that the --policy was fitted on. Drop it."
+            "--positive differs from the event that the --policy was fitted on. Drop it to "
+            "replay the policy's own event, or fit a policy for this one."
         )
     return replace(columns, wanted=("label",), positive=columns.positive or event)
 

@@ -127,7 +127,8 @@ class _Problem:
             count = words.counted(rows.counts[np.isinf(true)].sum(), "row")
             raise NoOptimumError(
                 f"On {count}, an infinite logit calls the true class impossible, which no "
-                "temperature can change. Correct those rows, or use --calibrator isotonic."
+                "temperature can change. Keep those rows, which are the model's errors, and use "
+                "--calibrator isotonic."
             )
         trail, share = top - true, rows.mass / rows.mass.sum()
         if trail.max() < _ORDINARY_TRAIL:

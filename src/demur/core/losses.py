@@ -3,6 +3,7 @@
 import numpy as np
 
 from demur.core.arithmetic import Array, floats, is_exact
+from demur.core.predictions import OUTSIDE
 
 # Under this, 1 − S has lost digits that the loss needs.
 _SMALL_LOSS = 1e-3
@@ -11,12 +12,15 @@ _SMALL_LOSS = 1e-3
 def brier(score: Array, label: Array) -> Array:
     """Each row's (S − Y)², summed over classes (Brier, 1950).
 
-    Where the label is a probability η, it is the expectation (S − η)² + η(1 − η).
+    Where the label is a probability η, it is the expectation (S − η)² + η(1 − η). A label outside
+    the classes had a probability of 0, so it adds 1 to the classes' own Σ S².
     """
     if score.ndim == 2:
-        error = score.copy()
-        error[np.arange(len(label)), label] -= 1
+        error, is_outside = score.copy(), label == OUTSIDE
+        row = np.flatnonzero(~is_outside)
+        error[row, label[row]] -= 1
         summed: Array = np.einsum("ij,ij->i", error, error)
+        summed[is_outside] += 1
         return summed
     squared: Array = (score - label) ** 2
     return squared + label * (1 - label) if is_exact(label) else squared

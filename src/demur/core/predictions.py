@@ -12,6 +12,9 @@ import numpy as np
 from demur.core.arithmetic import Array, floats, is_exact
 from demur.core.matrix import Matrix
 
+# The label of a row whose true class has no column. No answer is right for it.
+OUTSIDE = -1
+
 
 class Kind(StrEnum):
     """What the model gave for each row."""
@@ -68,8 +71,9 @@ class Predictions:
     """Rows that need no further checks. Numbers are floats, or fractions in a population.
 
     `given` holds what the model gave, with one column per class for `Kind.CLASSES`. `label` is
-    the class's index for that kind, whether the top label is right for `Kind.TOP_LABEL`, and
-    otherwise the outcome, from 0 to 1. `precision` is the float type that the values came in.
+    the class's index (or `OUTSIDE`) for that kind, whether the top label is right for
+    `Kind.TOP_LABEL`, and otherwise the outcome, from 0 to 1. `precision` is the float type that
+    the values came in.
 
     `extras` has every further column, by its role. Those named in `incidental`, such as a text to
     show, do not make two rows different.
@@ -152,6 +156,12 @@ class Predictions:
         """The label, for work that the reader has already refused to do without one."""
         assert self.label is not None
         return self.label
+
+    @property
+    def is_outside(self) -> Array:
+        """Which rows have a label that is none of the classes."""
+        marks: Array = self.outcome == OUTSIDE
+        return marks
 
     def with_probabilities(self, probability: Array | Matrix) -> "Predictions":
         kind = Kind.CLASSES if self.kind is Kind.CLASSES else Kind.PROBABILITY

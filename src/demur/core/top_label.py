@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core import losses
 from demur.core.arithmetic import Array, floats, widened
-from demur.core.predictions import Predictions
+from demur.core.predictions import OUTSIDE, Predictions
 
 # Past this, a fit takes its exponentials in float32: five times as fast, and good to 1e-7.
 LARGE_MATRIX = 2**22
@@ -31,6 +31,7 @@ class TopLabels:
             brier = losses.brier(block if precision is np.float32 else widened(block), label)
             with np.errstate(divide="ignore"):
                 loss = -np.log(floats(block[row, label]))
+            loss[label == OUTSIDE] = np.inf
             return [choice, widened(block[row, choice]), widened(brier), loss]
 
         def of_logits(block: Array, label: Array) -> list[Array]:
@@ -41,7 +42,9 @@ class TopLabels:
             behind = floats(block[row, choice]) - block[row, label]
             odds = behind_top(block, block[row, choice], precision)
             np.exp(odds, out=odds)
-            own, odds[row, label] = floats(odds[row, label]), 0
+            own, inside = np.zeros(len(block)), np.flatnonzero(label != OUTSIDE)
+            own[inside], odds[inside, label[inside]] = odds[inside, label[inside]], 0
+            behind[label == OUTSIDE] = np.inf
             others = floats(odds.sum(axis=1))
             total = own + others
             brier = (others**2 + np.einsum("ij,ij->i", odds, odds)) / total**2

@@ -8,8 +8,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from math import ceil
-from typing import ClassVar, Literal, Self, TypeAlias, get_args
+from math import ceil, floor
+from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from demur.core.errors import DemurError
 from demur.core.estimate import Estimate
 from demur.core.groups import rows_of_each
 from demur.core.predictions import Predictions, by_class
-from demur.core.sampling import split
+from demur.core.sampling import split, with_hard_labels
 from demur.decide.goal import Goal, RuleRows
 from demur.decide.rule import (
     NOT_ONE_VALUE,
@@ -114,7 +114,7 @@ class Conformal(Rule):
         for _ in range(min(ceil(_FEWEST_DRAWS / size), 100) if self.is_randomised else 1):
             decided = decide_rows(self, trial.after, trial.random.random(size))
             assert decided.sets is not None
-            covered.append(decided.sets[np.arange(size), label])
+            covered.append(decided.sets[np.arange(size), label] & ~trial.before.is_outside)
             sizes.append(set_sizes(decided.sets))
         shares = trial.accuracy(decided.choice) | trial.changed(decided.choice)
         return shares | {
@@ -190,6 +190,9 @@ class Coverage(Goal):
     """Sets the threshold at the conformal quantile of the true classes' scores.
 
     It sets one more for each class if `per_class`, or for each group of the `column`.
+
+    No set holds a label outside the classes. If at most a share u of the rows have one, the sets
+    must cover the others at a rate of coverage / (1 − u).
     """
 
     coverage: Fraction
@@ -232,32 +235,79 @@ class Coverage(Goal):
         return rows.by_class.per_row(standing, rows.outcome.astype(np.intp))[0]
 
     def fit(self, given: RuleRows) -> FittedRule:
-        rule = Conformal(sets=self.sets, threshold=None)
+        rule, (level, of_groups) = Conformal(sets=self.sets, threshold=None), self._levels(given)
+        if (is_outside := given.rows.is_outside).any():
+            if is_outside.all():
+                raise DemurError("No row for the rule has a label among the classes. Add rows.")
+            given = given.recounted(given.rows.counts * ~is_outside)
         if self.sets == "raps":
-            rule, count = _tuned(rule, given, self.coverage)
+            rule, count = _tuned(rule, given, level)
             given = given.recounted(count)
         rows, scored = given.rows, _Scored.of(rule, given)
-        rule = replace(rule, threshold=scored.quantile(self.coverage))
+        rule = replace(rule, threshold=scored.quantile(level))
         scope, found = "", {"": rule.threshold}
         if self.per_class:
             # A new row of a class may weigh as much as any row, whatever their labels.
             heaviest = None if rows.weight is None else float(rows.weight.max())
             labels = rows.outcome.astype(np.intp)
-            found = scored.quantiles(labels, rows.classes, self.coverage, heaviest)
+            found = scored.quantiles(labels, dict.fromkeys(rows.classes, level), heaviest)
             rule, scope = replace(rule, per_class=tuple(found.values())), ", in each class"
         elif self.column is not None:
             groups = rows.groups[self.column]
-            found = scored.quantiles(groups.codes, groups.names, self.coverage)
+            levels = {name: of_groups.get(name, level) for name in groups.names}
+            found = scored.quantiles(groups.codes, levels)
             rule = replace(rule, column=self.column, per_group=found)
             scope = f", in each group of {words.quoted(self.column)}"
 
         short = [name for name, threshold in found.items() if threshold is None]
         share = f"at least {words.setting(100 * self.coverage)}% of rows{scope}"
         averaged = "" if given.is_population else ", on average over fits"
-        guarantee = given.guarantee(f"The set holds the true class for {share}{averaged}.")
-        return FittedRule(rule, guarantee, given.too_few(self._too_few(short)) if short else ())
+        claim = f"The set holds the true class for {share}{averaged}."
+        if given.unsplit.is_outside.any():
+            counting = "are in no class, so this leaves them out" if self.per_class else "count"
+            claim += f" Rows with a label outside the model's classes {counting}: all are misses."
+        notes: tuple[str, ...] = ()
+        if short:
+            highest = max(of_groups.get(name, level) for name in short)
+            notes = given.too_few(self._too_few(short, highest))
+        return FittedRule(rule, given.guarantee(claim), notes)
 
-    def _too_few(self, short: list[str]) -> str:
+    def _levels(self, given: RuleRows) -> tuple[Fraction, dict[str, Fraction]]:
+        """The coverage needed among labels that are classes: overall, and in each group."""
+        if self.per_class or not given.unsplit.is_outside.any():
+            return self.coverage, {}
+        rows, parts = with_hard_labels(given.unsplit), {}
+        if self.column is not None:
+            groups = rows.groups[self.column].without_unused()
+            members = rows_of_each(groups.codes, len(groups.names))
+            parts = {name: rows.take(own) for name, own in zip(groups.names, members, strict=True)}
+        overall = _outside_share(rows, given)
+        shares = {name: _outside_share(own, given) for name, own in parts.items()}
+        worst = max(shares, key=lambda name: shares[name].most, default=None)
+        found, where = overall, "the rows"
+        if worst is not None and shares[worst].most >= overall.most:
+            found, where = shares[worst], f"the rows of {words.quoted(worst)}"
+        room = 1 - found.most - self.coverage
+        if room < 0 or (room == 0 and not given.is_population):
+            raise DemurError(self._refusal(found, where))
+        levels = {name: self.coverage / (1 - share.most) for name, share in shares.items()}
+        return self.coverage / (1 - overall.most), levels
+
+    def _refusal(self, outside: "_OutsideShare", where: str) -> str:
+        size = words.percent(float(outside.seen))
+        if outside.most > outside.seen:
+            size += f" (and may be {words.percent(float(outside.most))})"
+        best, offer = floor(100 * (1 - outside.most) - Fraction(1, 10**6)) / 100, ""
+        if best > 0:
+            offer = f"The most that these rows support is --coverage {best:g}, with large sets. "
+        return (
+            f"No policy was made: a coverage of {words.setting(self.coverage)} cannot be promised. "
+            f"Labels outside the model's classes are {size} of {where}, and no set holds them. "
+            f"{offer}--max-error can pass such rows on, and a model with a class for them can "
+            "cover them."
+        )
+
+    def _too_few(self, short: list[str], level: Fraction) -> str:
         """The note on the classes or groups that have no threshold."""
         subject, effect, each = "There are", "every set holds every class", ""
         if self.per_class or self.column is not None:
@@ -265,7 +315,7 @@ class Coverage(Goal):
             effect = "they are in every set" if self.per_class else "their sets hold every class"
         return (
             f"{subject} too few rows for a coverage of {words.setting(self.coverage)}, so "
-            f"{effect}. The rule needs {ceil(self.coverage / (1 - self.coverage)):,} rows{each}: "
+            f"{effect}. The rule needs {ceil(level / (1 - level)):,} rows{each}: "
             "add rows, or lower --coverage."
         )
 
@@ -311,13 +361,30 @@ class _Scored:
         )
 
     def quantiles(
-        self, codes: Array, names: Sequence[str], level: Fraction, heaviest: float | None = None
+        self, codes: Array, levels: Mapping[str, Fraction], heaviest: float | None = None
     ) -> dict[str, float | None]:
-        parts = rows_of_each(codes[self.row], len(names))
-        return {
-            name: self.quantile(level, part, heaviest)
-            for name, part in zip(names, parts, strict=True)
-        }
+        """Each name's quantile, at its own level. The `codes` count the names in order."""
+        parts = zip(levels, rows_of_each(codes[self.row], len(levels)), strict=True)
+        return {name: self.quantile(levels[name], part, heaviest) for name, part in parts}
+
+
+class _OutsideShare(NamedTuple):
+    """The share of rows with a label outside the classes: as `seen`, and its upper bound."""
+
+    seen: Fraction
+    most: Fraction
+
+
+def _outside_share(rows: Predictions, given: RuleRows) -> _OutsideShare:
+    """The bound stands in for the share, or a lucky sample would promise what no set can give."""
+    is_outside, design = floats(rows.is_outside), given.design
+    if not is_outside.any():
+        return _OutsideShare(Fraction(0), Fraction(0))
+    sides = (design.mass_of_rows(rows, side) for side in (is_outside, 1 - is_outside))
+    found = design.estimate(design.rate(next(sides), next(sides)))
+    seen = float(found.value or 0)
+    shares = (Fraction(share).limit_denominator(10**12) for share in (seen, found.high or seen))
+    return _OutsideShare(*shares)
 
 
 def _tuned(rule: Conformal, given: RuleRows, coverage: Fraction) -> tuple[Conformal, Array]:

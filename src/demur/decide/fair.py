@@ -210,7 +210,8 @@ def _cautions(
     if tiny := [" & ".join(groups[at]) for at in np.flatnonzero(is_tiny)]:
         notes.append(
             f"{words.listed(tiny)} have under {_TINY_GROUP} rows, and hold every other group to "
-            "their noise. Merge them, or leave them out with --where."
+            "their noise. Add rows of them. Merging them makes only the merged group's rates "
+            "equal, and a group that is left out gets no equal treatment."
         )
     return tuple(notes)
 
@@ -260,6 +261,7 @@ def _check_defined(
         if figure in figures and empty:
             raise DemurError(
                 f"The rows that set the thresholds have no {lacking} for {words.listed(empty)}, so "
-                f"no {_NOUNS[figure]} can be matched there. Add rows, merge small groups, or use "
-                "--calibrator none, which gives the rule every row."
+                f"no {_NOUNS[figure]} can be matched there. Add rows, or use --calibrator none, "
+                "which gives the rule every row. Merging groups makes only the merged group's "
+                "rates equal."
             )

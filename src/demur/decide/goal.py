@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class RuleRows:
     """The calibrated `rows` that set a rule, with their entries of what the goal `prepared`.
 
-    `rows_given` is the user's count, before any split.
+    `rows_given` is the user's count, and `unsplit` has those rows as they came.
     """
 
     rows: Predictions
@@ -35,6 +35,7 @@ class RuleRows:
     design: "Design"
     random: np.random.Generator
     rows_given: int
+    unsplit: Predictions
 
     @property
     def is_population(self) -> bool:

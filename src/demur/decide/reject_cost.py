@@ -37,4 +37,10 @@ class RejectCost(Goal):
             f"No rule costs less, where an error costs 1 and abstaining costs {cost}.",
             "The calibrated probabilities are each row's true ones.",
         )
+        if given.unsplit.is_outside.any():
+            guarantee = Guarantee(
+                "Nothing is promised: some labels are outside the model's classes, so an answer is "
+                "wrong more often than its probability says. --max-error counts those rows.",
+                "Nothing.",
+            )
         return FittedRule(Abstain(kind="reject_cost", cutoff=float(self.cost)), guarantee)

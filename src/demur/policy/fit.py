@@ -56,7 +56,7 @@ def fit_policy(
     fitted, calibrator = calibration.fitted, calibration.fitted.calibrator
 
     hard = with_hard_labels(calibration.after)
-    given = RuleRows(hard, plan.goal.prepare(hard), plan.design, random, rows.total_count)
+    given = RuleRows(hard, plan.goal.prepare(hard), plan.design, random, rows.total_count, rows)
     ruled = plan.goal.fit(given)
     judged, rule_basis = _judge_rule(calibration, ruled.rule, plan, given)
     overall, groups = review(judged, plan.design, random)
@@ -77,6 +77,8 @@ def fit_policy(
     )
 
     notes = [*fitted.notes, *ruled.notes]
+    if rows.is_outside.any():
+        notes.append(_outside_note(rows))
     if _seem_misordered(rows, overall):
         notes.append(
             "The top class is rarely right, but would often be if the classes were renamed. "
@@ -113,9 +115,9 @@ def _calibrate(rows: Predictions, plan: Plan, random: np.random.Generator) -> _C
     """Fits the calibrator, and finds rows that it has not seen: held out, or else by folds."""
 
     def fitted_on(train: Predictions, judged: Predictions, basis: Basis) -> _Calibrated:
-        fitted = plan.calibrator.fit(train, plan.design, random, plan.trace)
+        fitted, size = _fit_inside(train, plan, random)
         after = fitted.calibrator.calibrated(judged)
-        return _Calibrated(fitted, train.total_count, judged, after, basis)
+        return _Calibrated(fitted, size, judged, after, basis)
 
     if isinstance(plan.design, Population):
         return fitted_on(rows, rows, "fitting rows")
@@ -135,6 +137,30 @@ def _calibrate(rows: Predictions, plan: Plan, random: np.random.Generator) -> _C
         return whole
     before = concatenated([recounted(rows, test) for _, test in pairs])
     return replace(whole, before=before, after=after, basis="cross-validated")
+
+
+def _fit_inside(rows: Predictions, plan: Plan, random: np.random.Generator) -> tuple[Fitted, int]:
+    """The calibrator's fit to the rows whose label is one of the classes, and their count."""
+    inside = np.flatnonzero(~rows.is_outside)
+    if len(inside) == len(rows):
+        return plan.calibrator.fit(rows, plan.design, random, plan.trace), rows.total_count
+    if not len(inside):
+        raise DemurError("No row for the calibrator has a label among the classes. Add more rows.")
+    own = rows.take(inside)
+    fitted = plan.calibrator.fit(own, plan.design, random, plan.trace)
+    if (refit := fitted.refit) is not None:
+        fitted = replace(fitted, refit=lambda count: refit(count[inside]))
+    return fitted, own.total_count
+
+
+def _outside_note(rows: Predictions) -> str:
+    share = float(rows.mass[rows.is_outside].sum() / rows.mass.sum())
+    return (
+        f"Labels outside the model's classes are {words.percent(share)} of the rows. The report "
+        "counts them as errors, but the probabilities leave no room for them. If they become "
+        "commoner, the policy will do worse than it promises: fit on rows that have their real "
+        "share, or give a --weight that restores it."
+    )
 
 
 def _held_share(rows: Predictions, plan: Plan) -> float:
@@ -176,9 +202,10 @@ def _seem_misordered(rows: Predictions, overall: Compared) -> bool:
     accuracy = overall.estimates("before")["accuracy"].value or 0.0
     if accuracy >= 0.5:
         return False
+    mass, rows = float(rows.mass.sum()), rows.take(np.flatnonzero(~rows.is_outside))
     (top,) = rows.matrix.per_row(lambda block: [block.argmax(axis=1)])
     pairs, pair = ranks(top * width + rows.outcome)
-    share = np.bincount(pair, floats(rows.mass)) / float(rows.mass.sum())
+    share = np.bincount(pair, floats(rows.mass)) / mass
     renamed = np.maximum.reduceat(share, run_starts(pairs // width)).sum()
     commonest = np.bincount(pairs % width, share).max()
     return bool(renamed > max(accuracy, commonest) + 0.25)

@@ -160,6 +160,6 @@ def _with_known_groups(policy: FittedPolicy, rows: Predictions) -> Predictions:
 def _unseen(column: str, names: list[str]) -> DemurError:
     return DemurError(
         f"The policy was not fitted on {listed(names)} in {quoted(column)}, so its guarantee "
-        "does not reach those rows. Fit again with rows of that group, or give --unseen overall "
-        "to use the overall rule for them."
+        "does not reach those rows. Fit again with rows of that group. --unseen overall gives "
+        "them the overall rule, but nothing is then promised of them."
     )

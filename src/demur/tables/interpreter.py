@@ -19,6 +19,7 @@ from demur.core.predictions import Kind, Predictions, log_sum_exp
 from demur.tables import labels
 from demur.tables.binding import Binding
 from demur.tables.cells import Numbers
+from demur.tables.census import Census
 from demur.tables.columns import Columns, check_classes
 from demur.tables.roles import CLASS_ROLES
 from demur.tables.table import Batch
@@ -57,6 +58,7 @@ class Interpreter:
         self._columns, self._output = columns, columns.output or "score"
         self._dtype = object if population else np.float64
         self._index: labels.ClassIndex | None = None
+        self._census: Census | None = None
         self._class_numbers: dict[str, int] = {}
         has_many_classes = _are_many_classes(decisions)
         self.kind = self._kind(has_many_classes)
@@ -87,6 +89,8 @@ class Interpreter:
     def doubts(self) -> Iterator[str]:
         """What the values met so far give reason to check."""
         label, prediction = self._outcomes["label"], self._outcomes["prediction"]
+        if self._census is not None:
+            yield from self._census.notes(self._columns.positive)
         if self.kind.is_binary:
             yield from (*label.notes(), *prediction.notes())
         elif label.seen and not label.seen.keys() & prediction.seen:
@@ -98,6 +102,11 @@ class Interpreter:
                     f"The labels and predictions are spelled differently, so {digits.names[1]} is "
                     f"taken as {quoted(words.names[1])}. If it is the other class, recode one."
                 )
+
+    def check_labels(self) -> None:
+        """Refuses, once all are read, labels that do not match the classes."""
+        if self._census is not None:
+            self._census.check()
 
     def limitations(self) -> Iterator[str]:
         """What cannot be judged from this kind of prediction."""
@@ -115,6 +124,8 @@ class Interpreter:
                 yield role, text if self.kind.is_binary else keys[int(key)]
         if self._index is not None:
             yield "classes", self.classes
+        if self._census is not None:
+            yield "counts", self._census.counts
 
     def meet(self, sighting: Sighting, binding: Binding, place: str) -> None:
         """Takes in a value that another interpreter met at that place, or refuses it."""
@@ -123,6 +134,8 @@ class Interpreter:
             self._index = self._index or labels.ClassIndex(list(value))
             if set(value) != set(self._index.classes):
                 raise self._index.mismatch(value, place)
+        elif what == "counts":
+            self._label_census().counts.add(value)
         elif not self.kind.is_binary:
             number = self._class_numbers.setdefault(value, len(self._class_numbers))
             self._outcomes[what].seen[str(number)] = ""
@@ -141,7 +154,8 @@ class Interpreter:
         if output in CLASS_ROLES:
             parts = {output: self._read_classes(batch, binding)}
             if has_label and self._index:
-                parts["label"] = binding.meanings(batch, "label", self._index.meaning, np.intp)
+                meaning = self._label_census().meaning
+                parts["label"] = binding.meanings(batch, "label", meaning, np.intp)
             return parts
         if output == "prediction":
             parts = {output: self._read_outcomes(batch, binding, output)}
@@ -150,6 +164,11 @@ class Interpreter:
         return parts | (
             {"label": self._read_outcomes(batch, binding, "label")} if has_label else {}
         )
+
+    def _label_census(self) -> Census:
+        assert self._index is not None
+        self._census = self._census or Census(self._index)
+        return self._census
 
     def _read_outcomes(self, batch: Batch, binding: Binding, role: str) -> Numbers:
         return binding.meanings(batch, role, self._outcomes[role].meaning, self._dtype)
@@ -206,9 +225,14 @@ class Interpreter:
         return replace(matrix, values=matrix.values.take(order, axis=1))
 
     def as_asked(self, predictions: Predictions) -> Predictions:
-        """The rows as the `kind` of prediction that is asked for, where they came as another."""
+        """The rows as the `kind` of prediction that is asked for, where they came as another.
+
+        Their labels are counted here, so each row passes through once.
+        """
         if self._output == "selected":
             return _as_decisions(predictions)
+        if self._census is not None and predictions.label is not None:
+            predictions = self._census.counted(predictions)
         return predictions if predictions.kind is self.kind else self._one_against_rest(predictions)
 
     def _one_against_rest(self, predictions: Predictions) -> Predictions:

@@ -141,7 +141,10 @@ class Outcomes:
         if isinstance(number, Fraction) and 0 <= number <= 1:
             if self._probabilities or number.denominator == 1:
                 return number
-            fix = "If the labels are true probabilities, give --population."
+            fix = (
+                "Give each vote or case a row, or count them with --count. --population takes "
+                "true probabilities, but allows for no noise, so it is never for a sample."
+            )
             if self._role != "label":
                 fix = "If the column holds probabilities, give it as --score."
             raise ValueError(f"{quoted(text)} is not a {self._role} of 0 or 1. {fix}")
@@ -164,10 +167,11 @@ class Outcomes:
         self._negative = key
 
     def _third(self, text: str, others: list[str]) -> str:
+        unknown = " If the outcome is not known, blank it." if self._role == "label" else ""
         return (
             f"{quoted(text)} is a third value, beside {quoted(others[0])} and {quoted(others[1])}. "
-            f"Correct it, or leave it out with --where {quoted(f'COLUMN!={text}')}. For many "
-            "classes, give --probs or --logits."
+            f"Recode it as the one that it comes to.{unknown} Removing its rows could hide the "
+            "model's errors. For many classes, give --probs or --logits."
         )
 
 
@@ -191,16 +195,6 @@ class ClassIndex:
             f"In {place}: the classes differ from those before, in {listed(odd)}. "
             "Give every row and file the same classes."
         )
-
-    def meaning(self, text: str) -> int | None:
-        index = self.find(text)
-        if index is None and not is_missing(text):
-            raise ValueError(
-                f"the label {quoted(text)} has no column. The classes are {listed(self.classes)}. "
-                "Add its column, name the columns with --classes, or leave such rows out with "
-                f"--where {quoted(f'COLUMN!={text}')}."
-            )
-        return index
 
 
 def is_usual_pair(keys: Collection[str]) -> bool:

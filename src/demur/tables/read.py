@@ -98,7 +98,10 @@ class Scan:
             reasons.append((lacking(noun), missing))
             if self.request.strict:
                 with binding.blamed(batch, binding.roles.get(role.name)):
-                    advice = "Fill it in, or drop --strict to leave such rows out."
+                    advice = (
+                        "Fill it in. Without --strict such rows are left out, and the result "
+                        "says nothing of them."
+                    )
                     raise CellError(int(missing.argmax()), f"the {noun} is missing. {advice}")
         reasons += [(WEIGHTLESS, np.asarray(parts[r.name].values) == 0) for r in roles if r.is_mass]
 
@@ -161,6 +164,10 @@ class Reader(Scan):
     def __iter__(self) -> Iterator[Predictions]:
         yield from self.usable()
         self.check_some_used()
+
+    def check_some_used(self) -> None:
+        super().check_some_used()
+        self.interpreter.check_labels()
 
     def usable(self) -> Iterator[Predictions]:
         """The predictions, of which there may be none."""
