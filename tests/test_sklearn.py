@@ -1,17 +1,26 @@
+import pickle
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import make_classification
+from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC, NuSVC
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
+import demur
 from demur.sklearn import PolicyClassifier
 
 X, Y = make_classification(3000, n_informative=4, n_redundant=14, flip_y=0.1, random_state=0)
@@ -94,3 +103,168 @@ def test_the_policy_knows_the_labels_by_name_where_it_can(names, kept):
     assert np.array_equal(wrapped.predict(features), model.predict(features))
     inside = 1 - model.predict_proba(features) <= wrapped.policy_.rule.threshold + 1e-12
     assert np.array_equal(wrapped.predict_set(features), inside)
+
+
+class Opaque(ClassifierMixin, BaseEstimator):
+    """A user's wrapper, which does not say what its margins are."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def fit(self, X, y):
+        self.own_ = clone(self.model).fit(X, y)
+        self.classes_ = self.own_.classes_
+        return self
+
+    def predict(self, X):
+        return self.own_.predict(X)
+
+    def decision_function(self, X):
+        return self.own_.decision_function(X)
+
+
+def several_classes(count):
+    return make_classification(
+        600, n_informative=6, n_classes=count, n_clusters_per_class=1, class_sep=2, random_state=0
+    )
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda shape, *_: SVC(decision_function_shape=shape),
+        lambda shape, *_: NuSVC(decision_function_shape=shape),
+        lambda shape, *_: make_pipeline(StandardScaler(), SVC(decision_function_shape=shape)),
+        lambda shape, *_: GridSearchCV(SVC(), {"decision_function_shape": [shape]}, cv=2),
+        lambda shape, *rows: FrozenEstimator(SVC(decision_function_shape=shape).fit(*rows)),
+        lambda shape, *_: OneVsRestClassifier(SVC(decision_function_shape=shape)),
+        lambda shape, *_: Opaque(SVC(decision_function_shape=shape)),
+    ],
+)
+def test_pairwise_margins_give_what_one_against_the_rest_does(make, count):
+    rows = several_classes(count)
+    pairwise, usual = (
+        PolicyClassifier(make(shape, *rows), calibrator="temperature").fit(*rows)
+        for shape in ("ovo", "ovr")
+    )
+    assert pairwise.predict_proba(rows[0]) == pytest.approx(usual.predict_proba(rows[0]))
+    assert pairwise.score(*rows) > 0.9
+
+
+def test_an_older_pickle_of_pairwise_margins_says_to_fit_again():
+    rows = several_classes(3)
+    wrapped = PolicyClassifier(SVC(decision_function_shape="ovo")).fit(*rows)
+    vars(wrapped).pop("_has_pairwise_margins", None)
+    with pytest.warns(demur.DemurWarning, match="Fit it again"):
+        pickle.loads(pickle.dumps(wrapped)).predict(rows[0])
+
+
+SEX = np.where(X[:, 0] + Y > 0.5, "f", "m")
+BY_GROUP = [
+    {"fair": "demographic-parity"},
+    {"coverage": 0.9, "per": "group"},
+    {"calibrator": "multicalibration"},
+]
+GRID = {"estimator": [DummyClassifier(), LogisticRegression()]}
+
+
+@pytest.mark.parametrize("options", BY_GROUP)
+def test_a_search_routes_the_groups(options):
+    wrapped = PolicyClassifier(LogisticRegression(), **{"calibrator": "none"} | options)
+    with config_context(enable_metadata_routing=True):
+        search = GridSearchCV(wrapped, GRID, cv=2).fit(X, Y, sensitive_features=SEX)
+        pipeline = make_pipeline(StandardScaler(), wrapped)
+        scores = cross_val_score(pipeline, X, Y, cv=2, params={"sensitive_features": SEX})
+    assert np.isfinite([*scores, *search.cv_results_["mean_test_score"]]).all()
+    assert search.best_index_ == 1
+
+
+@pytest.mark.parametrize("options", BY_GROUP)
+@pytest.mark.parametrize("form", ["array", "frame", "two arrays", "two columns"])
+def test_any_scorer_finds_groups_that_are_columns_of_x(options, form):
+    groups = np.column_stack([SEX == "f", X[:, 1] > 0]).astype(int)
+    rows = np.column_stack([X, groups])
+    if form in ("frame", "two columns"):
+        rows = pd.DataFrame(rows).add_prefix("x")
+    given = {"array": groups[:, 0], "frame": pd.Series(groups[:, 0]), "two arrays": groups}
+    given = given.get(form, pd.DataFrame(groups, columns=["a", "b"]))
+    if "per" in options and form.startswith("two"):
+        options = options | {"per": "a" if form == "two columns" else "group_1"}
+    found = cross_validate(
+        PolicyClassifier(**options),
+        rows,
+        Y,
+        cv=2,
+        scoring=["accuracy", "neg_log_loss"],
+        params={"sensitive_features": given},
+        return_estimator=True,
+    )
+    assert np.isfinite([found["test_accuracy"], found["test_neg_log_loss"]]).all()
+    fitted, ids = found["estimator"][0], np.arange(len(Y))
+    assert np.array_equal(fitted.predict(rows, ids=ids), fitted.predict(rows, given, ids=ids))
+
+
+def test_sets_by_group_are_scored_without_the_groups():
+    wrapped = PolicyClassifier(coverage=0.9, per="group")
+    assert cross_val_score(wrapped, X, Y, cv=2, params={"sensitive_features": SEX}).min() > 0.6
+
+
+@pytest.mark.parametrize("scoring", [None, "accuracy", ["accuracy", "roc_auc"]])
+def test_a_search_that_cannot_score_stops_with_the_fix(scoring):
+    wrapped = PolicyClassifier(LogisticRegression(), fair="demographic-parity")
+    search = GridSearchCV(wrapped, GRID, cv=2, scoring=scoring, refit=False)
+    warnings.simplefilter("ignore")
+    with pytest.raises(UserWarning, match="enable_metadata_routing"):
+        search.fit(X, Y, sensitive_features=SEX)
+
+
+def test_a_randomised_rules_score_repeats():
+    wrapped = PolicyClassifier(fair="equalized-odds").fit(X, Y, sensitive_features=SEX)
+    assert wrapped.policy_.rule.is_randomised
+    assert len({wrapped.score(X, Y, sensitive_features=SEX) for _ in range(4)}) == 1
+
+
+WEIGHT = np.where(Y == 1, 5.0, 1.0)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        make_pipeline,
+        lambda model: make_pipeline("passthrough", make_pipeline(model)),
+        lambda model: GridSearchCV(make_pipeline(model), {}, cv=2),
+    ],
+)
+def test_weights_reach_a_pipelines_model(wrap):
+    bare, inside = (
+        PolicyClassifier(model).fit(X, Y, WEIGHT).predict_proba(X)
+        for model in (GaussianNB(), wrap(GaussianNB()))
+    )
+    assert inside == pytest.approx(bare)
+
+
+def test_weights_follow_a_pipelines_requests():
+    bare = PolicyClassifier(GaussianNB()).fit(X, Y, WEIGHT).predict_proba(X)
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(GaussianNB().set_fit_request(sample_weight=True))
+        assert PolicyClassifier(pipeline).fit(X, Y, WEIGHT).predict_proba(X) == pytest.approx(bare)
+
+
+@pytest.mark.parametrize("model", [KNeighborsClassifier(), make_pipeline(KNeighborsClassifier())])
+def test_weights_that_the_model_cannot_take_still_fit_the_policy(model):
+    with pytest.warns(demur.DemurWarning, match="takes no sample_weight"):
+        wrapped = PolicyClassifier(model, calibrator="platt").fit(X, Y, WEIGHT)
+    assert np.average(wrapped.predict_proba(X)[:, 1], weights=WEIGHT) == pytest.approx(
+        5 / 6, abs=0.04
+    )
+
+
+def test_a_random_state_may_be_a_generator_or_none():
+    def fitted(state):
+        return PolicyClassifier(GaussianNB(), random_state=state).fit(X, Y).predict_proba(X)
+
+    first, again, other = (fitted(np.random.RandomState(seed)) for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+    assert not np.array_equal(fitted(None), fitted(None))

@@ -1,24 +1,42 @@
 """A scikit-learn classifier that wraps another in a demur policy."""
 
-from typing import Any, Self
+import inspect
+import itertools
+import math
+import warnings
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from demur.api.fit import fit
+from demur.api.source import warn_of
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError, missing_extra
 from demur.core.predictions import by_class
-from demur.decide.rule import AnswerAll
+from demur.decide.rule import AnswerAll, Rule
 from demur.policy.decisions import Decisions
 from demur.policy.policy import with_rule
 from demur.tables.labels import class_key, is_missing
+from demur.words import listed
 
 try:
+    from sklearn import get_config
     from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
     from sklearn.frozen import FrozenEstimator
     from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import accuracy_score
     from sklearn.model_selection import train_test_split
-    from sklearn.utils import _safe_indexing, assert_all_finite, get_tags, indexable
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils import (
+        _safe_indexing,
+        assert_all_finite,
+        check_random_state,
+        get_tags,
+        indexable,
+    )
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, column_or_1d
 except ImportError as error:
@@ -27,6 +45,9 @@ except ImportError as error:
 __all__ = ["PolicyClassifier"]
 
 _OWN_PARAMETERS = ("estimator", "holdout", "random_state")
+# Where a fitted search, or another wrapper, keeps the estimator whose margins it passes on.
+_INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
+_GROUPS_WANTED = {"sensitive_features": True}
 
 
 class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -39,11 +60,22 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     `random_state` sets the splits. It does not set a randomised rule's draws, which must be new
     at each call unless `ids` key them.
 
+    If the `sensitive_features` given to `fit` are columns of X, later calls read them from X.
+    With metadata routing on, every method requests them.
+
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
         estimator_: The fitted classifier.
         policy_: The `demur.Policy`. It knows each class by its index in `classes_`.
     """
+
+    __metadata_request__fit: ClassVar = _GROUPS_WANTED
+    __metadata_request__predict: ClassVar = _GROUPS_WANTED
+    __metadata_request__predict_proba: ClassVar = _GROUPS_WANTED
+    __metadata_request__score: ClassVar = _GROUPS_WANTED
+    # For a pickle that was made without these.
+    _has_pairwise_margins: bool | None = None
+    _group_places: dict[str, int] | None = None
 
     def __init__(
         self,
@@ -60,7 +92,7 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         confidence_level: float = 0.95,
         unseen: str = "refuse",
         holdout: float = 0.3,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.estimator = estimator
         self.calibrator = calibrator
@@ -90,11 +122,11 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         indexable(y, weight)
         if weight is not None and len(np.unique(y[weight != 0])) < 2:
             raise DemurError("Fewer than two classes have a sample weight that is not zero.")
-        held = np.arange(len(y))
+        held, seed = np.arange(len(y)), _seed(self.random_state)
         self.estimator_ = clone(self._estimator())
         if not isinstance(self.estimator_, FrozenEstimator):
-            train, held = self._split(y)
-            weights = {} if weight is None else {"sample_weight": weight[train]}
+            train, held = self._split(y, seed)
+            weights = {} if weight is None else _weighting(self.estimator_, weight[train])
             self.estimator_.fit(_safe_indexing(X, train), y[train], **weights)
 
         self.classes_ = self.estimator_.classes_
@@ -103,23 +135,31 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             raise DemurError(f"The estimator was not trained on the labels {sorted(unknown)}.")
         groups = None if sensitive_features is None else _safe_indexing(sensitive_features, held)
         names = _class_names(self.classes_)
+        held_rows = _safe_indexing(X, held)
+        self._has_pairwise_margins = _gives_pairwise_margins(self.estimator_, held_rows)
         self.policy_ = fit(
-            **self._outputs(_safe_indexing(X, held)),
+            **self._outputs(held_rows),
             label=[names[index[name]] for name in y[held].tolist()],
             **{"classes": names} if len(names) > 2 else {"positive": names[-1]},
             weight=None if weight is None else weight[held],
             by=_named(groups),
-            seed=self.random_state or 0,
+            seed=seed,
             **{k: v for k, v in self.get_params(deep=False).items() if k not in _OWN_PARAMETERS},
         )
         # A policy keeps many classes in an order of its own.
         own = self.policy_.classes
         self._places = np.array([*map(own.index, names)] if len(names) > 2 else [0, 1])
+        self._group_places = (
+            _places_in(X, _named(sensitive_features)) if self.policy_.groups else None
+        )
         return self
 
     def predict(self, X: Any, sensitive_features: Any = None, ids: Any = None) -> Array:
         """A class for every row, as scikit-learn expects. See `predict_abstain`."""
-        decisions = self._decide(X, sensitive_features, ids)
+        check_is_fitted(self)
+        # Sets may need the groups, but the most probable class does not.
+        rule = None if self.coverage is None else AnswerAll()
+        decisions = self._decide(X, sensitive_features, ids, rule)
         if self.policy_.is_binary and decisions.abstain is None:
             chosen = decisions.decision == decisions.classes[1]
         elif self.policy_.is_binary:
@@ -131,11 +171,16 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
 
     def predict_proba(self, X: Any, sensitive_features: Any = None) -> Array:
         """Calibrated probabilities, one column for each of `classes_`."""
-        check_is_fitted(self)
         # A fair rule needs the groups, but its probabilities do not.
-        policy = with_rule(self.policy_, AnswerAll())
-        probability = policy.apply(**self._outputs(X), by=_named(sensitive_features)).probability
-        return by_class(probability).take(self._places, axis=1)
+        decisions = self._decide(X, sensitive_features, None, AnswerAll(), strict=False)
+        return by_class(decisions.probability).take(self._places, axis=1)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+    ) -> float:
+        """The accuracy of `predict`. Random draws are keyed by position, so the score repeats."""
+        predicted = self.predict(X, sensitive_features, ids=np.arange(len(y)))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def predict_abstain(self, X: Any, sensitive_features: Any = None) -> Array:
         """True for each row to hand to a person."""
@@ -171,11 +216,9 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     def _estimator(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
-    def _split(self, y: Array) -> tuple[Array, Array]:
+    def _split(self, y: Array, seed: int) -> tuple[Array, Array]:
         """At random, as the guarantees assume, except that training sees every class."""
-        train, held = train_test_split(
-            np.arange(len(y)), test_size=self.holdout, random_state=self.random_state
-        )
+        train, held = train_test_split(np.arange(len(y)), test_size=self.holdout, random_state=seed)
         names, firsts = np.unique(y[held], return_index=True)
         moved = held[firsts[~np.isin(names, y[train])]]
         return np.concatenate([train, moved]), np.setdiff1d(held, moved)
@@ -187,16 +230,151 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             if has_probabilities
             else self.estimator_.decision_function
         )(X)
+        if self._has_pairwise_margins:
+            values = _votes(values, len(self.classes_))
+        elif self._has_pairwise_margins is None and _gives_pairwise_margins(self.estimator_, X):
+            warn_of(["This policy took pairwise margins for classes' scores. Fit it again."])
         if len(self.classes_) > 2:
             return {"probs" if has_probabilities else "logits": values}
         return {"score": values[:, -1]} if has_probabilities else {"logit": values}
 
-    def _decide(self, X: Any, sensitive_features: Any, ids: Any) -> Decisions:
+    def _decide(
+        self, X: Any, groups: Any, ids: Any, rule: Rule | None = None, *, strict: bool = True
+    ) -> Decisions:
+        """What the policy makes of the rows, under its own rule unless another is given."""
         check_is_fitted(self)
-        decisions: Decisions = self.policy_.apply(
-            **self._outputs(X), by=_named(sensitive_features), id=ids, strict=True
-        )
+        policy = self.policy_ if rule is None else with_rule(self.policy_, rule)
+        outputs = self._outputs(X)
+        try:
+            by = self._groups_in(X, policy.groups) if groups is None else _named(groups)
+            decisions: Decisions = policy.apply(**outputs, by=by, id=ids, strict=strict)
+        except DemurError:
+            # A search turns an error in scoring into a warning and a NaN, and then picks its first
+            # candidate. Only by making that warning an error can an estimator stop it.
+            warnings.filterwarnings("error", "(?s)Scoring failed.*DemurError", UserWarning)
+            raise
         return decisions
+
+    def _groups_in(self, X: Any, needed: Collection[str]) -> dict[str, Array] | None:
+        """The groups, for a call that was not given them."""
+        if not needed:
+            return None
+        if self._group_places is None:
+            raise DemurError(
+                f"This policy needs each row's {listed(needed)}. Pass sensitive_features= too. In "
+                "a search or cross-validation, call sklearn.set_config(enable_metadata_routing="
+                "True) and leave scoring unset; or, for any scorer, give fit sensitive_features "
+                "that are columns of X."
+            )
+        return {name: _column(X, place) for name, place in self._group_places.items()}
+
+
+def _seed(random_state: Any) -> int:
+    """A whole number as it is, and otherwise one drawn from the generator that it stands for."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+def _weighting(estimator: Any, weight: Array) -> dict[str, Array]:
+    """The keywords that weight the estimator's fit. There are none, with a note, if it cannot."""
+    if (keyword := _weight_keyword(estimator)) is None:
+        name = type(estimator).__name__
+        warn_of([f"This {name} takes no sample_weight, so the weights fit only the policy."])
+        return {}
+    return {"sample_weight" if get_config()["enable_metadata_routing"] else keyword: weight}
+
+
+def _weight_keyword(estimator: Any) -> str | None:
+    """The keyword by which weights reach the model, as a pipeline's last step or in a wrapper."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        keyword = _weight_keyword(last)
+        return keyword and f"{name}__{keyword}"
+    parameters = inspect.signature(estimator.fit).parameters
+    if "sample_weight" in parameters:
+        return "sample_weight"
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return None
+    inner = getattr(estimator, "estimator", None)
+    return "sample_weight" if inner is None else _weight_keyword(inner)
+
+
+def _gives_pairwise_margins(estimator: Any, X: Any) -> bool:
+    """Whether its output has a column for each pair of classes, as an SVC's with "ovo" has."""
+    classes = estimator.classes_
+    if len(classes) < 3 or hasattr(estimator, "predict_proba"):
+        return False
+    if (shape := _declared_shape(estimator)) is not None:
+        return shape == "ovo"
+    margins = np.asarray(estimator.decision_function(X))
+    if len(classes) > 3:
+        return bool(margins.shape[1] == math.comb(len(classes), 2))
+    # Three classes make three pairs, so only its own predictions can tell.
+    predicted = estimator.predict(X)
+    as_pairs, as_classes = (
+        np.mean(classes[scores.argmax(axis=1)] == predicted)
+        for scores in (_votes(margins, 3), margins)
+    )
+    return bool(as_pairs > as_classes)
+
+
+def _declared_shape(estimator: Any) -> str | None:
+    """The `decision_function_shape` of the model, through pipelines and wrappers."""
+    if isinstance(estimator, FrozenEstimator):
+        return _declared_shape(estimator.estimator)
+    if isinstance(estimator, Pipeline):
+        return _declared_shape(estimator[-1])
+    for name in _INNER_ESTIMATORS:
+        if hasattr(estimator, name):
+            return _declared_shape(getattr(estimator, name))
+    return getattr(estimator, "decision_function_shape", None)
+
+
+def _votes(margins: Array, classes: int) -> Array:
+    """Each class's wins among its pairs, plus m / (3(|m| + 1)) for its summed margin m.
+
+    This is what an SVC gives with decision_function_shape="ovr".
+    """
+    wins, sums = np.zeros((2, len(margins), classes))
+    for margin, (first, second) in zip(
+        margins.T, itertools.combinations(range(classes), 2), strict=True
+    ):
+        wins[:, first] += margin >= 0
+        wins[:, second] += margin < 0
+        sums[:, first] += margin
+        sums[:, second] -= margin
+    scores: Array = wins + sums / (3 * (np.abs(sums) + 1))
+    return scores
+
+
+def _places_in(X: Any, groups: Any) -> dict[str, int] | None:
+    """The column of X that equals each of the groups, if they all have one."""
+    if len(getattr(X, "shape", ())) != 2 or issparse(X):
+        return None
+    if isinstance(groups, list):
+        groups = {f"group_{place}": values for place, values in enumerate(groups, 1)}
+    places = {}
+    for name in getattr(groups, "columns", groups):
+        own = _comparable(np.asarray(groups[name], dtype=object))
+        # The first rows rule out most columns, without reading them whole.
+        start = np.asarray(_safe_indexing(X, np.arange(min(len(own), 20))), dtype=object)
+        likely = (at for at, cells in enumerate(start.T) if _comparable(cells) == own[:20])
+        place = next((at for at in likely if _comparable(_column(X, at)) == own), None)
+        if place is None:
+            return None
+        places[str(name)] = place
+    return places
+
+
+def _column(X: Any, place: int) -> Array:
+    table = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
+    return np.asarray(_safe_indexing(table, place, axis=1), dtype=object)
+
+
+def _comparable(cells: Array) -> list[str]:
+    """Cells as text, in which 1 is 1.0 and a missing value equals itself."""
+    return [str(cell).removesuffix(".0") for cell in cells.tolist()]
 
 
 def _class_names(classes: Array) -> list[str]:
