@@ -17,7 +17,7 @@ from demur.tables.formats.frames import column_names
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import counted, listed
+from demur.words import counted, listed, quoted
 
 
 class Policy(plain.FittedPolicy, Shown):
@@ -127,8 +127,13 @@ class Policy(plain.FittedPolicy, Shown):
 
     def to_sql(self, output: str = "probability") -> str:
         """A SQL expression for a binary policy's "probability" or "decision"."""
-        from demur.policy.sql import OUTPUTS, to_sql
+        from demur.policy.sql import OUTPUTS, like_own_values, to_sql
 
+        warn_of(
+            f"The name of the column {quoted(name)} could be one of its values, and SQLite reads "
+            "it as that if the table has no such column. Check that it has."
+            for name in like_own_values(self)
+        )
         return to_sql(self, choice("--output", output, OUTPUTS))
 
 

@@ -34,6 +34,15 @@ def present(result: "Printed", json: str | None, *, is_quiet: bool = False) -> N
     print(terminal.render(report_of(result), width, colour=has_colour and os.name != "nt"))
 
 
+def print_utf8(text: str) -> None:
+    """Prints text for a program to read, which the console's encoding must not alter."""
+    if not hasattr(sys.stdout, "buffer"):
+        print(text)
+        return
+    sys.stdout.flush()
+    sys.stdout.buffer.write(f"{text}\n".encode())
+
+
 def protect_inputs(inputs: list[str], *outputs: str | None) -> None:
     """Refuses, before any work, an output that would overwrite an input or another output."""
     from demur.tables.files import check_outputs

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from demur.cli.options import takes
-from demur.cli.output import present, protect_inputs
+from demur.cli.output import present, print_utf8, protect_inputs
 from demur.core.errors import DemurError
 
 
@@ -23,7 +23,7 @@ def show(
     if options["sql"]:
         if options["json"] is not None:
             raise DemurError("--sql prints an expression, which has no --json. Give only one.")
-        print(Policy.load(file).to_sql(options["output"] or "probability"))
+        print_utf8(Policy.load(file).to_sql(options["output"] or "probability"))
         return
     if options["output"] is not None:
         raise DemurError("--output chooses what --sql prints. Give --sql too.")

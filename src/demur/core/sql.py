@@ -1,6 +1,6 @@
 """Pieces of SQL text, from which each calibrator and each rule writes its own expression.
 
-They need only CASE, EXP and LN, which every database has.
+They use only what SQLite, DuckDB and PostgreSQL share.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +8,15 @@ from dataclasses import dataclass
 
 from demur.core.errors import DemurError
 from demur.words import printable, quoted
+
+# What `str.strip` trims. The databases share no escape for these, so they stand in the text as
+# they are. A return follows the line feed, where it hides nothing on a terminal.
+_ASCII_SPACES = " \t\n\r"
+_SPACES = (
+    f"{_ASCII_SPACES}\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005"
+    "\u2006\u2007\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
+)
+_DIGITS = "0123456789"
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,41 @@ def number(value: float) -> str:
     digits = repr(float(value))
     digits = digits if "e" in digits else f"{digits}e0"
     return f"({digits})" if digits.startswith("-") else digits
+
+
+def trimmed(column: str) -> str:
+    """The column as text, without the white space at its ends."""
+    return f"TRIM({_as_text(column)}, '{_SPACES}')"
+
+
+def is_number(column: str) -> str:
+    """Whether the column holds a number, or text that CAST reads whole as one.
+
+    SQLite casts any other text to 0 or to its first digits, and other databases raise an error.
+    They share no regular expressions, so signs and digits are peeled off to see what is left.
+    """
+    cell = f"TRIM({_as_text(column)}, '{_ASCII_SPACES}')"
+    left = f"LTRIM(RTRIM(LTRIM({cell}, '+-'), '{_DIGITS}'), '.{_DIGITS}')"
+    any_form = " AND ".join(
+        [
+            f"LOWER({left}) IN ('', 'e', 'e+', 'e-')",
+            f"SUBSTR(LTRIM({cell}, '+-.'), 1, 1) BETWEEN '0' AND '9'",
+            f"SUBSTR({cell}, 2, 1) NOT IN ('+', '-')",
+            f"RTRIM({cell}, 'eE+-') = {cell}",
+            f"{cell} NOT LIKE '%.%.%'",
+        ]
+    )
+    # Turning a number into text is slow, so the usual form of a probability is tried first.
+    return f"RTRIM({_as_text(column)}, '{_DIGITS}') = '0.' OR ({any_form})"
+
+
+def is_present(column: str) -> str:
+    """Whether the table has the column. SQLite takes a quoted name that it lacks for text."""
+    return f"COALESCE({_as_text(column)}, '') <> {text(column)}"
+
+
+def _as_text(column: str) -> str:
+    return f"CAST({identifier(column)} AS VARCHAR)"
 
 
 def identifier(name: str) -> str:

@@ -1,13 +1,23 @@
 """A binary policy as one SQL expression: its calibrator's and its rule's, behind input checks."""
 
+import itertools
+import math
+import re
+import string
+import unicodedata
 from collections.abc import Sequence
 
 from demur.core import sql
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING
 from demur.policy.policy import FittedPolicy, other_spellings
+from demur.words import folded
 
 OUTPUTS = ("probability", "decision")
+_MOST_CASINGS = 64
+# The letters that fold to two, which no database's LOWER can be relied on to do.
+_BEYOND_LOWER = {letter: letter.casefold() for letter in "ßİ"}
+_AS_SQLITE = str.maketrans(_BEYOND_LOWER | {a: a.lower() for a in string.ascii_uppercase})
 
 
 def to_sql(policy: FittedPolicy, output: str) -> str:
@@ -21,23 +31,58 @@ def to_sql(policy: FittedPolicy, output: str) -> str:
             "use demur apply."
         )
 
-    def folded(text: str) -> str:
-        return text if policy.keep_case else f"LOWER({text})"
-
     def is_among(column: str, names: Sequence[str]) -> str:
         seen = policy.groups[column]
         forms = [form for name in names for form in (name, *other_spellings(name, seen))]
-        trimmed = f"TRIM(CAST({sql.identifier(column)} AS VARCHAR))"
-        group = folded(f"COALESCE(NULLIF({trimmed}, ''), {sql.text(MISSING)})")
-        return f"{group} IN ({', '.join(folded(sql.text(form)) for form in forms)})"
+        group = f"COALESCE(NULLIF({sql.trimmed(column)}, ''), {sql.text(MISSING)})"
+        if policy.keep_case:
+            return f"{group} IN ({', '.join(map(sql.text, forms))})"
+        for letter, spelled in _BEYOND_LOWER.items():
+            group = f"REPLACE({group}, {sql.text(letter)}, {sql.text(spelled)})"
+        cased = (f"LOWER({sql.text(each)})" for form in forms for each in _casings(form))
+        return f"LOWER({group}) IN ({', '.join(cased)})"
 
-    role = policy.columns.role
-    given = f"CAST({sql.identifier(policy.columns.column)} AS DOUBLE PRECISION)"
+    role, column = policy.columns.role, policy.columns.column
+    given = f"CAST({sql.identifier(column)} AS DOUBLE PRECISION)"
     score = sql.sigmoid(given) if role == "logit" else given
     row = sql.Row(given, score, is_among, policy.classes, policy.unseen == "overall")
     probability = policy.calibrator.sql(row)
     value = probability if output == "probability" else policy.rule.sql(row, probability)
     conditions = [f"{given} BETWEEN 0 AND 1" if role == "score" else f"ABS({given}) <= 1e308"]
-    if not row.allows_unseen_groups:
-        conditions += [is_among(column, seen) for column, seen in policy.groups.items()]
-    return f"CASE WHEN {' AND '.join(conditions)} THEN {value} END"
+    if row.allows_unseen_groups:
+        doubtful = like_own_values(policy)
+        conditions += [sql.is_present(name) for name in policy.groups if name not in doubtful]
+    else:
+        conditions += [is_among(name, seen) for name, seen in policy.groups.items()]
+    # Only a branch of its own is sure to be tested before the cast, which could raise an error.
+    unreadable = f"WHEN NOT ({sql.is_number(column)}) THEN NULL"
+    return f"CASE {unreadable} WHEN {' AND '.join(conditions)} THEN {value} END"
+
+
+def like_own_values(policy: FittedPolicy) -> list[str]:
+    """The columns whose names could be their values, so that SQLite hides their absence."""
+    spell = str if policy.keep_case else folded
+    names = [name for name, seen in policy.groups.items() if spell(name) in map(spell, seen)]
+    is_numeral = re.fullmatch(r"[+-]?[0-9.]+", policy.columns.column)
+    return [policy.columns.column, *names] if is_numeral else names
+
+
+def _casings(name: str) -> list[str]:
+    """The spellings that `apply` takes for this name, since SQLite's LOWER knows only ASCII.
+
+    Each letter comes in either case; in a name with too many letters outside ASCII for that, each
+    word does, or else the whole. Accents come both composed and apart.
+    """
+    found = {name, folded(name)}
+    for parts in (name, re.split(r"(\W+)", name), [name]):
+        choices = [_cases(part) for part in parts]
+        if math.prod(map(len, choices)) <= _MOST_CASINGS:
+            found.update(map("".join, itertools.product(*choices)))
+    found |= {unicodedata.normalize(form, each) for each in found for form in ("NFC", "NFD")}
+    same = {each.translate(_AS_SQLITE) for each in found if folded(each) == folded(name)}
+    return sorted(same)
+
+
+def _cases(part: str) -> set[str]:
+    changes = (str, str.lower, str.casefold, str.upper, str.title, str.capitalize, str.swapcase)
+    return {change(part).translate(_AS_SQLITE) for change in changes}
