@@ -4,12 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
+from demur.cli.dropped import note, unused_by_apply, unused_by_writer
 from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
 @takes(seed="Sets a randomised rule's draws. [default: the policy's]")
 def apply(
+    context: typer.Context,
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A file from demur fit.")],
     files: Files,
     out: Annotated[str, out_flag("A .csv, .tsv, .parquet or .jsonl file; '-' prints CSV.")],
@@ -29,5 +31,8 @@ def apply(
     # On Spark, --out is a folder or an address, which the policy checks.
     on_spark = str(options["engine"]).strip().lower() == "spark"
     protect_inputs([policy, *files], None if on_spark else out, json)
-    written = Policy.load(policy).apply(files, out=out, progress=shows_progress(), **given(options))
+    loaded = Policy.load(policy)
+    note(context, unused_by_apply(options, loaded))
+    note(context, unused_by_writer(options, out))
+    written = loaded.apply(files, out=out, progress=shows_progress(), **given(options))
     present(written_view(written, out), json, is_quiet=out == "-")

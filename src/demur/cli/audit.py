@@ -1,17 +1,19 @@
 """`demur audit`: prints an audit, and ends with a status that says whether requirements hold."""
 
+from dataclasses import replace
 from typing import Any
 
 import typer
 
+from demur.cli.dropped import note, unused_by_audit
 from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
-_STATUSES = {"fails": 1, "undecided": 3}
+VERDICT_STATUSES = {"fails": 1, "undecided": 3}
 
 
 @takes()
-def audit(files: Files, **options: Any) -> None:
+def audit(context: typer.Context, files: Files, **options: Any) -> None:
     """Can these predictions be trusted, and for whom?
 
     \b
@@ -19,12 +21,16 @@ def audit(files: Files, **options: Any) -> None:
     demur audit val.parquet --label label --logits 'logit_*'
     """
     import demur
+    from demur.report.showing import write_page
 
-    json = options.pop("json")
-    protect_inputs(files, json, options["html"])
+    json, html = options.pop("json"), options.pop("html")
+    protect_inputs(files, json, html)
     result = demur.audit(files, progress=shows_progress(), **given(options))
+    notes = note(context, unused_by_audit(options, result))
+    result = replace(result, notes=[*notes, *result.notes])
+    write_page(result, html)
     present(result, json)
     verdicts = {requirement.verdict for requirement in result.requirements or ()}
-    for verdict, status in _STATUSES.items():
+    for verdict, status in VERDICT_STATUSES.items():
         if verdict in verdicts:
             raise typer.Exit(status)

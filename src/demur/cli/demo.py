@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from demur.cli.options import takes
-from demur.cli.output import present
+from demur.cli.output import present, protect_inputs
 
 
 @takes()
@@ -15,6 +15,7 @@ def demo(**options: Any) -> None:
     from demur.report.blocks import Section, Text
     from demur.report.showing import View, report_of
 
+    protect_inputs([], options["json"], options["html"])
     result = demur.audit(
         example_loans(),
         label="defaulted",

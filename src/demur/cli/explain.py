@@ -4,12 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
+from demur.cli.dropped import note, unused_by_writer
 from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
 @takes()
 def explain(
+    context: typer.Context,
     head: Annotated[str, typer.Argument(metavar="HEAD", help="A file from demur train.")],
     files: Files,
     out: Annotated[
@@ -29,6 +31,7 @@ def explain(
 
     json = options.pop("json")
     protect_inputs([head, *files], out, json, options["html"])
+    note(context, unused_by_writer(options, out))
     rows = SUMMARY_ONLY if out is None else out
     summary = load_head(head).explain(files, out=rows, progress=shows_progress(), **given(options))
     present(reasons_view(summary), json, is_quiet=out == "-")

@@ -1,13 +1,18 @@
 """`demur fit`: fits a policy, prints its report and saves it."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
+import typer
+
+from demur.cli.dropped import note, unused_by_fit
 from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress, tell
 
 
 @takes()
 def fit(
+    context: typer.Context,
     files: Files,
     out: Annotated[str | None, out_flag("Where to save the policy.")] = None,
     **options: Any,
@@ -21,10 +26,16 @@ def fit(
     demur fit val.parquet --logits 'logit_*' --coverage 0.9 --out policy.json
     """
     import demur
+    from demur.report.showing import write_page
 
-    json = options.pop("json")
-    protect_inputs(files, out, json, options["html"])
-    policy = demur.fit(files, out=out, progress=shows_progress(), **given(options))
+    json, html = options.pop("json"), options.pop("html")
+    protect_inputs(files, out, json, html)
+    policy = demur.fit(files, progress=shows_progress(), **given(options))
+    notes = note(context, unused_by_fit(options, policy))
+    policy = replace(policy, notes=(*notes, *policy.notes))
+    if out is not None:
+        policy.save(out)
+    write_page(policy, html)
     present(policy, json)
     if out is None:
         tell("note", "The policy was not saved. Give --out policy.json to keep it.")

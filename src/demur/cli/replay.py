@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import typer
+
+from demur.cli.dropped import note, unused_by_replay
 from demur.cli.options import Files, given, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
@@ -11,7 +14,7 @@ from demur.cli.output import present, protect_inputs, shows_progress
     coverage="The share of sets that should hold the true class. [default: 0.9]",
     query_rate="The share of rows sent for a label. [default: rows^(-1/3)]",
 )
-def replay(files: Files, **options: Any) -> None:
+def replay(context: typer.Context, files: Files, **options: Any) -> None:
     """Run a monitor over a labelled history.
 
     \b
@@ -21,5 +24,6 @@ def replay(files: Files, **options: Any) -> None:
 
     json = options.pop("json")
     protect_inputs([*files, *filter(None, [options["policy"]])], json, options["html"])
+    note(context, unused_by_replay(options))
     result = demur.replay(files, progress=shows_progress(), **given(options))
     present(result, json)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from demur.core.errors import DemurError
+from demur.saved.databases import check_no_database
 from demur.words import printable
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -17,7 +18,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the path's place only once it is whole and on disk."""
+    """A file that takes the path's place only once it is whole and on disk. Never a database's."""
     given = Path(path)
     draft = None
     try:
@@ -26,6 +27,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             with given.open("wb") as stream:
                 yield stream
             return
+        check_no_database(given)
         target = given.resolve()
         draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
         with draft.open("xb") as file:

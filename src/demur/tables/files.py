@@ -6,29 +6,26 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping, MutableMapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
-from weakref import WeakKeyDictionary
 
 from demur.core.errors import DemurError
 from demur.saved import TALLY_HEADER
 from demur.saved.atomic import PathLike
+from demur.saved.databases import HELD_DATABASES as HELD_DATABASES
+from demur.saved.databases import SQLITE_HEADER, check_no_database, is_held
+from demur.saved.databases import identity as identity
 from demur.tables.formats.header import Hints
 from demur.tables.table import ReadOptions, Table
 from demur.words import printable
 
 _OWN_JSON = re.compile(rb'\s*\{\s*"format":\s*"demur\.')
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_SQLITE = b"SQLite format 3"
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
-
-# The `identity` of each database that this process has open, by its holder. Closing any other
-# descriptor of such a file would drop SQLite's locks on it, so it is never opened here.
-HELD_DATABASES: MutableMapping[object, tuple[int, int]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -45,8 +42,8 @@ class File:
     def start(self, size: int = 64) -> bytes:
         """The first bytes, which tell what kind of file it is."""
         try:
-            if identity(self.path) in list(HELD_DATABASES.values()):
-                return _SQLITE[:size]
+            if is_held(self.path):
+                return SQLITE_HEADER[:size]
             with self.path.open("rb") as file:
                 return file.read(size)
         except OSError as error:
@@ -54,7 +51,7 @@ class File:
 
     @property
     def is_database(self) -> bool:
-        return self.start().startswith(_SQLITE)
+        return self.start().startswith(SQLITE_HEADER)
 
     @property
     def is_head(self) -> bool:
@@ -66,12 +63,6 @@ class File:
         # The name of an archive's first member starts at byte 30, so a cut-off file shows it too.
         start = self.start()
         return start.startswith(_ZIP) and start[30:].startswith(TALLY_HEADER.encode())
-
-
-def identity(path: Path) -> tuple[int, int]:
-    """A file's device and inode, which are the same under every name and link."""
-    found = path.stat()
-    return found.st_dev, found.st_ino
 
 
 def find_files(paths: Iterable[PathLike], cleanup: ExitStack) -> list[File]:
@@ -94,9 +85,18 @@ def existing_files(name: PathLike) -> list[Path]:
 
 
 def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
-    """The file as a table. Each format's module is imported only when a file needs it."""
+    """The file as a table, with a note for each option that its format has no use for."""
+    table, kind, taken = _opened(file, hints, options)
+    for name in ("separator", "encoding", "sheet"):
+        if getattr(options, name) is not None and name not in taken:
+            table.notes.append(f"--{name} had no effect on {kind}.")
+    return table
+
+
+def _opened(file: File, hints: Hints, options: ReadOptions) -> tuple[Table, str, list[str]]:
+    """The table, its format and the options that it takes. A format is imported only if needed."""
     start = file.start()
-    if start.startswith(_SQLITE):
+    if start.startswith(SQLITE_HEADER):
         raise DemurError(
             f"{file.title} is a database, not a table. Export its rows as CSV or Parquet; for a "
             "monitor's state, use demur show."
@@ -104,11 +104,11 @@ def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
     if start.startswith(_PARQUET) or file.path.suffix.lower() in (".parquet", ".pq"):
         from demur.tables.formats.parquet import ParquetTable
 
-        return ParquetTable(file.path, file.title, file.partition)
+        return ParquetTable(file.path, file.title, file.partition), "Parquet", []
     if start.startswith((_ZIP, _OLD_EXCEL)):
         from demur.tables.formats.excel import ExcelTable
 
-        return ExcelTable(file.path, file.title, hints, options.sheet)
+        return ExcelTable(file.path, file.title, hints, options.sheet), "a workbook", ["sheet"]
 
     from demur.tables.formats.streams import TextFile
 
@@ -121,10 +121,10 @@ def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
     if first_block.lstrip().startswith((b"{", b"[{", b"[\n", b"[\r")):
         from demur.tables.formats.jsonlines import JsonLinesTable
 
-        return JsonLinesTable(text)
+        return JsonLinesTable(text), "JSON Lines", ["encoding"]
     from demur.tables.formats.delimited import DelimitedTable
 
-    return DelimitedTable(text, hints, options.separator)
+    return DelimitedTable(text, hints, options.separator), "CSV", ["separator", "encoding"]
 
 
 def _expand(name: str, cleanup: ExitStack) -> list[File]:
@@ -169,7 +169,7 @@ def _copied(stream: IO[bytes], title: str, cleanup: ExitStack) -> File:
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]) -> None:
-    """Refuses an output that has nowhere to go, or would destroy an input or another output."""
+    """Refuses an output that has nowhere to go, or would destroy an input, output or database."""
     paths = [Path(output) for output in outputs if output is not None]
     sources = [path for name in inputs for path in existing_files(name)] if paths else []
     for place, path in enumerate(paths):
@@ -182,3 +182,6 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]
                 f"{title} is also {'an input' if is_input else 'another output'}, and writing "
                 "there would destroy it. Choose another name."
             )
+        # One that cannot be looked at is refused when it is written.
+        with suppress(OSError):
+            check_no_database(path)
