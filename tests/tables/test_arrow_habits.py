@@ -12,7 +12,7 @@ import demur
 from demur.tables.files import File, open_table
 from demur.tables.formats.delimited import ARROW_BLOCK_BYTES
 from demur.tables.formats.header import Hints
-from demur.tables.table import ReadOptions
+from demur.tables.table import ReadOptions, Wanted
 
 ROWS = {"y": [1, 0], "p": [0.9, 0.2]}
 
@@ -24,7 +24,7 @@ def policy():
 
 def first_column(path):
     table = open_table(File(path, path.name), Hints(), ReadOptions())
-    return [cell for batch in table.batches([0]) for cell in batch.columns[0].to_pylist()]
+    return [cell for batch in table.batches(Wanted([0])) for cell in batch.columns[0].to_pylist()]
 
 
 def test_a_quoted_line_end_survives_the_border_of_arrows_blocks(write):

@@ -19,7 +19,7 @@ from demur.tables.files import File, open_table
 from demur.tables.formats.delimited import DelimitedTable
 from demur.tables.formats.header import Hints
 from demur.tables.formats.streams import TextFile
-from demur.tables.table import ReadOptions
+from demur.tables.table import ReadOptions, Wanted
 from tests.helpers import batches_of
 
 CLEAN = "g,y,p\n01,1,0.9\n1,0,0.2\nNA,1,0.6\nZoë,0,0.7\n"
@@ -295,7 +295,8 @@ def test_random_tables_in_random_dialects_read_back_unchanged(
     path.write_bytes(text.encode(encoding))
     with batches_of(size):
         table = open_table(File(path, "random.csv"), Hints(("id",)), ReadOptions())
-        columns = ([c.to_pylist() for c in b.columns.values()] for b in table.batches([0, 1, 2]))
+        batches = table.batches(Wanted([0, 1, 2]))
+        columns = ([c.to_pylist() for c in b.columns.values()] for b in batches)
         found = [list(row) for batch in columns for row in zip(*batch, strict=True)]
     assert (table.names, found) == (["id", "left", "right"], rows)
 

@@ -11,17 +11,12 @@ from demur.core.groups import MISSING
 from demur.core.predictions import Categories, Feature
 from demur.tables import cells, labels, outputs
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import (
-    Filter,
-    expand_patterns,
-    find_class_columns,
-    find_column,
-)
+from demur.tables.columns import Filter, expand_patterns, find_class_columns, find_column
 from demur.tables.formats.header import match_pattern, name_key
 from demur.tables.parsers import Name, Names, Number
 from demur.tables.request import Request
 from demur.tables.roles import CLASS_ROLES, ROLES
-from demur.tables.table import Batch, Table
+from demur.tables.table import Batch, Table, Wanted
 from demur.words import quoted
 
 
@@ -75,8 +70,8 @@ class Binding:
     def batches(self, *, whole: bool = False) -> Iterator[Batch]:
         """The bound columns, or with `whole` every column of the table as it is stored."""
         if whole:
-            return self.table.batches(range(len(self.table.names)), numbers=self._numeric)
-        return self.table.batches(self.positions, labels=self._few_valued, numbers=self._numeric)
+            return self.table.batches(Wanted(range(len(self.table.names)), numbers=self._numeric))
+        return self.table.batches(Wanted(self.positions, self._few_valued, self._numeric))
 
     def selected(self, batch: Batch) -> Batch:
         """The rows that `--where` keeps: any of a column's values, in all of its columns."""
@@ -98,8 +93,7 @@ class Binding:
             return cells.names(batch.columns[position])
 
     def feature(self, batch: Batch, position: int) -> Feature:
-        found = self.names(batch, position)
-        return cells.as_feature(found, self._style)
+        return cells.as_feature(self.names(batch, position), self._style)
 
     def meanings(
         self, batch: Batch, role: str, meaning: Callable[[str], object], dtype: type

@@ -19,7 +19,7 @@ from demur.words import quoted
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 _MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}
-_INFINITIES = {"inf", "infinity"}
+_INFINITIES = {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 _EMPTY_TIME = re.compile(r"( 00:00:00(\.0+)?|\.0+)$")
 _LONGEST_NUMBER = 400
 # Full-width characters, as East Asian keyboards type them, and the typeset minus.
@@ -100,7 +100,7 @@ def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Num
     kind = column.type
     if pa.types.is_boolean(kind):
         column = column.cast(pa.uint8())
-    is_typed = not _is_text(kind)
+    is_typed = kind not in (pa.string(), pa.large_string(), pa.string_view())
     if is_typed:
         style = NumberStyle(".")
     if exact:
@@ -134,7 +134,7 @@ def parse_number(text: str, style: NumberStyle) -> Fraction | float | None:
     cell = text.strip().translate(_ASCII_FORMS)
     if cell.lower() in _MISSING_NUMBERS:
         return None
-    if cell.lower() in {sign + word for word in _INFINITIES for sign in ("", "+", "-")}:
+    if cell.lower() in _INFINITIES:
         return float(cell)
     is_percent = cell.endswith("%")
     plain = _with_decimal_point(cell.removesuffix("%").rstrip(), style, is_percent)
@@ -145,6 +145,7 @@ def parse_number(text: str, style: NumberStyle) -> Fraction | float | None:
 
 
 def _with_decimal_point(cell: str, style: NumberStyle, is_percent: bool) -> str:
+    """The cell with no thousands marks and a decimal point. An unsettled 1,234 is refused."""
     if _SPACED_THOUSANDS.fullmatch(cell):
         return re.sub(r"[^-+\d.,]", "", cell).replace(",", ".")
     for mark, pattern in _THOUSANDS.items():
@@ -218,11 +219,6 @@ def _from_floats(stored: Array, precision: str = "float64") -> Numbers:
 def _to_numpy(column: pa.Array) -> Array:
     values: Array = column.to_numpy(zero_copy_only=False)
     return values
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    checks = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
-    return any(check(kind) for check in checks)
 
 
 def _encodable(column: pa.Array) -> pa.Array:

@@ -22,9 +22,8 @@ class Extender:
         self._orders = {id(table): _order(first, table) for table in tables}
         self._names, self.notes = list(first.names), []
         for place, name in enumerate(first.names):
-            if name in added:
-                while self._names[place] in (*added, *first.names):
-                    self._names[place] = _OLD_PREFIX + self._names[place]
+            while name in added and self._names[place] in (*added, *first.names):
+                self._names[place] = _OLD_PREFIX + self._names[place]
         if clashing := [name for name in first.names if name in added]:
             self.notes.append(
                 f"The input already has {listed(clashing, 3)}, kept with {_OLD_PREFIX} in front."
@@ -39,6 +38,7 @@ class Extender:
 
 
 def empty_batch(table: Table) -> Batch:
+    """A batch with no rows, from which an output still gets its header."""
     return Batch({at: pa.array([], pa.string()) for at in range(len(table.names))}, 0, str)
 
 

@@ -73,9 +73,8 @@ class FeatureReader(Scan):
                 for role, part in parts.items()
                 if isinstance(part, Names)
             }
-            yield FeatureBatch(
-                binding, batch, matrices, names, self._account(parts, batch, binding)
-            )
+            used = self._account(parts, batch, binding)
+            yield FeatureBatch(binding, batch, matrices, names, used)
         self.check_some_used()
 
 
@@ -93,10 +92,8 @@ def _matrix(binding: Binding, batch: Batch, positions: Sequence[int]) -> Array:
         is_huge = (np.abs(values) > 1e30).any(axis=1)
         with binding.blamed(batch, position):
             if found.missing is not None:
-                raise CellError(
-                    int(found.missing.argmax()),
-                    "a feature is missing or NaN. Fill it in, or remove the row.",
-                )
+                problem = "a feature is missing or NaN. Fill it in, or remove the row."
+                raise CellError(int(found.missing.argmax()), problem)
             if is_huge.any():
                 raise CellError(int(is_huge.argmax()), "a feature is above 1e30. Rescale it.")
         parts.append(values.astype(np.float32))

@@ -47,6 +47,16 @@ class Batch:
         )
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The positions of the columns to read. Of those, `labels` may come as dictionaries, and
+    `numbers` will be parsed as such."""
+
+    positions: Sequence[int]
+    labels: Collection[int] = ()
+    numbers: Collection[int] = ()
+
+
 class Table(ABC):
     """Named columns that can be read in batches. Text is never converted here."""
 
@@ -57,14 +67,8 @@ class Table(ABC):
         self.hints_at_commas = False
 
     @abstractmethod
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
-        """The rows, in order. `labels` may come as dictionaries; `numbers` will be read as such."""
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        """The rows, in order."""
 
     def sample(self, position: int) -> Sequence[str]:
         """A text column's first cells, from which to tell how the source writes numbers."""
@@ -123,14 +127,10 @@ def by_row(first: int) -> Callable[[int], str]:
 
 
 def by_line(lines: Sequence[int], noun: str = "line") -> Callable[[int], str]:
+    """Places for a batch whose rows stand on these lines of a file."""
     return lambda row: f"{noun} {lines[row]:,}"
 
 
-def text_batch(
-    rows: Sequence[Sequence[str | None]],
-    positions: Sequence[int],
-    place: Callable[[int], str],
-    progress: float | None = None,
-) -> Batch:
-    columns = {at: pa.array([row[at] for row in rows], pa.string()) for at in positions}
-    return Batch(columns, len(rows), place, progress)
+def text_columns(rows: Sequence[Sequence[str]], positions: Sequence[int]) -> dict[int, pa.Array]:
+    """Rows of text as the columns of a batch."""
+    return {at: pa.array([row[at] for row in rows], pa.string()) for at in positions}

@@ -39,10 +39,9 @@ class Column:
 
     def followed_by(self, other: "Column") -> "Column":
         values = pa.concat_arrays([self.values, other.values.cast(self.values.type)])
-        is_json = self.as_json is not None and other.as_json is not None
-        return Column(
-            self.name, values, pa.concat_arrays([self.as_json, other.as_json]) if is_json else None
-        )
+        if self.as_json is None or other.as_json is None:
+            return Column(self.name, values)
+        return Column(self.name, values, pa.concat_arrays([self.as_json, other.as_json]))
 
 
 class Writer(Protocol):
@@ -83,9 +82,8 @@ class _DelimitedWriter:
             names = self._cells(pa.array([column.name for column in columns], pa.string()))
             self._stream.write(f"{self._separator.join(names.to_pylist())}\n".encode())
             self._has_header = True
-        _write_lines(
-            self._stream, [self._cells(column.values) for column in columns], self._separator
-        )
+        cells = [self._cells(column.values) for column in columns]
+        _write_lines(self._stream, cells, self._separator)
 
     def _cells(self, values: pa.Array) -> pa.Array:
         kind = values.type
@@ -104,9 +102,8 @@ class _DelimitedWriter:
             text = pc.if_else(is_risky, _wrapped("'", text, ""), text)
         if any(mark in content for mark in f'"\r\n{self._separator} '.encode()):
             needs_quotes = pc.match_substring_regex(text, f'["\r\n{self._separator}]|^ ')
-            text = pc.if_else(
-                needs_quotes, _wrapped('"', pc.replace_substring(text, '"', '""'), '"'), text
-            )
+            in_quotes = _wrapped('"', pc.replace_substring(text, '"', '""'), '"')
+            text = pc.if_else(needs_quotes, in_quotes, text)
         return text
 
 
@@ -130,6 +127,8 @@ class _JsonLinesWriter:
 
 
 class _ParquetWriter:
+    """Parquet, with the column types of the first rows written."""
+
     def __init__(self, stream: IO[bytes], stack: ExitStack) -> None:
         self._stream, self._stack = stream, stack
         self._writer: Any = None
@@ -149,15 +148,12 @@ class _ParquetWriter:
 
         if self._writer is None:
             # Trying a dictionary on probabilities, which are nearly all distinct, is wasted time.
-            repeating = [
-                field.name for field in table.schema if not pa.types.is_floating(field.type)
-            ]
+            repeating = [each.name for each in table.schema if not pa.types.is_floating(each.type)]
             writer = pq.ParquetWriter(self._stream, table.schema, use_dictionary=repeating)
             self._writer = self._stack.enter_context(writer)
         try:
-            table = (
-                table if table.schema == self._writer.schema else table.cast(self._writer.schema)
-            )
+            if table.schema != self._writer.schema:
+                table = table.cast(self._writer.schema)
         except pa.ArrowException as error:
             raise DemurError(
                 f"The rows change type partway ({error}), which one Parquet file cannot hold. "
@@ -209,9 +205,8 @@ def _wrapped(before: str, text: pa.Array, after: str) -> pa.Array:
 
 def _write_lines(stream: IO[bytes], cells: list[pa.Array], separator: str) -> None:
     cells[-1] = _wrapped("", cells[-1], "\n")
-    stream.write(
-        _content(pc.binary_join_element_wise(*cells, pa.scalar(separator, pa.large_string())))
-    )
+    lines = pc.binary_join_element_wise(*cells, pa.scalar(separator, pa.large_string()))
+    stream.write(_content(lines))
 
 
 def _content(text: pa.Array) -> memoryview:

@@ -2,8 +2,7 @@
 
 import codecs
 import csv
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,25 +11,16 @@ import pyarrow.csv
 
 from demur.core import limits
 from demur.core.errors import DemurError
-from demur.tables.formats.dialect import Dialect, detect_dialect, records, split_lines
+from demur.tables.formats.dialect import detect_dialect, records, split_lines
 from demur.tables.formats.header import Hints, NonDataRows, filled_width
 from demur.tables.formats.streams import TextFile, count_lines
-from demur.tables.table import Batch, Table, by_line, text_batch
+from demur.tables.table import Batch, Table, Wanted, by_line, text_columns
 from demur.words import counted
 
 ARROW_BLOCK_BYTES = 2**21
 _SAMPLE_BYTES = 2**16
 _SAMPLE_LINES = 8
 _QUOTE = ord('"')
-
-
-@dataclass(frozen=True)
-class _Parsed:
-    """A block's rows with their line numbers, and the start of a record that it cuts short."""
-
-    rows: list[list[str]]
-    lines: list[int]
-    unfinished: bytes
 
 
 class DelimitedTable(Table):
@@ -44,7 +34,7 @@ class DelimitedTable(Table):
         # Semicolons are what spreadsheets write where the decimal mark is a comma.
         self.hints_at_commas = dialect.separator == ";"
         self._file = file
-        self._dialect: Dialect = dialect
+        self._dialect = dialect
         self._non_data = NonDataRows([*dialect.titles, dialect.header])
         if dialect.titles:
             skipped = counted(len(dialect.titles), "line")
@@ -53,23 +43,17 @@ class DelimitedTable(Table):
     def sample(self, position: int) -> Sequence[str]:
         return [row[position] for row in self._dialect.sample]
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         to_skip, line = self._dialect.body_start, self._dialect.lines_above_body + 1
         unfinished = b""
         for text, progress in self._file.blocks():
             block, to_skip = unfinished + text[to_skip:], max(to_skip - len(text), 0)
-            batch = self._read_regular(block, line, positions, progress) if block else None
+            batch = self._read_regular(block, line, wanted.positions, progress) if block else None
             unfinished = b""
             if batch is None:
-                parsed = self._parse(block, line)
-                batch = text_batch(parsed.rows, positions, by_line(parsed.lines), progress)
-                unfinished = parsed.unfinished
+                rows, lines, unfinished = self._parse(block, line)
+                columns = text_columns(rows, wanted.positions)
+                batch = Batch(columns, len(rows), by_line(lines), progress)
             line += count_lines(block) - count_lines(unfinished)
             if len(unfinished) > limits.LINE_BYTES:
                 break
@@ -110,12 +94,13 @@ class DelimitedTable(Table):
         except pa.ArrowInvalid:
             return None
         columns = {position: table[str(position)].combine_chunks() for position in positions}
-        is_padded = all(_longest(table[name]) == 0 for name in names[width:])
+        is_padded = not any(pc.max(pc.binary_length(table[name])).as_py() for name in names[width:])
         if not is_padded or self._may_hold_non_data(columns):
             return None
 
         def place(row: int) -> str:
-            return by_line(self._parse(block, line).lines)(row)
+            _, lines, _ = self._parse(block, line)
+            return by_line(lines)(row)
 
         return Batch(columns, table.num_rows, place, progress)
 
@@ -134,8 +119,11 @@ class DelimitedTable(Table):
                 return True
         return False
 
-    def _parse(self, block: bytes, first_line: int) -> _Parsed:
-        """The block read by the csv module, which can name the line of a fault."""
+    def _parse(self, block: bytes, first_line: int) -> tuple[list[list[str]], list[int], bytes]:
+        """The block's rows, their line numbers, and the start of any record that it cuts short.
+
+        The csv module reads it, and can name the line of a fault.
+        """
         lines = split_lines(block.decode())
         numbers = _line_numbers(lines, first_line)
         rows, row_lines, done = [], [], 0
@@ -151,7 +139,7 @@ class DelimitedTable(Table):
                     f"{self.title}, line {numbers[done]:,}: a quoted cell does not end at its "
                     "closing quote. Close it, or write a quote inside a cell as two quotes."
                 ) from None
-        return _Parsed(rows, row_lines, "".join(lines[done:]).encode())
+        return rows, row_lines, "".join(lines[done:]).encode()
 
     def _fitted(self, row: list[str], lines: list[str], line: int) -> list[str]:
         """The row with exactly one cell for each column."""
@@ -207,10 +195,6 @@ def _owned_by_arrow(block: bytes) -> pa.Buffer:
     copy = pa.allocate_buffer(len(block))
     memoryview(copy).cast("B")[:] = block
     return copy
-
-
-def _longest(column: pa.ChunkedArray) -> int:
-    return int(pc.max(pc.binary_length(column)).as_py() or 0)
 
 
 def _quotes_are_regular(block: bytes, separator: str) -> bool:

@@ -3,26 +3,19 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import mode
 from typing import NamedTuple
 
 from demur.core import limits
 from demur.core.errors import DemurError
-from demur.tables.formats.header import Hints, filled_width, find_header
+from demur.tables.formats.header import Hints, filled_width
 from demur.words import quoted
 
-SEPARATORS = (",", ";", "\t", "|", " ")
-_SEPARATOR_NAMES = {
-    "comma": ",",
-    "semicolon": ";",
-    "tab": "\t",
-    "\\t": "\t",
-    "bar": "|",
-    "space": " ",
-}
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+_SEPARATOR_NAMES = SEPARATORS | {"\\t": "\t"}
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*(\r\n|\n|\r)', re.IGNORECASE)
 _SAMPLE_ROWS = 200
 
@@ -71,7 +64,7 @@ def split_lines(text: str) -> list[str]:
 def detect_dialect(start: str, hints: Hints, separator: str | None) -> Dialect | None:
     """The layout of a file that starts with this text, or None if it holds nothing."""
     lines = split_lines(start)
-    candidates: Sequence[str] = SEPARATORS
+    candidates = list(SEPARATORS.values())
     if declared := _DECLARATION.match(start):
         # Blanked, not dropped, so that lines keep their numbers and bytes their places.
         lines[0] = " " * (len(lines[0].encode()) - 1) + "\n"
@@ -101,11 +94,11 @@ def _with_separator(lines: list[str], separator: str, hints: Hints) -> Dialect |
     if not numbered:
         return None
     rows = [row for _, row in numbered]
-    place = find_header(rows, hints)
+    place = hints.find_header(rows)
     header, body, lines_read = rows[place], rows[place + 1 :], numbered[place][0]
 
-    usual_width = Counter(map(len, body)).most_common(1)[0][0] if body else len(header)
-    usually_filled = Counter(map(filled_width, body)).most_common(1)[0][0] if body else 0
+    usual_width = mode(map(len, body)) if body else len(header)
+    usually_filled = mode(map(filled_width, body)) if body else 0
     names = header[: max(filled_width(header), usually_filled)]
     if usually_filled == len(header) + 1 and _has_row_names(lines, lines_read, body):
         names = ["", *header]

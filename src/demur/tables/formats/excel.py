@@ -9,15 +9,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from demur.core import limits
 from demur.core.errors import DemurError
-from demur.tables.formats.header import (
-    ROWS_SEARCHED,
-    Hints,
-    NonDataRows,
-    filled_width,
-    find_header,
-    name_key,
-)
-from demur.tables.table import Batch, Table, batch_rows, by_line, text_batch
+from demur.tables.formats.header import ROWS_SEARCHED, Hints, NonDataRows, filled_width, name_key
+from demur.tables.table import Batch, Table, Wanted, batch_rows, by_line, text_columns
 from demur.words import counted, listed, quoted
 
 _Row = tuple[int, list[str]]
@@ -32,7 +25,7 @@ class ExcelTable(Table):
         tops = {name: list(islice(_rows(cells), ROWS_SEARCHED)) for name, cells in sheets.items()}
         name = _choose_sheet({name: top for name, top in tops.items() if top}, title, hints)
         top = [row for _, row in tops[name]]
-        place = find_header(top, hints)
+        place = hints.find_header(top)
         super().__init__(title, [cell.strip() for cell in top[place]])
         self._sheet, self._above_body = sheets[name], place + 1
         self._non_data = NonDataRows(top[: place + 1])
@@ -46,19 +39,14 @@ class ExcelTable(Table):
         cells = (row[position] for row in islice(self._sheet.iter_rows(), 4 * ROWS_SEARCHED))
         return [cell for cell in cells if isinstance(cell, str)]
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
-        body = islice(_rows(self._sheet, numbers), self._above_body, None)
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        body = islice(_rows(self._sheet, wanted.numbers), self._above_body, None)
         data = self._without_total(each for each in body if each[1] not in self._non_data)
         while numbered := list(islice(data, batch_rows(8 * len(self.names)))):
             lines, rows = zip(*numbered, strict=True)
             progress = lines[-1] / (self._sheet.total_height + 1)
-            yield text_batch(rows, positions, by_line(lines, "row"), progress)
+            columns = text_columns(rows, wanted.positions)
+            yield Batch(columns, len(rows), by_line(lines, "row"), progress)
 
     def _without_total(self, rows: Iterator[_Row]) -> Iterator[_Row]:
         """Drops a last row that alone opens with a word such as Total, and has a blank cell."""

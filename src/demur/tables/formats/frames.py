@@ -1,14 +1,14 @@
 """Reads data frames and arrays that are in memory, without importing any frame library."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from demur.core.errors import DemurError
-from demur.tables.table import Batch, Table, batch_rows, by_row, width_of
+from demur.tables.table import Batch, Table, Wanted, batch_rows, by_row, width_of
 from demur.words import quoted
 
 TITLE = "the data"
@@ -31,19 +31,13 @@ class StreamTable(Table):
             [(name, columns.get(at, absent)) for at, name in enumerate(self.names)]
         )
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         if self._held is not None:
-            yield from self._held.batches(positions)
+            yield from self._held.batches(wanted)
             return
         done = 0
         for rows in self._stream:
-            yield from _sliced({at: rows.column(at) for at in positions}, rows.num_rows, done)
+            yield from _sliced({at: rows[at] for at in wanted.positions}, rows.num_rows, done)
             done += rows.num_rows
 
 
@@ -58,15 +52,9 @@ class ArrayTable(Table):
         is_bfloat = str(getattr(self._columns[position], "dtype", "")).endswith("bfloat16")
         return "bfloat16" if is_bfloat else None
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
-        self._check_indexes(positions)
-        columns = {at: _to_arrow(self.names[at], self._columns[at]) for at in positions}
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        self._check_indexes(wanted.positions)
+        columns = {at: _to_arrow(self.names[at], self._columns[at]) for at in wanted.positions}
         sizes = {len(column): self.names[at] for at, column in columns.items()}
         if len(sizes) > 1:
             found = ", ".join(f"{quoted(name)} has {size:,}" for size, name in sizes.items())
@@ -95,8 +83,7 @@ def frame_table(data: Any, arrays: Mapping[str, Any]) -> Table:
         )
     if _is(data, "polars", "LazyFrame"):
         data = data.collect()
-    is_stream = hasattr(data, "__arrow_c_stream__") and not _is(data, "pandas", "DataFrame")
-    if is_stream and not arrays and not _is_one_column(data):
+    if _is_arrow_table(data) and not arrays:
         return StreamTable(data)
     kept = [(name, values) for name, values in _columns_of(data) if name not in arrays]
     return ArrayTable([*kept, *arrays.items()])
@@ -122,7 +109,7 @@ def _columns_of(data: Any) -> list[tuple[str, Any]]:
         return []
     if isinstance(data, Mapping) or _is(data, "pandas", "DataFrame"):
         return [(str(name), values) for name, values in data.items()]
-    if hasattr(data, "__arrow_c_stream__") and not _is_one_column(data):
+    if _is_arrow_table(data):
         table = pa.table(data)
         return list(zip(table.column_names, table.columns, strict=True))
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -142,9 +129,11 @@ def _is(value: Any, module: str, *names: str) -> bool:
     return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
 
 
-def _is_one_column(value: Any) -> bool:
-    is_series = _is(value, "pandas", "Series", "Index") or _is(value, "polars", "Series")
-    return is_series or isinstance(value, pa.Array | pa.ChunkedArray)
+def _is_arrow_table(data: Any) -> bool:
+    """Whether it streams several columns to Arrow. A pandas frame is read column by column."""
+    is_other = _is(data, "pandas", "DataFrame", "Series", "Index") or _is(data, "polars", "Series")
+    is_column = isinstance(data, pa.Array | pa.ChunkedArray)
+    return hasattr(data, "__arrow_c_stream__") and not (is_other or is_column)
 
 
 def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
@@ -160,16 +149,13 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         values = np.asarray(values)
     elif hasattr(values, "toarray"):
         values = values.toarray()
-    if (
-        isinstance(values, str | bytes | Mapping | set)
-        or not hasattr(values, "__len__")
-        or (getattr(values, "ndim", 1) == 0)
-    ):
+    axes = getattr(values, "ndim", 1) if hasattr(values, "__len__") else 0
+    if axes == 0 or isinstance(values, str | bytes | Mapping | set):
         raise DemurError(
             f"{quoted(name)} must be a column's name, or an array with one value for each row, "
             f"not {type(values).__name__}."
         )
-    if getattr(values, "ndim", 1) > 1:
+    if axes > 1:
         return _matrix(name, np.asanyarray(values))
     try:
         # Arrow would turn a list's NumPy float32 beside a Python float, or True beside 2, into
@@ -191,9 +177,8 @@ def _matrix(name: str, values: Any) -> pa.Array:
         flat = pa.array(values.ravel())
     else:
         flat = _to_arrow(name, values.ravel() if np.ma.isMA(values) else np.asarray(values).ravel())
-    return (
-        flat if values.shape[1] == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-    )
+    width = values.shape[1]
+    return flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)
 
 
 def _as_text(values: list[Any]) -> pa.Array:

@@ -1,9 +1,9 @@
 """Finds the row that names a table's columns, and matches the names asked for against it."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import mode
 
 from demur.words import folded
 
@@ -42,27 +42,26 @@ class Hints:
         )
         return 2 * asked + len(keys.intersection(self.usual))
 
+    def find_header(self, rows: Sequence[Sequence[str]]) -> int:
+        """The header's place among a table's first rows, none of them empty.
+
+        It is the row that holds the most of the expected names; failing that, the first that is
+        filled about as far as the table is wide. What stands above it is a title.
+        """
+        usual_width = mode(map(len, rows))
+        fullest = max(_filled(row) for row in rows if len(row) == usual_width)
+
+        def rank(place: int) -> tuple[int, bool, int]:
+            row = rows[place]
+            is_full = _filled(row) >= max(fullest - 1, min(fullest, 2))
+            return self.matches(row), is_full, -place
+
+        return max(range(min(len(rows), ROWS_SEARCHED)), key=rank)
+
 
 def filled_width(row: Sequence[str]) -> int:
     """The row's length without the empty cells at its end."""
     return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip()), 0)
-
-
-def find_header(rows: Sequence[Sequence[str]], hints: Hints) -> int:
-    """The header's place among a table's first rows, none of them empty.
-
-    It is the row that holds the most of the expected names; failing that, the first that is
-    filled about as far as the table is wide. What stands above it is a title.
-    """
-    usual_width = Counter(map(len, rows)).most_common(1)[0][0]
-    fullest = max(_filled(row) for row in rows if len(row) == usual_width)
-
-    def rank(place: int) -> tuple[int, bool, int]:
-        row = rows[place]
-        is_full = _filled(row) >= max(fullest - 1, min(fullest, 2))
-        return hints.matches(row), is_full, -place
-
-    return max(range(min(len(rows), ROWS_SEARCHED)), key=rank)
 
 
 class NonDataRows:

@@ -1,7 +1,7 @@
 """Reads JSON Lines. Numbers stay the text that they were written as."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from demur.core.errors import DemurError
 from demur.tables.formats.streams import TextFile
-from demur.tables.table import Batch, Table, by_line
+from demur.tables.table import Batch, Table, Wanted, by_line
 from demur.words import quoted
 
 
@@ -29,16 +29,11 @@ class JsonLinesTable(Table):
         names = {name: None for _, rows, _ in self._blocks() for row in rows for name in row}
         super().__init__(file.title, list(names))
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        keys = {at: self.names[at] for at in wanted.positions}
         for lines, rows, progress in self._blocks():
             try:
-                columns = {at: _column([r.get(self.names[at]) for r in rows]) for at in positions}
+                columns = {at: _column([row.get(key) for row in rows]) for at, key in keys.items()}
             except UnicodeEncodeError:
                 raise DemurError(
                     f"{self.title} has a \\u escape that is half of a character, after line "

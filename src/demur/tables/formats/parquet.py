@@ -1,15 +1,18 @@
 """Reads Parquet files, with the columns that a partitioned folder keeps in its paths."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur.core.errors import DemurError
-from demur.tables.table import Batch, Table, batch_rows, by_row, is_list
+from demur.tables.table import Batch, Table, Wanted, batch_rows, by_row, is_list
 from demur.words import quoted
+
+_PLAIN_TEXT = (pa.string(), pa.large_string())
 
 
 class ParquetTable(Table):
@@ -24,48 +27,34 @@ class ParquetTable(Table):
         self._partition = {k: v for k, v in partition.items() if k not in self._schema.names}
         super().__init__(title, [*self._schema.names, *self._partition])
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
-        stored = [position for position in positions if position < len(self._schema)]
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        stored = [position for position in wanted.positions if position < len(self._schema)]
         names = [self.names[position] for position in stored]
-        dictionaries = [
-            self.names[position]
-            for position in stored
-            if position in labels and _is_plain_text(self._schema[position].type)
-        ]
+        texts = [at for at in stored if self._schema[at].type in _PLAIN_TEXT]
+        dictionaries = [self.names[at] for at in texts if at in wanted.labels]
         with self._opened(dictionaries) as file:
             done = sum(file.metadata.row_group(n).num_rows for n in range(self.row_groups.start))
             size = batch_rows(self._width(file, stored))
             # Names may repeat, so all the columns are taken by position.
             is_all = len(stored) == len(self._schema)
-            for rows in self._read(file, None if is_all else names, size):
+            # Asked for all the row groups at once, Arrow holds on to each that it has read.
+            read = partial(file.iter_batches, size, columns=None if is_all else names)
+            for rows in (rows for group in self.row_groups for rows in read(row_groups=[group])):
                 columns = {at: rows.column(at if is_all else self.names[at]) for at in stored}
                 for position, column in columns.items():
                     self._check_text(position, column)
-                for position in set(positions) - set(stored):
+                for position in set(wanted.positions) - set(stored):
                     value = pa.scalar(self._partition[self.names[position]])
                     columns[position] = pa.repeat(value, rows.num_rows)
                 progress = (done + rows.num_rows) / max(file.metadata.num_rows, 1)
                 yield Batch(columns, rows.num_rows, by_row(done), progress)
                 done += rows.num_rows
 
-    def _read(
-        self, file: pq.ParquetFile, names: list[str] | None, size: int
-    ) -> Iterator[pa.RecordBatch]:
-        # Asked for all the row groups at once, Arrow holds on to each that it has read.
-        for group in self.row_groups:
-            yield from file.iter_batches(size, row_groups=[group], columns=names)
-
     def _check_text(self, position: int, column: pa.Array) -> None:
         """Refuses text that is not UTF-8. Arrow's reader takes the file's word for it."""
         values = column.dictionary if pa.types.is_dictionary(column.type) else column
         try:
-            values.validate(full=_is_plain_text(values.type))
+            values.validate(full=values.type in _PLAIN_TEXT)
         except pa.ArrowInvalid:
             raise DemurError(
                 f"{self.title}: the text in column {quoted(self.names[position])} is not UTF-8, "
@@ -99,7 +88,3 @@ class ParquetTable(Table):
                 f"{self.title} is cut off or damaged, so it cannot be read as Parquet. "
                 f"Copy or export it again. ({cause})"
             ) from None
-
-
-def _is_plain_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))

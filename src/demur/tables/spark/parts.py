@@ -1,6 +1,6 @@
 """The share of the rows that one task reads, as tables for the ordinary reader."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from demur.tables.files import File, open_table
 from demur.tables.formats.frames import TITLE
 from demur.tables.formats.header import Hints
 from demur.tables.formats.parquet import ParquetTable
-from demur.tables.table import Batch, ReadOptions, Table, batch_rows, by_row, width_of
+from demur.tables.table import Batch, ReadOptions, Table, Wanted, batch_rows, by_row, width_of
 
 TASK_BYTES = 2**27
 # Opening a file is counted as this much reading, so that small files also spread over tasks.
@@ -41,16 +41,10 @@ class PartitionTable(Table):
         self._places = {position: place for place, position in enumerate(sent)}
         self._rows = rows
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         done = 0
         for rows in _enlarged(self._rows):
-            columns = {at: rows.column(self._places[at]).combine_chunks() for at in positions}
+            columns = {at: rows[self._places[at]].combine_chunks() for at in wanted.positions}
             yield Batch(columns, rows.num_rows, by_row(done))
             done += rows.num_rows
 

@@ -23,6 +23,8 @@ from demur.words import printable, quoted
 Result = TypeVar("Result")
 # A task opens its part itself, so that it can catch what opening refuses.
 Work = Callable[[int, Callable[[], Part]], Result]
+_Batches = Iterator[pa.RecordBatch]
+_Task = Callable[[int, _Batches], _Batches]
 
 _BRANCHES = 8
 _NOT_PARQUET = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|xlsx?|ods)(\.\w+)?/?$", re.IGNORECASE)
@@ -98,37 +100,42 @@ class FrameSource(SparkSource):
         schema = StructType([*frame.schema.fields, *new])
         plain, unnamed = schema.names, [""] * len(vectors)
 
-        def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            number, rows = _numbered(batches)
-            if number is not None:
-                part = partition(number, [*own, *unnamed], range(len(kept) + len(unnamed)), rows)
-                for batch, results in work(part):
-                    yield pa.record_batch([*(batch.columns[at] for at in kept), *results], plain)
+        def task(number: int, rows: _Batches) -> _Batches:
+            part = partition(number, [*own, *unnamed], range(len(kept) + len(unnamed)), rows)
+            for batch, results in work(part):
+                yield pa.record_batch([*(batch.columns[at] for at in kept), *results], plain)
 
         with explained_failures():
-            return self._with_numbers(sent).mapInArrow(task, schema).toDF(*names)
+            return self._mapped(sent, task, schema).toDF(*names)
 
     def _results(self, positions: Sequence[int], work: Work[Any]) -> Any:
         names = self.header.names
 
-        def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            number, rows = _numbered(batches)
-            if number is not None:
-                result = work(number, lambda: partition(number, names, positions, rows))
-                # A refusal leaves rows unread, and pyspark ends a worker that has any.
-                for _ in rows:
-                    pass
-                yield pa.record_batch({"result": pa.array([pickle.dumps(result)], pa.binary())})
+        def task(number: int, rows: _Batches) -> _Batches:
+            result = work(number, lambda: partition(number, names, positions, rows))
+            # A refusal leaves rows unread, and pyspark ends a worker that has any.
+            for _ in rows:
+                pass
+            yield pa.record_batch({"result": pa.array([pickle.dumps(result)], pa.binary())})
 
-        columns = self._with_numbers([self._column(at) for at in positions])
-        return columns.mapInArrow(task, "result binary").rdd.map(lambda row: pickle.loads(row[0]))
+        results = self._mapped([self._column(at) for at in positions], task, "result binary")
+        return results.rdd.map(lambda row: pickle.loads(row[0]))
 
-    def _with_numbers(self, columns: Sequence[Any]) -> Any:
-        """The columns and their partition's number. After a coalesce, a task runs several."""
+    def _mapped(self, columns: Sequence[Any], task: _Task, schema: Any) -> Any:
+        """A DataFrame of what the task gives for each partition's number and rows, if it has any.
+
+        The number travels as a last column, because after a coalesce Spark's task runs several.
+        """
         from pyspark.sql.functions import spark_partition_id
 
+        def numbered(batches: _Batches) -> _Batches:
+            first = next((batch for batch in batches if batch.num_rows), None)
+            if first is not None:
+                yield from task(first["partition"][0].as_py(), chain([first], batches))
+
         named = (column.alias(f"s{at}") for at, column in enumerate(columns))
-        return self._frame.select(*named, spark_partition_id().alias("partition"))
+        frame = self._frame.select(*named, spark_partition_id().alias("partition"))
+        return frame.mapInArrow(numbered, schema)
 
     def _is_vector(self, position: int) -> bool:
         return type(self._frame.schema[position].dataType).__name__ == "VectorUDT"
@@ -226,11 +233,3 @@ def _parquet_at(addresses: Sequence[str], session: Any) -> Any:
             return session.read.options(mergeSchema=True, **strict).parquet(*addresses)
     finally:
         session.conf.set(_FOLDER_TYPES, before)
-
-
-def _numbered(batches: Iterator[pa.RecordBatch]) -> tuple[int | None, Iterator[pa.RecordBatch]]:
-    """The partition's number, from the last column, or None if it is empty; and its rows."""
-    first = next((batch for batch in batches if batch.num_rows), None)
-    if first is None:
-        return None, batches
-    return first.column(first.num_columns - 1)[0].as_py(), chain([first], batches)
