@@ -12,6 +12,7 @@ import pytest
 
 import demur
 from demur.core.estimate import Estimate
+from demur.metrics.figures import FIGURES
 from demur.metrics.results import (
     Comparison,
     Hiring,
@@ -183,6 +184,18 @@ def test_a_section_takes_one_function(monkeypatch):
 
     for shown in (str(result("no labels")), result("no labels").to_html()):
         assert shown.index("Doubts") < shown.index("Only 3 rows.") < shown.index("What was found")
+
+
+def test_a_new_figure_of_groups_reaches_the_intersections(monkeypatch):
+    rows = {"y": [0, 1] * 20, "p": [0.2, 0.7] * 20, "a": [*"aabb"] * 10, "b": [*"ccccdddd"] * 5}
+    audit = demur.audit(rows, label="y", score="p", by=["a", "b"])
+
+    def heads():
+        return re.search(r"^Groups .*", terminal.render(report_of(audit), width=2000), re.M)[0]
+
+    assert "Log loss" not in heads()
+    monkeypatch.setitem(FIGURES, "log_loss", replace(FIGURES["log_loss"], by_group=True))
+    assert "Log loss" in heads()
 
 
 def test_printing_an_audit_imports_nothing_for_pages():

@@ -289,7 +289,9 @@ def test_random_tables_in_random_dialects_read_back_unchanged(
     text = ""
     for row in [["id", "left", "right"], *rows]:
         line = io.StringIO()
-        csv.writer(line, delimiter=separator, quoting=quoting).writerow(row)
+        # A space after a separator is padding, unless it is in quotes.
+        quotes = csv.QUOTE_ALL if any(each.startswith(" ") for each in row) else quoting
+        csv.writer(line, delimiter=separator, quoting=quotes).writerow(row)
         text += line.getvalue().removesuffix("\r\n") + ending
     path = tmp_path_factory.getbasetemp() / "random.csv"
     path.write_bytes(text.encode(encoding))

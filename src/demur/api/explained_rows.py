@@ -1,6 +1,7 @@
 """Explanations on their way out: a table for machines, and the cases for a page."""
 
 from collections.abc import Mapping, Sequence
+from heapq import nlargest
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,8 @@ class ExplainedRows:
         decision = pa.array(self._classes).take(rows.probability.argmax(axis=1))
         figures = (pa.array(getattr(rows, name), from_pandas=True) for name in _FIGURES)
         arrays = [*map(pa.array, np.ascontiguousarray(rows.probability.T)), decision, *figures]
-        columns = self._extender.columns(
-            batch.binding.table, batch.batch, dict(zip(self._names, arrays, strict=True))
-        )
+        added = dict(zip(self._names, arrays, strict=True))
+        columns = self._extender.columns(batch.binding.table, batch.batch, added)
         if self._top is None:
             self._writer.write(columns)
             return
@@ -67,19 +67,12 @@ class Highlights:
         texts = batch.names.get("text") or [""] * len(order)
         for reason, most in _CASES_PER_REASON.items():
             chosen = order[found.rows.reason[order] == reason][:most].tolist()
-            new = [
-                found.case(row) | {"row": self._seen + row + 1, "text": texts[row]}
-                for row in chosen
-            ]
-            self._kept[reason] = sorted(
-                self._kept[reason] + new, key=lambda case: -case["priority"]
-            )[:most]
+            kept = self._kept[reason]
+            kept += [found.case(n) | {"row": self._seen + n + 1, "text": texts[n]} for n in chosen]
+            self._kept[reason] = nlargest(most, kept, key=lambda case: case["priority"])
         self._seen += len(order)
 
     def save(self, path: PathLike, counts: Mapping[str, int], settings: HeadSettings) -> None:
-        write_text(
-            path,
-            render(
-                "explain.html", cases=self._kept, counts=counts, actions=ACTIONS, settings=settings
-            ),
-        )
+        """Writes the page of the cases kept. `counts` are of all the rows, by reason."""
+        values = {"cases": self._kept, "counts": counts, "actions": ACTIONS, "settings": settings}
+        write_text(path, render("explain.html", **values))

@@ -12,7 +12,7 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.evidential.methods import METHODS
 from demur.evidential.network import Shape
-from demur.evidential.trained import TrainingRows, train_head
+from demur.evidential.trained import TrainingRows, extend, train_network
 from demur.evidential.training import Recipe, held_out
 from demur.options import Numeric, choice, exact_number, proportion, whole_number
 from demur.report.progress import training_progress
@@ -115,17 +115,13 @@ def train(
         hidden=hidden,
         published=published,
         evidence_bias=bias,
+        # With no layer below it, the judge needs its own.
+        linear_judge=method == "modex" and hidden > 0 and not published,
     )
+    rows = TrainingRows(matrices, labels, is_held, shown, classes, read_from)
     with training_progress(progress) as on_epoch:
-        trained = train_head(
-            TrainingRows(matrices, labels, is_held, shown, classes, read_from),
-            shape=shape,
-            recipe=recipe,
-            share=share,
-            balanced=balanced,
-            device=device,
-            on_epoch=on_epoch,
-        )
+        network, course = train_network(rows, shape, recipe, device, on_epoch)
+        trained = extend(network, rows, shape, recipe, course, share=share, balanced=balanced)
     head = Head(**vars(trained))
     if is_held.sum() + 1 < 1 / share:
         risk = f"more than {share:.0%} of ordinary rows will be called unfamiliar"
@@ -138,18 +134,17 @@ def train(
 def _recipe(
     published: bool, epochs: int, learning_rate: Numeric | None, batch: int | None, seed: int
 ) -> Recipe:
+    """The optimiser's settings, checked. The defaults are the paper's if `published`."""
     usual_rate, usual_batch = (5e-4, 64) if published else (2e-3, 256)
-    rate = float(
-        exact_number("--learning-rate", usual_rate if learning_rate is None else learning_rate)
-    )
+    learning_rate = usual_rate if learning_rate is None else learning_rate
+    batch = usual_batch if batch is None else batch
+    rate = float(exact_number("--learning-rate", learning_rate))
     if not 0 < rate < 1e30:
         raise DemurError(f"--learning-rate must be above 0, such as {usual_rate}.")
     return Recipe(
         epochs=whole_number("--epochs", epochs, least=1, most=10**6),
         learning_rate=rate,
-        batch_size=whole_number(
-            "--batch-size", usual_batch if batch is None else batch, least=1, most=10**6
-        ),
+        batch_size=whole_number("--batch-size", batch, least=1, most=10**6),
         seed=whole_number("--seed", seed, least=0, most=2**63),
     )
 

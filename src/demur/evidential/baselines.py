@@ -239,7 +239,7 @@ class DAEDLHead(EDLHead):
 
 
 class SharedPushDirichlet(FlexibleDirichlet):
-    """F-EDL's opinion, in which every advocate pushes equally hard."""
+    """F-EDL's opinion, in which every advocate pushes equally hard: tau is one number a row."""
 
     @property
     def aleatoric(self) -> Tensor:

@@ -241,9 +241,8 @@ class FlexibleDirichlet(Distribution):
 
         Its log-gamma terms cancel, so it is accurate only for logits up to 20.
         """
-        if value.shape[-1:] != self.event_shape or not (
-            _is_on_simplex(value) and (value > 0).all()
-        ):
+        has_classes = value.shape[-1:] == self.event_shape
+        if not (has_classes and _is_on_simplex(value) and (value > 0).all()):
             raise DemurError(
                 "The density is defined strictly inside the simplex. "
                 f"Give {self.event_shape[0]} positive probabilities that sum to 1."

@@ -1,4 +1,4 @@
-"""What demur adds to any head after training, from ordinary rows alone.
+"""The calibration and the novelty that demur adds to a head after training, from ordinary rows.
 
 `Blend` calibrates its probabilities, `Scale` puts the parts of novelty on one scale, and
 `whitening` measures how far an early layer's features are from the usual.

@@ -23,12 +23,9 @@ _REMEDY = "Copy it again, or make it again with demur train."
 
 def save_head(head: Trained, path: PathLike) -> None:
     """Writes the network's and the memory's tensors, replacing the file only once it is whole."""
-    parts = {"network": head.network.state_dict(), "memory": head.memory}
-    tensors = {
-        f"{part}.{name}": t.cpu().contiguous()
-        for part, own in parts.items()
-        for name, t in own.items()
-    }
+    tensors = {f"network.{name}": t for name, t in head.network.state_dict().items()}
+    tensors |= {f"memory.{name}": t for name, t in head.memory.items()}
+    tensors = {name: t.cpu().contiguous() for name, t in tensors.items()}
     settings = head.settings.model_dump_json()
     header = {"format": _FILE_FORMAT, "settings": settings, "sha256": _digest(settings, tensors)}
     with replacing(path) as file:

@@ -99,11 +99,10 @@ class MoDEXHead(HeadModule):
         super().__init__(in_features, classes)
         check_choice("spectral", spectral, ("none", "alpha", "all"))
         self.alpha = evidence_network(in_features, alpha_hidden, classes, evidence_bias)
-        self.omega = (
-            nn.Linear(in_features, classes)
-            if linear_judge
-            else advocate_network(in_features, hidden, classes)
-        )
+        if linear_judge:
+            self.omega: nn.Module = nn.Linear(in_features, classes)
+        else:
+            self.omega = advocate_network(in_features, hidden, classes)
         self.tau = advocate_network(in_features, hidden, classes)
         if spectral != "none":
             spectral_normalise(self if spectral == "all" else self.alpha)

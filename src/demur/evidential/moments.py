@@ -105,6 +105,7 @@ class Moments:
 
     @lazy_property
     def log_mean(self) -> Tensor:
+        """ln μ, summed in logs so that it stays finite where μ underflows."""
         log_share = (self.log_w + self.log_s).logsumexp(-1, keepdim=True)
         return torch.logaddexp(log_share + self.log_a, self.log_w + self.log_r).clamp_max(0)
 

@@ -54,5 +54,5 @@ def _search(queries: Tensor, bank: Tensor, class_sizes: list[int]) -> tuple[Tens
 
 
 def _smallest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    found, places = values.topk(min(count, values.shape[1]), dim=1, largest=False)
-    return found, places
+    """Each row's smallest values, and their places."""
+    return values.topk(min(count, values.shape[1]), dim=1, largest=False)

@@ -15,7 +15,7 @@ from demur.evidential import neighbours
 from demur.evidential.distribution import FlexibleDirichlet
 from demur.evidential.extensions import Blend, Scale, fit_blend, prior_shift, whitening
 from demur.evidential.network import Network, Shape
-from demur.evidential.training import EVALUATION_ROWS, Course, Recipe, fit_network
+from demur.evidential.training import Course, OnEpoch, Recipe, fit_network, on_device
 from demur.saved.versions import Strict
 
 CLEAR_PROBABILITY = 0.8
@@ -148,23 +148,10 @@ class TrainingRows:
         return kept[np.argsort(self.labels[kept], kind="stable")]
 
 
-def train_head(
-    rows: TrainingRows,
-    *,
-    shape: Shape,
-    recipe: Recipe,
-    share: float,
-    balanced: bool,
-    device: str,
-    on_epoch: Callable[[int, float], None],
-) -> Trained:
-    """Trains a network on the rows that are not held out, then calibrates it on those that are.
-
-    `share` is the share of ordinary rows that will be called unfamiliar.
-    """
-    # With no layer below it, the judge needs its own.
-    is_linear = shape.method == "modex" and shape.hidden > 0 and not shape.published
-    shape = shape.model_copy(update={"linear_judge": is_linear})
+def train_network(
+    rows: TrainingRows, shape: Shape, recipe: Recipe, device: str, on_epoch: OnEpoch
+) -> tuple[Network, Course]:
+    """Trains a new network on the rows that are not held out. `extend` makes a head of it."""
     train, held = (
         (torch.from_numpy(rows.matrices["feature"][part]), torch.from_numpy(rows.labels[part]))
         for part in (rows.kept, rows.is_held)
@@ -177,8 +164,7 @@ def train_head(
         course = fit_network(
             network.to(device), train, held, recipe, published=shape.published, on_epoch=on_epoch
         )
-    del train, held
-    return extend(network, rows, shape, recipe, course, share=share, balanced=balanced)
+    return network, course
 
 
 @torch.no_grad()
@@ -194,10 +180,10 @@ def extend(
 ) -> Trained:
     """Adds the memory, the blend and the scale of novelty to a trained network.
 
-    Of n validation rows, the threshold for "unfamiliar" is the ⌈(n + 1)(1 − share)⌉-th smallest
-    novelty, as in split conformal prediction.
+    `share` is the share of ordinary rows that will be called unfamiliar. Of n validation rows, the
+    threshold is the ⌈(n + 1)(1 − share)⌉-th smallest novelty, as in split conformal prediction.
     """
-    kept, device = rows.kept, network.centre.device
+    kept = rows.kept
     train = {role: torch.from_numpy(m[kept]) for role, m in rows.matrices.items()}
     held = {role: torch.from_numpy(m[rows.is_held]) for role, m in rows.matrices.items()}
     class_sizes = torch.from_numpy(rows.labels[kept]).bincount()
@@ -205,8 +191,8 @@ def extend(
     encoded = [rows.names[row].encode(errors="replace") for row in kept.tolist()]
 
     def bank(place: Callable[[Tensor], Tensor]) -> Tensor:
-        parts = train["feature"].split(EVALUATION_ROWS)
-        return torch.cat([place(part.to(device)).to("cpu", torch.float16) for part in parts])
+        parts = on_device(network, train["feature"])
+        return torch.cat([place(part).to("cpu", torch.float16) for part in parts])
 
     memory = {
         "bank": bank(network.located),

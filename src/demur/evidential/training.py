@@ -17,7 +17,9 @@ from demur.saved.versions import Strict
 EVALUATION_ROWS = 2048
 _FEWEST_STEPS_PER_CHECK, _PATIENCE, _PUBLISHED_PATIENCE = 40, 3, 20
 _WEIGHT_DECAY = 0.05
-_RATE_CUTS = 2
+
+# Is told each epoch's number and its validation loss.
+OnEpoch = Callable[[int, float], None]
 
 
 class Recipe(Strict):
@@ -53,7 +55,7 @@ def fit_network(
     recipe: Recipe,
     *,
     published: bool,
-    on_epoch: Callable[[int, float], None],
+    on_epoch: OnEpoch,
 ) -> Course:
     """Trains the network with AdamW, and leaves it with the weights of its best epoch.
 
@@ -65,9 +67,17 @@ def fit_network(
         network.parameters(), lr=recipe.learning_rate, weight_decay=decay, fused=True
     )
     first_loss = _validation_loss(network, *validation)
-    best, best_epoch, kept, stalled, cuts = math.inf, 0, network.state_dict(), 0, 0
+    best, best_epoch, kept, stalled, was_cut = math.inf, 0, network.state_dict(), 0, False
     for epoch in range(1, recipe.epochs + 1):
-        _train_epoch(network, *train, optimiser, recipe.batch_size, epoch, repeats=not published)
+        network.train()
+        for rows in _shuffled(len(train[0]), recipe.batch_size, repeats=not published):
+            features, labels = (side[rows].to(network.centre.device) for side in train)
+            batch_loss = network.head.loss(network(features), labels, epoch - 1)
+            if not batch_loss.isfinite():
+                raise _diverged(epoch)
+            optimiser.zero_grad()
+            batch_loss.backward()
+            optimiser.step()
         loss = _validation_loss(network, *validation)
         if not math.isfinite(loss):
             raise _diverged(epoch)
@@ -76,56 +86,43 @@ def fit_network(
         if loss < best:
             best, best_epoch, kept = loss, epoch, copy.deepcopy(network.state_dict())
         is_stuck = stalled >= (_PUBLISHED_PATIENCE if published else _PATIENCE)
-        if is_stuck and (published or cuts == _RATE_CUTS - 1):
+        if is_stuck and (published or was_cut):
             break
         if is_stuck or (published and epoch == recipe.epochs // 2):
             if is_stuck:
                 network.load_state_dict(kept)
-            stalled, cuts = 0, cuts + 1
+            stalled, was_cut = 0, True
             optimiser.param_groups[0]["lr"] /= 10
     network.load_state_dict(kept)
     # A small table can be overfitted within one epoch. That is no divergence: its own loss is low.
     if best > 3 * max(first_loss, 1) and _validation_loss(network, *train) > first_loss:
         raise _diverged(epoch)
     with torch.no_grad():
-        inner = torch.cat([network.inner(part) for part in _on_device(network, train[0])])
+        inner = torch.cat([network.inner(part) for part in on_device(network, train[0])])
         network.head.finish(inner, train[1].to(inner.device))
     return Course(epochs=epoch, best_epoch=best_epoch, validation_loss=best)
 
 
-def _train_epoch(
-    network: Network,
-    features: Tensor,
-    labels: Tensor,
-    optimiser: torch.optim.Optimizer,
-    batch_size: int,
-    epoch: int,
-    *,
-    repeats: bool,
-) -> None:
-    """One epoch. With `repeats`, a small table is gone through enough times to show progress."""
-    network.train()
-    steps, device = math.ceil(len(labels) / batch_size), network.centre.device
+def _shuffled(size: int, batch_size: int, *, repeats: bool) -> Iterator[Tensor]:
+    """One epoch's batches of row numbers.
+
+    With `repeats`, a small table is gone through enough times to show progress.
+    """
+    steps = math.ceil(size / batch_size)
     for _ in range(math.ceil(_FEWEST_STEPS_PER_CHECK / steps) if repeats else 1):
-        for rows in torch.randperm(len(labels)).split(batch_size):
-            opinion = network(features[rows].to(device))
-            loss = network.head.loss(opinion, labels[rows].to(device), epoch - 1)
-            if not loss.isfinite():
-                raise _diverged(epoch)
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
+        yield from torch.randperm(size).split(batch_size)
 
 
 @torch.no_grad()
 def _validation_loss(network: Network, features: Tensor, labels: Tensor) -> float:
     """The log loss of the mean, which every method has and which no annealing moves."""
     network.eval()
-    log_mean = torch.cat([network(part).log_mean.cpu() for part in _on_device(network, features)])
+    log_mean = torch.cat([network(part).log_mean.cpu() for part in on_device(network, features)])
     return float(torch.nn.functional.nll_loss(log_mean, labels))
 
 
-def _on_device(network: Network, features: Tensor) -> Iterator[Tensor]:
+def on_device(network: Network, features: Tensor) -> Iterator[Tensor]:
+    """The rows on the network's device, a bounded number at a time."""
     return (part.to(network.centre.device) for part in features.split(EVALUATION_ROWS))
 
 

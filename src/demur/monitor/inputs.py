@@ -129,7 +129,11 @@ class ItemParser:
         """Each item's probabilities, calibrated by any policy, and whether that abstains."""
         if not len(given):
             return given, []
-        values = _checked(given, is_logit)
+        _check_range(given, is_logit)
+        try:
+            values = given if is_logit else normalised(Numbers(given, None)).values
+        except CellError as error:
+            raise DemurError(f"In item {error.row + 1}: {error.problem}") from None
         if self._policy is None:
             return softmax(values) if is_logit else values, [False] * len(values)
         kind = Kind.PROBABILITY if self._policy.is_binary else Kind.CLASSES
@@ -139,9 +143,8 @@ class ItemParser:
         for name, cells in zip(self._policy.columns, zip(*groups, strict=True), strict=True):
             names, codes = np.unique(np.array(cells, dtype=object), return_inverse=True)
             columns[name] = Categories(codes, tuple(names))
-        probabilities, review = self._policy.calibrated(
-            Predictions(kind, values, is_logit=is_logit, groups=columns)
-        )
+        rows = Predictions(kind, values, is_logit=is_logit, groups=columns)
+        probabilities, review = self._policy.calibrated(rows)
         return probabilities, review.tolist()
 
 
@@ -169,15 +172,6 @@ def _check_range(given: Array, is_logit: bool) -> None:
             f"In item {row + 1}: {'logits' if is_logit else 'probs'} must be {rule}, not "
             f"{quoted(given[row].squeeze().tolist())}."
         )
-
-
-def _checked(given: Array, is_logit: bool) -> Array:
-    """Logits as they came, or probabilities scaled to sum to 1. A sum far from 1 is refused."""
-    _check_range(given, is_logit)
-    try:
-        return given if is_logit else normalised(Numbers(given, None)).values
-    except CellError as error:
-        raise DemurError(f"In item {error.row + 1}: {error.problem}") from None
 
 
 def _one_each(name: str, values: Any, size: int) -> list[Any]:

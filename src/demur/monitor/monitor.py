@@ -20,7 +20,7 @@ from demur.monitor.learners.base import sets_at
 from demur.monitor.settings import LIVE_METHODS, parse_settings
 from demur.monitor.setup import Setup
 from demur.monitor.stores.base import Store, StoredRound
-from demur.monitor.stores.opening import open_store
+from demur.monitor.stores.sqlite import SqliteStore
 from demur.options import Numeric, whole_number
 from demur.policy.file import read_policy
 from demur.policy.policy import FittedPolicy
@@ -91,7 +91,7 @@ class Monitor:
             state = step.start(setup.settings.learner, setup.settings.baseline)
             return setup.model_dump_json(), state.to_json()
 
-        store = open_store(path, first_contents)
+        store = SqliteStore(path, first_contents)
         try:
             with store.transaction(writes=False):
                 setup = Setup.from_json(store.setup(), store.title)
@@ -259,9 +259,8 @@ class Monitor:
         chosen = sets_at(batch.probabilities[places], decided.thresholds)
         columns = (decided.queried, decided.thresholds, decided.rates, chosen.sum(axis=1))
         packed, rounds = np.packbits(chosen, axis=1), []
-        for row, (place, is_query, threshold, rate, size) in enumerate(
-            zip(places, *(column.tolist() for column in columns), strict=True)
-        ):
+        each_round = zip(places, *(column.tolist() for column in columns), strict=True)
+        for row, (place, is_query, threshold, rate, size) in enumerate(each_round):
             reason = "query" if is_query else "policy" if batch.review[place] else None
             if not is_query:
                 sets, members = sets + 1, members + size
@@ -295,10 +294,9 @@ class Monitor:
                 f"No decision has the id {quoted(name)}. It was never sent, or was pruned."
             )
         if held.label not in (None, label):
+            old = quoted(self._setup.classes[held.label or 0])
             raise ConflictError(
-                f"{quoted(name)} is already labelled "
-                f"{quoted(self._setup.classes[held.label or 0])}, "
-                "and a recorded label cannot change."
+                f"{quoted(name)} is already labelled {old}, and a recorded label cannot change."
             )
         return held.label is None
 

@@ -119,17 +119,17 @@ class Stream:
 
 def replay_stream(stream: Stream, settings: MonitorSettings, seeds: int) -> ReplayResult:
     """Runs a monitor over the stream once for each of `seeds` seeds, from the settings' own."""
-    probabilities, label, width = stream.probabilities, stream.label, len(stream.classes)
+    label, width = stream.label, len(stream.classes)
     rounds, learner, risk = len(label), settings.learner, 1 - settings.confidence_level
     ocpq = learner if isinstance(learner, Ocpq) else None
-    scores, is_error = step.outcomes(probabilities, label)
+    scores, is_error = step.outcomes(stream.probabilities, label)
     state = step.start(learner, settings.baseline)
     given_out, covered = np.zeros((2, width))
     runs: list[Run] = []
     history: dict[str, list[Any]] = {}
     for seed in range(settings.seed, settings.seed + seeds):
         run = step.decide(learner, state, seed, range(rounds), lambda n: (scores[n], is_error[n]))
-        scored = _ScoredRounds(run, probabilities, scores, settings)
+        scored = _ScoredRounds(run, stream, scores, settings)
         given_out += np.bincount(label, scored.given_out, width)
         covered += np.bincount(label, scored.given_out & scored.covered, width)
         regret = ocpq.regret(scores, run.thresholds, run.queried) if ocpq else None
@@ -174,16 +174,12 @@ class _ScoredRounds:
     """
 
     def __init__(
-        self,
-        run: step.DecidedRounds,
-        probabilities: Array,
-        scores: Array,
-        settings: MonitorSettings,
+        self, run: step.DecidedRounds, stream: Stream, scores: Array, settings: MonitorSettings
     ) -> None:
         self._run, self._risk = run, 1 - settings.confidence_level
         self._sees_all = settings.method == "aci"
-        parts = chunks(*probabilities.shape)
-        sets = (sets_at(probabilities[part], run.thresholds[part]) for part in parts)
+        parts = chunks(*stream.probabilities.shape)
+        sets = (sets_at(stream.probabilities[part], run.thresholds[part]) for part in parts)
         self.size = np.concatenate([np.einsum("ij->i", each, dtype=np.int32) for each in sets])
         self.given_out, self.covered = ~run.queried | self._sees_all, scores <= run.thresholds
 

@@ -60,6 +60,7 @@ class Setup(Strict):
 
     @classmethod
     def from_json(cls, text: str, title: str) -> "Setup":
+        """The setup that a store holds. `title` names the store if it is damaged."""
         remedy = "Restore it from a copy."
         try:
             return validated(cls, json.loads(text), title, remedy)

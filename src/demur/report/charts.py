@@ -15,7 +15,7 @@ from demur import words
 from demur.report.blocks import Intervals, Lines, Range, Waterfall
 
 _INK, _GREY, _BAND, _ALERT = "#1d4e89", "#5b6470", "#c9d8ea", "#a4262c"
-_DASHES = ([1, 0], [6, 3], [2, 3])
+_DASHES, _SHAPES = [[1, 0], [6, 3], [2, 3]], ["square", "circle"]
 _FONT = "Arial, Liberation Sans, Helvetica, sans-serif"
 _NAME_LENGTH = 22
 
@@ -41,19 +41,10 @@ def _lines(plot: Lines) -> alt.LayerChart:
         if plot.y[0] <= b <= plot.y[1]
     ]
     legend = alt.Legend(title=None, orient="top", symbolType="stroke", symbolSize=300)
-    colours = alt.Scale(domain=names, range=[_INK, _GREY, _GREY])
-    dashes = alt.Scale(domain=names, range=list(_DASHES))
-    layers.append(
-        _of(drawn)
-        .mark_line(strokeWidth=1.8)
-        .encode(
-            across,
-            up,
-            alt.Order("order:Q"),
-            alt.Color("series:N", scale=colours, legend=legend),
-            alt.StrokeDash("series:N", scale=dashes, legend=legend),
-        )
-    )
+    colours = alt.Color("series:N", legend=legend).scale(domain=names, range=[_INK, _GREY, _GREY])
+    dashes = alt.StrokeDash("series:N", legend=legend).scale(domain=names, range=_DASHES)
+    line = _of(drawn).mark_line(strokeWidth=1.8)
+    layers.append(line.encode(across, up, alt.Order("order:Q"), colours, dashes))
     if plot.dots:
         values = [{"x": a, "y": b} for a, b in plot.dots]
         layers.append(_of(values).mark_circle(color=_INK, size=45, opacity=1).encode(across, up))
@@ -103,12 +94,9 @@ def _intervals(plot: Intervals) -> alt.LayerChart:
     marks = _of(values).mark_point(size=45, opacity=1, stroke=_INK, fill=_INK).encode(across, down)
     if stages:
         legend = alt.Legend(title=None, orient="top")
-        shapes = alt.Scale(domain=list(stages), range=["square", "circle"])
-        fills = alt.Scale(domain=list(stages), range=["white", _INK])
-        marks = marks.encode(
-            alt.Shape("stage:N", scale=shapes, legend=legend),
-            alt.Fill("stage:N", scale=fills, legend=legend),
-        )
+        shapes = alt.Shape("stage:N", legend=legend).scale(domain=list(stages), range=_SHAPES)
+        fills = alt.Fill("stage:N", legend=legend).scale(domain=list(stages), range=["white", _INK])
+        marks = marks.encode(shapes, fills)
     return _finished([*layers, marks], 175, len(rows) * (30 if stages else 20))
 
 
@@ -117,11 +105,8 @@ def _waterfall(plot: Waterfall) -> alt.LayerChart:
     values = [{"row": row, "x": start, "end": end} for row, (_, start, end) in enumerate(rows)]
     across = alt.X("x:Q", title=plot.title, axis=_axis(",~f", 3))
     bars = _of(values).mark_rule(color=_INK, strokeWidth=16)
-    layers = [
-        _names([row[0] for row in rows]),
-        bars.encode(across, _down(len(rows)), alt.X2("end:Q")),
-    ]
-    return _finished(layers, 200, 28 * len(rows))
+    bars = bars.encode(across, _down(len(rows)), alt.X2("end:Q"))
+    return _finished([_names([row[0] for row in rows]), bars], 200, 28 * len(rows))
 
 
 def svg(chart: alt.LayerChart) -> str:

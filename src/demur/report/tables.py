@@ -7,8 +7,8 @@ from demur import words
 from demur.core.estimate import Estimate
 from demur.metrics.figures import FIGURES
 from demur.metrics.verdicts import Finding
-from demur.report.blocks import Block, Cell, Text, TextTable
-from demur.report.wording import counts_text, interval_ends, shortened, value_text
+from demur.report.blocks import Block, Cell, Section, Subsections, Text, TextTable
+from demur.report.wording import by, counts_text, interval_ends, shortened, value_text
 
 MOST_ROWS = 25
 
@@ -72,6 +72,11 @@ def group_table(
     if present:
         yield TextTable([shortened(corner), *map(title_of, present)], rows)
     yield from reasons(groups, present)
+
+
+def by_column(columns: Iterable[str], build: Callable[[str], Iterable[Block]]) -> Subsections:
+    """A subsection for each group column, of the blocks that `build` gives for it."""
+    return Subsections([Section(by(column), list(build(column))) for column in columns])
 
 
 def reasons(groups: Mapping[str, Named], names: Sequence[str]) -> Iterator[Text]:

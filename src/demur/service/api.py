@@ -16,7 +16,7 @@ from demur.core.errors import DemurError
 from demur.monitor.answers import Answer, ConflictError, Queued, Status, UnknownIdError
 from demur.monitor.monitor import Monitor
 from demur.monitor.stores.base import StorageError
-from demur.service.bodies import ItemsBody, LabelsBody
+from demur.service.bodies import Item, Label, OneOrBatch
 from demur.service.guard import OPEN_PATH, Guard
 
 _STATUSES = {ConflictError: 409, UnknownIdError: 404, StorageError: 503}
@@ -44,7 +44,7 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
     page = (files("demur.service") / "templates" / "review.html").read_text(encoding="utf-8")
 
     @app.post("/v1/decisions")
-    def decide(body: Annotated[ItemsBody, Body()]) -> Answer | list[Answer]:
+    def decide(body: Annotated[OneOrBatch[Item], Body()]) -> Answer | list[Answer]:
         """A set or a query for one item, or for each of a list, which is all or nothing."""
         items = body if isinstance(body, list) else [body]
         probs = [item.probs for item in items if item.probs is not None]
@@ -61,7 +61,7 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         return answers if isinstance(body, list) else answers[0]
 
     @app.post("/v1/labels")
-    def label(body: Annotated[LabelsBody, Body()]) -> dict[str, int]:
+    def label(body: Annotated[OneOrBatch[Label], Body()]) -> dict[str, int]:
         """Records the true class of one item, or of each of a list."""
         labels = body if isinstance(body, list) else [body]
         monitor.label_many([each.id for each in labels], [each.label for each in labels])

@@ -1,6 +1,6 @@
 """The JSON that the service accepts: one item or one label, or a list of them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Discriminator, Field, Tag
 
@@ -34,12 +34,6 @@ def _shape(body: Any) -> str:
     return "batch" if isinstance(body, list) else "single"
 
 
-_BATCH = Field(max_length=limits.BATCH_ITEMS)
-ItemsBody = Annotated[
-    Annotated[Item, Tag("single")] | Annotated[list[Item], _BATCH, Tag("batch")],
-    Discriminator(_shape),
-]
-LabelsBody = Annotated[
-    Annotated[Label, Tag("single")] | Annotated[list[Label], _BATCH, Tag("batch")],
-    Discriminator(_shape),
-]
+_Each = TypeVar("_Each")
+_Batch = Annotated[list[_Each], Field(max_length=limits.BATCH_ITEMS), Tag("batch")]
+OneOrBatch = Annotated[Annotated[_Each, Tag("single")] | _Batch[_Each], Discriminator(_shape)]

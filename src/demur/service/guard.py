@@ -12,6 +12,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from demur.core import limits
 
 OPEN_PATH = "/healthz"
+_TOO_LARGE = 413, f"A request may be at most {limits.REQUEST_BYTES >> 20} MB. Send smaller batches."
+_NO_TOKEN = 401, "Send the token as 'Authorization: Bearer TOKEN', or in a browser as the password."
+# Basic makes a browser ask for the token, as the password of the review page.
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="demur"'}
 
 
 def is_loopback(host: str) -> bool:
@@ -35,7 +39,9 @@ class Guard:
         refusal = self._refusal(scope["method"], Headers(scope=scope))
         body = None if refusal else await _body_within_limit(receive)
         if body is None:
-            await (refusal or _too_large())(scope, receive, send)
+            status, detail = refusal or _TOO_LARGE
+            challenge = _CHALLENGE if status == 401 else None
+            await JSONResponse({"detail": detail}, status, challenge)(scope, receive, send)
             return
         waiting: list[Message] = [{"type": "http.request", "body": body}]
 
@@ -44,31 +50,23 @@ class Guard:
 
         await self._app(scope, replayed, send)
 
-    def _refusal(self, method: str, headers: Headers) -> JSONResponse | None:
-        """The reply to a request whose headers rule it out, or None."""
-        if self._token is not None and not hmac.compare_digest(
-            _offered(headers), self._token.encode()
-        ):
-            # Basic makes a browser ask for the token, as the password of the review page.
-            challenge = {"WWW-Authenticate": 'Basic realm="demur"'}
-            advice = (
-                "Send the token as 'Authorization: Bearer TOKEN', or in a browser as the password."
-            )
-            return JSONResponse({"detail": advice}, 401, challenge)
+    def _refusal(self, method: str, headers: Headers) -> tuple[int, str] | None:
+        """The status and the reason for a request whose headers rule it out, or None."""
+        token = self._token
+        if token is not None and not hmac.compare_digest(_offered(headers), token.encode()):
+            return _NO_TOKEN
         # A hostile site can point its own name at this machine, and its pages are then same-origin.
-        if self._token is None and not is_loopback(_host_name(headers.get("host", ""))):
-            return _refused(
-                403, "Without a token, the Host must be localhost or a loopback address."
-            )
+        if token is None and not is_loopback(_host_name(headers.get("host", ""))):
+            return 403, "Without a token, the Host must be localhost or a loopback address."
         if method in ("GET", "HEAD"):
             return None
         if _is_cross_site(headers):
-            return _refused(403, "A request from another site's page cannot change the monitor.")
+            return 403, "A request from another site's page cannot change the monitor."
         media = headers.get("content-type", "").partition(";")[0].strip().lower()
         if method == "POST" and media != "application/json":
-            return _refused(415, "Send JSON, with the header 'Content-Type: application/json'.")
+            return 415, "Send JSON, with the header 'Content-Type: application/json'."
         length = headers.get("content-length", "0")
-        return _too_large() if len(length) > 12 or int(length) > limits.REQUEST_BYTES else None
+        return _TOO_LARGE if len(length) > 12 or int(length) > limits.REQUEST_BYTES else None
 
 
 def _offered(headers: Headers) -> bytes:
@@ -112,13 +110,3 @@ async def _body_within_limit(receive: Receive) -> bytes | None:
         if not message.get("more_body"):
             break
     return bytes(body) if len(body) <= limits.REQUEST_BYTES else None
-
-
-def _too_large() -> JSONResponse:
-    return _refused(
-        413, f"A request may be at most {limits.REQUEST_BYTES >> 20} MB. Send smaller batches."
-    )
-
-
-def _refused(status: int, detail: str) -> JSONResponse:
-    return JSONResponse({"detail": detail}, status)

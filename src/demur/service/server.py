@@ -1,5 +1,6 @@
 """Running the service: the checks on its address and token, its socket, and uvicorn."""
 
+import re
 import socket
 from collections.abc import Callable
 
@@ -27,9 +28,7 @@ def serve(
     announce: Callable[[str], None],
 ) -> None:
     """Serves until interrupted. The monitor is opened last, so a refusal makes no state file."""
-    if token is not None and not (
-        token and token.isascii() and token.isprintable() and " " not in token
-    ):
+    if token is not None and not re.fullmatch("[!-~]+", token):
         raise DemurError("The token must be printable ASCII with no spaces, and cannot be empty.")
     if token is None and not is_loopback(host):
         raise DemurError(
@@ -49,10 +48,10 @@ def serve(
 
 
 def _listening(host: str, port: int) -> socket.socket:
+    """A socket that listens at the address, or an error that says why none can."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except (OSError, UnicodeError) as error:
         raise DemurError(
             f"Cannot listen on {quoted(host)}, port {port} ({error}). Choose another "

@@ -63,9 +63,8 @@ class Binding:
         self._style = cells.NumberStyle(decimal, is_stated=True)
         if decimal is None:
             sample = (cell for at in numeric[:20] for cell in table.sample(at))
-            self._style = cells.NumberStyle(
-                cells.decimal_mark(sample), doubts_points=table.hints_at_commas
-            )
+            mark = cells.decimal_mark(sample)
+            self._style = cells.NumberStyle(mark, doubts_points=table.hints_at_commas)
 
     def batches(self, *, whole: bool = False) -> Iterator[Batch]:
         """The bound columns, or with `whole` every column of the table as it is stored."""

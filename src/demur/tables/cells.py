@@ -1,4 +1,4 @@
-"""Cells become numbers or names, however their source spells or stores them."""
+"""Turns cells into numbers or names, however their source spells or stores them."""
 
 import math
 import re
@@ -44,8 +44,12 @@ class CellError(Exception):
 
 @dataclass(frozen=True)
 class NumberStyle:
-    """What decides a cell such as 1,234: the source's decimal mark if it is known, and whether
-    the column holds numbers that are at most 1, or whole."""
+    """What decides a cell such as 1,234.
+
+    `decimal` is the source's decimal mark if it is known, and `is_stated` if the caller gave it.
+    The column may hold numbers that are at most 1 (`is_share`), or whole. `doubts_points` is for
+    a source in which a point may well part thousands.
+    """
 
     decimal: str | None = None
     is_share: bool = False
@@ -117,11 +121,10 @@ def as_feature(column: Categories, style: NumberStyle) -> Feature:
     """Each name with the number that it spells. The words for a missing value become ''."""
 
     def spelled(text: str) -> float:
-        try:
-            number = parse_number(text, style)
-        except ValueError:
-            return math.nan
-        return math.nan if number is None else float(number)
+        with suppress(ValueError):
+            if (number := parse_number(text, style)) is not None:
+                return float(number)
+        return math.nan
 
     texts = tuple("" if name.lower() in MISSING_WORDS else name for name in column.names)
     cast = _cast(pa.array(texts, pa.string()), style)

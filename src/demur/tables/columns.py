@@ -99,10 +99,9 @@ def with_usual_names(
 
 def find_column(table: Table, name: str, flag: str) -> int:
     """The column's position. An exact name wins; case and spacing may otherwise differ."""
+    key = name_key(name)
     exact = [at for at, found in enumerate(table.names) if found == name]
-    close = exact or [
-        at for at, found in enumerate(table.names) if name_key(found) == name_key(name)
-    ]
+    close = exact or [at for at, found in enumerate(table.names) if name_key(found) == key]
     if len(close) > 1:
         raise DemurError(
             f"--{flag} {quoted(name)} fits {len(close)} columns of {table.title} (numbers "
@@ -110,7 +109,7 @@ def find_column(table: Table, name: str, flag: str) -> int:
         )
     if not close:
         keys = {name_key(found): found for found in table.names if found}
-        nearest = [keys[key] for key in difflib.get_close_matches(name_key(name), keys)]
+        nearest = [keys[near] for near in difflib.get_close_matches(key, keys)]
         guess = f" Did you mean {' or '.join(map(quoted, nearest))}?" if nearest else ""
         raise DemurError(
             f"--{flag} {quoted(name)} is not a column of {table.title}.{guess} "

@@ -37,6 +37,7 @@ class Batch:
     as_json: Callable[[int], pa.Array] | None = None
 
     def filtered(self, keep: Array) -> "Batch":
+        """The rows that `keep` marks, which still know their places in the source."""
         rows = np.flatnonzero(keep)
         mask = pa.array(keep)
         columns = {at: without_views(column).filter(mask) for at, column in self.columns.items()}

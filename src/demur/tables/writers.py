@@ -1,4 +1,4 @@
-"""Rows out, in batches: CSV, Parquet or JSON Lines, by the name of the file."""
+"""Writes rows in batches: as CSV, Parquet or JSON Lines, by the name of the file."""
 
 import gzip
 import json

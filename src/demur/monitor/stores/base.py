@@ -1,7 +1,7 @@
 """What a monitor needs of the place that keeps its rounds and its state.
 
 A store holds text and rows, and knows nothing of learners. To add one, implement `Store` in a file
-beside this one, and have `open_store` choose it by its address.
+beside this one, and have `Monitor.open` choose it by its address.
 """
 
 from collections.abc import Sequence

@@ -15,6 +15,7 @@ from typing import Any
 
 from demur.core.errors import DemurError
 from demur.monitor.stores.base import StorageError, StoredRound
+from demur.saved.atomic import PathLike
 from demur.saved.versions import check_format
 from demur.tables.files import HELD_DATABASES, identity
 from demur.words import printable
@@ -63,9 +64,13 @@ _QUEUED = "reason IS NOT NULL AND label IS NULL"
 
 
 class SqliteStore:
-    """A `Store` in one file, for the threads and processes of one machine."""
+    """A `Store` in one file, for the threads and processes of one machine.
 
-    def __init__(self, path: Path, first_contents: Callable[[], tuple[str, str]]) -> None:
+    `first_contents` gives a new file's setup and state. If it raises, nothing is made.
+    """
+
+    def __init__(self, address: PathLike, first_contents: Callable[[], tuple[str, str]]) -> None:
+        path = Path(address)
         self.title, self._lock = printable(str(path)), threading.RLock()
         with self._translated():
             contents = None if path.exists() else first_contents()
@@ -113,7 +118,6 @@ class SqliteStore:
         self._db.execute("UPDATE head SET version = version + 1")
 
     def totals(self, at_most: int = 2**63 - 1) -> tuple[int, int, int]:
-        """The rounds, sets and members of sets, at the last round kept up to a number."""
         query = "SELECT round, sets_so_far, members_so_far FROM rounds WHERE round <= ?"
         last = self._db.execute(f"{query} ORDER BY round DESC LIMIT 1", (at_most,)).fetchone()
         return last or (0, 0, 0)

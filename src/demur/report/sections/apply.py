@@ -13,9 +13,8 @@ outline = Outline[tuple[Written, str]](lambda _: ("", ""))
 @outline.section(0)
 def summary(applied: tuple[Written, str]) -> Iterator[Block]:
     written, out = applied
-    text = (
-        f"Decided {written.rows.used:,} of {words.counted(written.rows.read, 'row')}, into {out}."
-    )
+    read = words.counted(written.rows.read, "row")
+    text = f"Decided {written.rows.used:,} of {read}, into {out}."
     if written.abstained is not None:
         text += f" Passed on: {written.abstained:,}."
     if written.mean_set_size is not None:

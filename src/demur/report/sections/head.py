@@ -1,24 +1,21 @@
 """What a trained head reads, and how its training went."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from demur import words
+from demur.evidential.trained import Trained
 from demur.report.blocks import Block, TextTable
 from demur.report.sections import Outline
 
-if TYPE_CHECKING:
-    from demur.evidential.trained import Trained
-
 
 @Outline
-def outline(head: "Trained") -> tuple[str, str]:
+def outline(head: Trained) -> tuple[str, str]:
     shape = head.settings.shape
     return "Head", f"{shape.method}, as published" if shape.published else shape.method
 
 
 @outline.section(0)
-def facts(head: "Trained") -> Iterator[Block]:
+def facts(head: Trained) -> Iterator[Block]:
     own, course, blend = head.settings, head.settings.course, head.settings.blend
     columns = words.listed(own.columns["feature"], 3)
     rows = {

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from demur import words
-from demur.core.estimate import Estimate
 from demur.metrics.verdicts import Finding
 from demur.policy import layout
 from demur.policy.policy import FittedPolicy, fit_report
@@ -73,13 +72,11 @@ def _description(policy: FittedPolicy) -> Iterator[tuple[str, str]]:
 def _calibration(policy: FittedPolicy) -> Iterator[Entry]:
     report = fit_report(policy)
     for stage, figures in report.overall.stages.items():
-        if isinstance(found := figures.get("calibration"), Finding):
-            yield Entry(f"Calibration {stage}", found.summary, found.verdict)
+        if isinstance(finding := figures.get("calibration"), Finding):
+            yield Entry(f"Calibration {stage}", finding.summary, finding.verdict)
     for column, groups in report.groups.items():
-        findings = {name: part.after.get("calibration") for name, part in groups.items()}
-        if off := [
-            n for n, f in findings.items() if isinstance(f, Finding) and f.verdict == "fails"
-        ]:
+        found = {name: part.after.get("calibration") for name, part in groups.items()}
+        if off := [n for n, f in found.items() if isinstance(f, Finding) and f.verdict == "fails"]:
             text = f"The probabilities are off for {words.listed(off)}."
             yield Entry(f"Calibration after, by {shortened(column)}", text, "fails")
 
@@ -188,16 +185,13 @@ def trace(policy: FittedPolicy) -> Iterator[Block]:
     for part in layout.trace_parts(policy):
         blocks: list[Block] = [Text(part.opening)] if part.opening else []
         for header, steps in part.tables:
-            rows = [[_written(value) for value in step] for step in steps[:_MOST_STEPS]]
+            shown = steps[:_MOST_STEPS]
+            rows = [[v if isinstance(v, str) else value_text(v, 4) for v in step] for step in shown]
             blocks.append(TextTable(header, rows) if rows else Text(f"{header[0]}: none."))
             blocks += capped(_MOST_STEPS, len(steps), "lines")
         sections.append(Section(part.heading, [*blocks, Text(part.closing)]))
     if sections:
         yield Subsections(sections, "traces")
-
-
-def _written(value: str | Estimate) -> str:
-    return value if isinstance(value, str) else value_text(value, 4)
 
 
 @outline.section(900, "Method and data")

@@ -70,11 +70,10 @@ def _closer_facts(replay: ReplayResult) -> Iterator[tuple[str, str]]:
         reviews = f"{replay.reviews:,} ({share(replay.reviews / replay.rounds)})"
         yield "Reviews", f"The policy abstains on {reviews}, which also queue."
     if replay.regret is not None and replay.regret_bound is not None:
-        promised = share(max(target - replay.regret_bound / replay.rounds, 0))
-        bound = (
-            f"{replay.regret_bound:,.0f} in expectation, which promises a coverage of {promised}"
-        )
-        yield "Regret", f"{replay.regret:,.0f}, against a bound of {bound}."
+        least = max(target - replay.regret_bound / replay.rounds, 0)
+        bound = f"a bound of {replay.regret_bound:,.0f} in expectation"
+        promise = f"which promises a coverage of {share(least)}"
+        yield "Regret", f"{replay.regret:,.0f}, against {bound}, {promise}."
 
 
 @outline.section(30, "What to do next")
@@ -127,9 +126,8 @@ def _charts(replay: ReplayResult, history: list[Checkpoint]) -> Iterator[Chart]:
             band=band,
             alarms=alarms,
         )
-        sentence = (
-            f"It ran from {text(min(found))} to {text(max(found))}, and ended at {text(found[-1])}."
-        )
+        least, most, last = map(text, (min(found), max(found), found[-1]))
+        sentence = f"It ran from {least} to {most}, and ended at {last}."
         if band:
             sentence += " The shaded band is what the queried labels prove."
         if alarms:

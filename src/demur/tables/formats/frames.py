@@ -25,11 +25,10 @@ class StreamTable(Table):
     def hold(self, positions: Sequence[int]) -> None:
         parts = [pa.Table.from_batches([rows.select(positions)]) for rows in self._stream]
         held = pa.concat_tables(parts or [self._stream.schema.empty_table().select(positions)])
-        columns = dict(zip(positions, held.columns, strict=True))
-        absent = pa.nulls(held.num_rows)
-        self._held = ArrayTable(
-            [(name, columns.get(at, absent)) for at, name in enumerate(self.names)]
-        )
+        columns = [pa.nulls(held.num_rows)] * len(self.names)
+        for position, column in zip(positions, held.columns, strict=True):
+            columns[position] = column
+        self._held = ArrayTable(list(zip(self.names, columns, strict=True)))
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         if self._held is not None:
@@ -62,9 +61,8 @@ class ArrayTable(Table):
         yield from _sliced(columns, next(iter(sizes)), 0)
 
     def _check_indexes(self, positions: Sequence[int]) -> None:
-        indexed = [
-            at for at in positions if _is(self._columns[at], "pandas", "Series", "DataFrame")
-        ]
+        """Refuses pandas columns whose indexes differ."""
+        indexed = [n for n in positions if _is(self._columns[n], "pandas", "Series", "DataFrame")]
         for position in indexed[1:]:
             if not self._columns[position].index.equals(self._columns[indexed[0]].index):
                 raise DemurError(
@@ -193,12 +191,13 @@ def _as_text(values: list[Any]) -> pa.Array:
     return pa.array([text(value) for value in values], pa.string())
 
 
+def _joined(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
 def _sliced(columns: Mapping[int, Any], rows: int, done: int) -> Iterator[Batch]:
+    """The columns' `rows` in batches of bounded size. `done` rows came before them."""
     size = batch_rows(sum(map(width_of, columns.values())))
     for start in range(0, rows, size):
-        parts = {position: column.slice(start, size) for position, column in columns.items()}
-        whole = {
-            position: part.combine_chunks() if isinstance(part, pa.ChunkedArray) else part
-            for position, part in parts.items()
-        }
+        whole = {at: _joined(column.slice(start, size)) for at, column in columns.items()}
         yield Batch(whole, min(size, rows - start), by_row(done + start))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -39,7 +40,7 @@ class ParquetTable(Table):
             is_all = len(stored) == len(self._schema)
             # Asked for all the row groups at once, Arrow holds on to each that it has read.
             read = partial(file.iter_batches, size, columns=None if is_all else names)
-            for rows in (rows for group in self.row_groups for rows in read(row_groups=[group])):
+            for rows in chain.from_iterable(read(row_groups=[group]) for group in self.row_groups):
                 columns = {at: rows.column(at if is_all else self.names[at]) for at in stored}
                 for position, column in columns.items():
                     self._check_text(position, column)

@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,9 @@ class TextFile:
                 f"{self.title} is not a table that demur reads: it holds binary data. Give CSV, "
                 "Parquet, JSON Lines or Excel; for text in a rare encoding, give --encoding."
             )
-        if block.isascii() or _is_utf8(block):
+        with suppress(UnicodeDecodeError):
+            if not block.isascii():
+                block.decode()  # Only to see whether it is UTF-8 already.
             return block
         self.has_windows_text = True
         recoded = cache(self._recoded)
@@ -116,11 +119,3 @@ class TextFile:
 def count_lines(block: bytes) -> int:
     """The number of line ends. A lone carriage return counts only where no line feed does."""
     return block.count(b"\n") or block.count(b"\r")
-
-
-def _is_utf8(text: bytes) -> bool:
-    try:
-        text.decode()
-    except UnicodeDecodeError:
-        return False
-    return True

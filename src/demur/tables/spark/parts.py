@@ -73,6 +73,7 @@ class Piece:
 def partition(
     number: int, names: Sequence[str], sent: Sequence[int], rows: Iterable[pa.RecordBatch]
 ) -> Part:
+    """A DataFrame's partition as a part."""
     title = f"{TITLE}, partition {number:,}"
     return Part(number, title, [PartitionTable(title, names, sent, rows)])
 

@@ -1,4 +1,4 @@
-"""The one reader, run on each part, with what it infers from a whole table put together again.
+"""Reads rows on Spark: each task runs the ordinary reader on its part, and the driver merges.
 
 A part may hold one label only, or no usable row. So each reports the distinct values that it met,
 and the driver's reader meets them again, in order, to raise the errors and make the notes.
@@ -100,6 +100,7 @@ class SparkReader(Reader):
         return self.source.fold(self.bindings[0].positions, task, partial(_joined, merge), nothing)
 
     def _meet(self, sighting: Sighting, title: str) -> None:
+        """Shows the driver's reader a value that a part met, as if it had read it."""
         what, value = sighting
         binding = self.bindings[0]
         if what == "note":
@@ -123,6 +124,7 @@ def _reported(
     number: int,
     open_part: Callable[[], Part],
 ) -> _Report[Result]:
+    """One task: the work's result on its part, or its refusal, with the values that it met."""
     try:
         part = open_part()
         reader = recipe.reader(part)
@@ -139,6 +141,7 @@ def _reported(
 def _joined(
     merge: Callable[[Result, Result], Result], first: _Report[Result], second: _Report[Result]
 ) -> _Report[Result]:
+    """Two reports as one. The earlier part's refusal or sighting wins, in any order of merging."""
     sightings = dict(first.sightings)
     for sighting, place in second.sightings.items():
         sightings[sighting] = min(place, sightings.get(sighting, place))

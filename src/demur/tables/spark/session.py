@@ -85,6 +85,7 @@ def _check_java() -> None:
 
 
 def _started(master: str, settings: Mapping[str, str], cleanup: ExitStack) -> Any:
+    """A new SparkContext, which `cleanup` stops. A local one listens on loopback alone."""
     from py4j.protocol import Py4JError
     from pyspark import SparkConf, SparkContext
     from pyspark.errors import PySparkException
@@ -144,6 +145,7 @@ def _without_pandas_warning() -> Iterator[None]:
 
 @contextmanager
 def _environment(defaults: Mapping[str, str]) -> Iterator[None]:
+    """Sets those of the environment's variables that are unset, for the block."""
     added = {name: value for name, value in defaults.items() if name not in os.environ}
     os.environ.update(added)
     try:

@@ -170,9 +170,8 @@ class FileSource(SparkSource):
         def task(numbered: tuple[int, list[Piece]]) -> Any:
             number, pieces = numbered
             title = pieces[0].file.title + (" or the files after it" if pieces[1:] else "")
-            return work(
-                number, lambda: Part(number, title, [p.opened(hints, options) for p in pieces])
-            )
+            tables = (piece.opened(hints, options) for piece in pieces)
+            return work(number, lambda: Part(number, title, list(tables)))
 
         tasks = list(enumerate(self._tasks))
         return self._session().sparkContext.parallelize(tasks, len(tasks)).map(task)

@@ -5,10 +5,9 @@ from itertools import islice
 
 from demur import words
 from demur.metrics.results import Results
-from demur.report.blocks import Block, Section, Subsections, Text
+from demur.report.blocks import Block, Text
 from demur.report.sections.audit import outline
-from demur.report.tables import MOST_ROWS, capped, figure_list, group_table
-from demur.report.wording import by
+from demur.report.tables import MOST_ROWS, by_column, capped, figure_list, group_table
 
 
 @outline.section(200, "Against the model in use")
@@ -16,12 +15,13 @@ def baseline(audit: Results) -> Iterator[Block]:
     if not (found := audit.baseline):
         return
     yield Text(found.summary)
-    yield Text(
-        f"Each figure is the candidate's less that of {words.quoted(found.column)}.", "quiet"
-    )
+    in_use = words.quoted(found.column)
+    yield Text(f"Each figure is the candidate's less that of {in_use}.", "quiet")
     yield figure_list(found.overall, "Difference")
-    sections = []
-    for column, groups in found.groups.items():
-        table = group_table(column, dict(islice(groups.items(), MOST_ROWS)), found.overall)
-        sections.append(Section(by(column), [*table, *capped(MOST_ROWS, len(groups), "groups")]))
-    yield Subsections(sections)
+
+    def of_column(column: str) -> Iterator[Block]:
+        groups = found.groups[column]
+        yield from group_table(column, dict(islice(groups.items(), MOST_ROWS)), found.overall)
+        yield from capped(MOST_ROWS, len(groups), "groups")
+
+    yield by_column(found.groups, of_column)

@@ -1,24 +1,16 @@
 """An audit's figures: for all the rows, for each group, and for each class against the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from demur.metrics.figures import FIGURES
 from demur.metrics.grouping import intersection_title
-from demur.metrics.results import Breakdown, Results, Slice
-from demur.report.blocks import (
-    Block,
-    Cell,
-    Chart,
-    Charts,
-    Intervals,
-    Section,
-    Subsections,
-    Text,
-    TextTable,
-)
+from demur.metrics.results import Breakdown, Intersection, Results, Slice
+from demur.report.blocks import Block, Cell, Chart, Charts, Intervals, Text, TextTable
 from demur.report.sections.audit import beside_everyone, cap_line, is_sound, outline, shown_groups
 from demur.report.tables import (
+    by_column,
     capped,
     cell,
     figure_list,
@@ -28,11 +20,13 @@ from demur.report.tables import (
     spread,
     title_of,
 )
-from demur.report.wording import by
 
 _CHARTED = ("selection_rate", "tpr", "fpr", "ppv")
-# Intersections and classes can be many, so their tables keep to the main figures.
-_INTERSECTION_FIGURES = (*_CHARTED, "impact_ratio", "accuracy", "calibration", "answer_rate")
+# Intersections and classes can be many, so their tables keep to the main figures. Those of
+# intersections go on to any other figure of groups that is not listed as minor.
+_MAIN = (*_CHARTED, "impact_ratio", "accuracy", "calibration", "answer_rate")
+_MINOR_RATES = ("base_rate", "fnr", "npv", "selective_risk", "total_cost")
+_MINOR_SCORES = ("mean_score", "brier", "auc", "mean_score_positive", "mean_score_negative")
 _CLASS_FIGURES = ("tpr", "ppv", "calibration", "auc", "brier")
 _MASSES = "Each rate is shown with the mass that it counts, of the mass that it is out of."
 
@@ -47,15 +41,9 @@ def groups(audit: Results) -> Iterator[Block]:
     else:
         yield Text(legend, "legend")
         yield Text(_MASSES)
-    yield Subsections([Section(by(c), list(_by_column(audit, c))) for c in audit.groups])
-    if audit.intersections:
-        crossed = {intersection_title(tuple(p.groups.values())): p for p in audit.intersections}
-        shown = foremost(crossed, lambda name: (is_sound(crossed[name]), -crossed[name].count))
-        blocks = [
-            *_table("Groups", shown, _INTERSECTION_FIGURES),
-            *capped(len(shown), len(crossed), "combinations: those that fail, and the largest"),
-        ]
-        yield Subsections([Section(by(*audit.groups), blocks)])
+    yield by_column(audit.groups, lambda column: _of_column(audit, column))
+    if found := audit.intersections:
+        yield by_column([" & ".join(audit.groups)], lambda _: _of_intersections(found))
 
 
 @outline.section(700, "Classes")
@@ -105,16 +93,11 @@ def side_by_side(audit: Breakdown, column: str | None, names: Iterable[str]) -> 
     yield from cap_line(audit, column)
 
 
-def _by_column(audit: Results, column: str) -> Iterator[Block]:
+def _of_column(audit: Results, column: str) -> Iterator[Block]:
     shown = shown_groups(audit, column)
     charted = [name for name in _CHARTED if getattr(audit.overall, name)] or ["accuracy"]
-    yield Charts(
-        [
-            chart
-            for name in (*charted, "answer_rate")
-            for chart in _chart(f"{name}/{column}", name, shown, audit.overall)
-        ]
-    )
+    charts = (_chart(f"{n}/{column}", n, shown, audit.overall) for n in (*charted, "answer_rate"))
+    yield Charts(list(chain(*charts)))
     if audit.mode == "population":
         yield from side_by_side(audit, column, FIGURES)
         return
@@ -124,6 +107,15 @@ def _by_column(audit: Results, column: str) -> Iterator[Block]:
             topics.setdefault(figure.topic, []).append(name)
     yield from _table(column, shown, [name for names in topics.values() for name in names])
     yield from cap_line(audit, column)
+
+
+def _of_intersections(parts: Sequence[Intersection]) -> Iterator[Block]:
+    crossed = {intersection_title(tuple(part.groups.values())): part for part in parts}
+    shown = foremost(crossed, lambda name: (is_sound(crossed[name]), -crossed[name].count))
+    listed = (*_MAIN, *_MINOR_RATES, *_MINOR_SCORES)
+    others = (name for name, figure in FIGURES.items() if figure.by_group and name not in listed)
+    yield from _table("Groups", shown, (*_MAIN, *others))
+    yield from capped(len(shown), len(crossed), "combinations: those that fail, and the largest")
 
 
 def _table(corner: str, slices: Mapping[str, Slice], names: Iterable[str]) -> Iterator[Block]:

@@ -7,20 +7,10 @@ from demur.core.estimate import best_value
 from demur.core.predictions import Kind
 from demur.metrics.curves import Curve
 from demur.metrics.results import Results, ScoreBand, Slice
-from demur.report.blocks import (
-    Block,
-    Chart,
-    Charts,
-    Lines,
-    Section,
-    Subsections,
-    Text,
-    TextTable,
-    Waterfall,
-)
+from demur.report.blocks import Block, Chart, Charts, Lines, Text, TextTable, Waterfall
 from demur.report.sections.audit import EVERYONE, beside_everyone, cap_line, outline, witnesses
-from demur.report.tables import cell, foremost, sampled
-from demur.report.wording import by, mass_text, share, shortened, value_text
+from demur.report.tables import by_column, cell, foremost, sampled
+from demur.report.wording import mass_text, share, shortened, value_text
 
 _MOST_PANELS = 12
 
@@ -46,9 +36,7 @@ def scores(audit: Results) -> Iterator[Block]:
     yield from _brier_identities(audit)
     if not audit.groups:
         yield from _score_table(audit, None)
-    yield Subsections(
-        [Section(by(c), [*_panels(audit, c), *_score_table(audit, c)]) for c in audit.groups]
-    )
+    yield by_column(audit.groups, lambda c: [*_panels(audit, c), *_score_table(audit, c)])
 
 
 def _panels(audit: Results, column: str) -> Iterator[Block]:
@@ -60,11 +48,11 @@ def _panels(audit: Results, column: str) -> Iterator[Block]:
     shown, charts = foremost(drawable, lambda n: (n not in named, -groups[n].count), most), []
     for name, part in shown.items():
         title = f"{shortened(name)} ({words.counted(part.count, 'row')})"
-        charts.append(
-            _by_rating(f"by_score/{column}/{name}", title, part, audit.overall)
-            if is_rating
-            else _reliability(f"reliability/{column}/{name}", title, curves[name], part, audit)
-        )
+        key = f"{column}/{name}"
+        if is_rating:
+            charts.append(_by_rating(f"by_score/{key}", title, part, audit.overall))
+        else:
+            charts.append(_reliability(f"reliability/{key}", title, curves[name], part, audit))
     yield Charts(charts)
     if len(charts) < len(groups):
         yield Text(f"The charts show {len(charts)} of {len(groups):,} groups.", "legend")

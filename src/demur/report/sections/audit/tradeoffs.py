@@ -10,7 +10,8 @@ from demur.report.blocks import Block, Section, Subsections, Text, TextTable
 from demur.report.sections.audit import outline
 from demur.report.sections.audit.figures import side_by_side
 from demur.report.sections.audit.verdicts import claims
-from demur.report.wording import by, shortened, value_text
+from demur.report.tables import by_column
+from demur.report.wording import shortened, value_text
 
 _MEANS = ("mean_score_positive", "mean_score_negative")
 _IDEAL_FIGURES = ("brier", *_MEANS, "answer_rate", "total_cost")
@@ -30,7 +31,7 @@ def tradeoffs(audit: Results) -> Iterator[Block]:
         yield Text("With base rate b, calibration fixes a group's mean score: b*u + (1-b)*v = b.")
     if any(tradeoff.threshold_summary for tradeoff in found):
         yield Text("At the threshold, FPR = b/(1-b) * (1-PPV)/PPV * TPR for base rate b.")
-    yield Subsections([Section(by(c), list(_account(audit, c))) for c in audit.tradeoffs or ()])
+    yield by_column(audit.tradeoffs or (), lambda column: _account(audit, column))
 
 
 @outline.section(800, "The ideal score: each row's true probability")
@@ -44,27 +45,21 @@ def ideal(audit: Results) -> Iterator[Block]:
     yield from claims(found)
     if not found.groups:
         yield from side_by_side(found, None, _IDEAL_FIGURES)
-    yield Subsections(
-        [
-            Section(
-                f"Its figures by {shortened(column)}",
-                [*side_by_side(found, column, _IDEAL_FIGURES), *_account(found, column)],
-            )
-            for column in found.groups
-        ]
-    )
+    sections = []
+    for column in found.groups:
+        blocks = [*side_by_side(found, column, _IDEAL_FIGURES), *_account(found, column)]
+        sections.append(Section(f"Its figures by {shortened(column)}", blocks))
+    yield Subsections(sections)
 
 
 def _account(audit: Breakdown, column: str) -> Iterator[Block]:
     if not (tradeoff := (audit.tradeoffs or {}).get(column)):
         return
     yield Text(" ".join(filter(None, (tradeoff.summary, tradeoff.threshold_summary))))
-    budgets = [budget for budget in tradeoff.budgets if budget.spent]
-    if budgets:
+    if budgets := [budget for budget in tradeoff.budgets if budget.spent]:
         groups = audit.groups[column]
-        yield TextTable(
-            (), [(words.quoted(b.group), _equation(b, groups[b.group])) for b in budgets]
-        )
+        rows = [(words.quoted(b.group), _equation(b, groups[b.group])) for b in budgets]
+        yield TextTable((), rows)
 
 
 def _equation(budget: Budget, group: Slice) -> str:
@@ -72,6 +67,5 @@ def _equation(budget: Budget, group: Slice) -> str:
     u, v = (value_text(getattr(group, name)) for name in _MEANS)
     spent, due = value_text(budget.spent), value_text(budget.base_rate)
     ending = "as due" if spent == due else f"against {due}"
-    return (
-        f"{due} * {u} + {words.number(1 - best_value(budget.base_rate))} * {v} = {spent}, {ending}"
-    )
+    rest = words.number(1 - best_value(budget.base_rate))
+    return f"{due} * {u} + {rest} * {v} = {spent}, {ending}"

@@ -37,10 +37,8 @@ def claims(audit: Breakdown) -> Iterator[Block]:
     """The verdict on calibration, and then those on each way of grouping the rows."""
     if finding := audit.overall.calibration:
         yield Entries([Entry("Calibration", finding.summary, finding.verdict)])
-    sections = [
-        Section(
-            title, [Entries([Entry(claim_name(c), f.summary, f.verdict) for c, f in own.items()])]
-        )
-        for title, own in comparisons(audit)
-    ]
+    sections = []
+    for title, own in comparisons(audit):
+        entries = [Entry(claim_name(claim), f.summary, f.verdict) for claim, f in own.items()]
+        sections.append(Section(title, [Entries(entries)]))
     yield Subsections(sections, "sets of verdicts")
