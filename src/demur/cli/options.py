@@ -104,7 +104,7 @@ _FLAGS = (
         "replay serve",
         "A policy to put in front: it calibrates, and names the classes.",
     ),
-    Flag("--method NAME", "replay serve train", "tracker or ocpq. [default: tracker]"),
+    Flag("--method NAME", "replay serve", "tracker or ocpq. [default: tracker]"),
     Flag("--coverage Q", "fit replay serve", "Give sets that hold the true class this often."),
     Flag("--sets lac|aps|raps", "fit", "How sets are built. [default: lac]"),
     Flag("--per class|COL", "fit", "Make the coverage hold in each class, or each group."),

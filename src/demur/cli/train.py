@@ -2,14 +2,19 @@
 
 from typing import Annotated, Any
 
+import typer
+
 from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
+_OTHER_METHODS = "Or softmax, edl, i-edl, r-edl, re-edl, daedl, f-edl or mc-dropout."
 
-@takes(method="Or softmax, edl, i-edl, r-edl, re-edl, daedl, f-edl or mc-dropout. [default: modex]")
+
+@takes()
 def train(
     files: Files,
     out: Annotated[str, out_flag("Where to save the head.")],
+    method: Annotated[str, typer.Option(metavar="NAME", help=_OTHER_METHODS)] = "modex",
     **options: Any,
 ) -> None:
     """Train an evidential head on features.
@@ -21,5 +26,5 @@ def train(
 
     json = options.pop("json")
     protect_inputs(files, out, json)
-    head = demur.train(files, out=out, progress=shows_progress(), **given(options))
+    head = demur.train(files, out=out, method=method, progress=shows_progress(), **given(options))
     present(head, json)
