@@ -132,7 +132,11 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self.classes_ = self.estimator_.classes_
         index = {name: place for place, name in enumerate(self.classes_.tolist())}
         if unknown := set(y.tolist()) - set(index):
-            raise DemurError(f"The estimator was not trained on the labels {sorted(unknown)}.")
+            raise DemurError(
+                f"The estimator was not trained on the labels {sorted(unknown)}. Keep their rows, "
+                "which are its errors: train it with them, or give its probabilities to demur.fit, "
+                "which counts them."
+            )
         groups = None if sensitive_features is None else _safe_indexing(sensitive_features, held)
         names = _class_names(self.classes_)
         held_rows = _safe_indexing(X, held)

@@ -154,4 +154,7 @@ def check_unchanged(parts: Sequence[Sums], request: Request, *, exact: bool = Fa
             "Drop that flag, or tally the rows again with it."
         )
     if request.strict and any(part.rows.missing for part in parts):
-        raise DemurError("--strict: this tally left out rows with missing values. Drop --strict.")
+        raise DemurError(
+            "--strict: this tally left out rows with missing values. Fill them in and tally again, "
+            "or drop --strict for a result that says nothing of them."
+        )

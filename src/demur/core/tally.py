@@ -195,7 +195,8 @@ def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> 
     if len(groups) > limits.INTERSECTIONS:
         raise DemurError(
             f"The --by columns {listed(by)} combine into more than {limits.INTERSECTIONS:,} "
-            "intersections. Audit them one at a time, or merge small groups first."
+            "intersections. Audit them one at a time, or merge small groups first; either can "
+            "hide an intersection that fails."
         )
 
 

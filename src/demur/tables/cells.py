@@ -1,4 +1,4 @@
-"""Cells become numbers or names, however their source spells or stores them."""
+"""Turns cells into numbers or names, however their source spells or stores them."""
 
 import math
 import re
@@ -19,7 +19,7 @@ from demur.words import quoted
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 _MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}
-_INFINITIES = {"inf", "infinity"}
+_INFINITIES = {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 _EMPTY_TIME = re.compile(r"( 00:00:00(\.0+)?|\.0+)$")
 _LONGEST_NUMBER = 400
 # Full-width characters, as East Asian keyboards type them, and the typeset minus.
@@ -44,8 +44,12 @@ class CellError(Exception):
 
 @dataclass(frozen=True)
 class NumberStyle:
-    """What decides a cell such as 1,234: the source's decimal mark if it is known, and whether
-    the column holds numbers that are at most 1, or whole."""
+    """What decides a cell such as 1,234.
+
+    `decimal` is the source's decimal mark if it is known, and `is_stated` if the caller gave it.
+    The column may hold numbers that are at most 1 (`is_share`), or whole. `doubts_points` is for
+    a source in which a point may well part thousands.
+    """
 
     decimal: str | None = None
     is_share: bool = False
@@ -100,7 +104,7 @@ def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Num
     kind = column.type
     if pa.types.is_boolean(kind):
         column = column.cast(pa.uint8())
-    is_typed = not _is_text(kind)
+    is_typed = kind not in (pa.string(), pa.large_string(), pa.string_view())
     if is_typed:
         style = NumberStyle(".")
     if exact:
@@ -117,11 +121,10 @@ def as_feature(column: Categories, style: NumberStyle) -> Feature:
     """Each name with the number that it spells. The words for a missing value become ''."""
 
     def spelled(text: str) -> float:
-        try:
-            number = parse_number(text, style)
-        except ValueError:
-            return math.nan
-        return math.nan if number is None else float(number)
+        with suppress(ValueError):
+            if (number := parse_number(text, style)) is not None:
+                return float(number)
+        return math.nan
 
     texts = tuple("" if name.lower() in MISSING_WORDS else name for name in column.names)
     cast = _cast(pa.array(texts, pa.string()), style)
@@ -134,7 +137,7 @@ def parse_number(text: str, style: NumberStyle) -> Fraction | float | None:
     cell = text.strip().translate(_ASCII_FORMS)
     if cell.lower() in _MISSING_NUMBERS:
         return None
-    if cell.lower() in {sign + word for word in _INFINITIES for sign in ("", "+", "-")}:
+    if cell.lower() in _INFINITIES:
         return float(cell)
     is_percent = cell.endswith("%")
     plain = _with_decimal_point(cell.removesuffix("%").rstrip(), style, is_percent)
@@ -145,6 +148,7 @@ def parse_number(text: str, style: NumberStyle) -> Fraction | float | None:
 
 
 def _with_decimal_point(cell: str, style: NumberStyle, is_percent: bool) -> str:
+    """The cell with no thousands marks and a decimal point. An unsettled 1,234 is refused."""
     if _SPACED_THOUSANDS.fullmatch(cell):
         return re.sub(r"[^-+\d.,]", "", cell).replace(",", ".")
     for mark, pattern in _THOUSANDS.items():
@@ -218,11 +222,6 @@ def _from_floats(stored: Array, precision: str = "float64") -> Numbers:
 def _to_numpy(column: pa.Array) -> Array:
     values: Array = column.to_numpy(zero_copy_only=False)
     return values
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    checks = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
-    return any(check(kind) for check in checks)
 
 
 def _encodable(column: pa.Array) -> pa.Array:

@@ -16,9 +16,7 @@ from urllib.parse import unquote
 from demur.core.errors import DemurError
 from demur.saved import TALLY_HEADER
 from demur.saved.atomic import PathLike
-from demur.saved.databases import HELD_DATABASES as HELD_DATABASES
 from demur.saved.databases import SQLITE_HEADER, check_no_database, is_held
-from demur.saved.databases import identity as identity
 from demur.tables.formats.header import Hints
 from demur.tables.table import ReadOptions, Table
 from demur.words import printable

@@ -1,14 +1,14 @@
 """Reads data frames and arrays that are in memory, without importing any frame library."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from demur.core.errors import DemurError
-from demur.tables.table import Batch, Table, batch_rows, by_row, width_of
+from demur.tables.table import Batch, Table, Wanted, batch_rows, by_row, width_of
 from demur.words import quoted
 
 TITLE = "the data"
@@ -25,25 +25,18 @@ class StreamTable(Table):
     def hold(self, positions: Sequence[int]) -> None:
         parts = [pa.Table.from_batches([rows.select(positions)]) for rows in self._stream]
         held = pa.concat_tables(parts or [self._stream.schema.empty_table().select(positions)])
-        columns = dict(zip(positions, held.columns, strict=True))
-        absent = pa.nulls(held.num_rows)
-        self._held = ArrayTable(
-            [(name, columns.get(at, absent)) for at, name in enumerate(self.names)]
-        )
+        columns = [pa.nulls(held.num_rows)] * len(self.names)
+        for position, column in zip(positions, held.columns, strict=True):
+            columns[position] = column
+        self._held = ArrayTable(list(zip(self.names, columns, strict=True)))
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         if self._held is not None:
-            yield from self._held.batches(positions)
+            yield from self._held.batches(wanted)
             return
         done = 0
         for rows in self._stream:
-            yield from _sliced({at: rows.column(at) for at in positions}, rows.num_rows, done)
+            yield from _sliced({at: rows[at] for at in wanted.positions}, rows.num_rows, done)
             done += rows.num_rows
 
 
@@ -58,15 +51,9 @@ class ArrayTable(Table):
         is_bfloat = str(getattr(self._columns[position], "dtype", "")).endswith("bfloat16")
         return "bfloat16" if is_bfloat else None
 
-    def batches(
-        self,
-        positions: Sequence[int],
-        *,
-        labels: Collection[int] = (),
-        numbers: Collection[int] = (),
-    ) -> Iterator[Batch]:
-        self._check_indexes(positions)
-        columns = {at: _to_arrow(self.names[at], self._columns[at]) for at in positions}
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        self._check_indexes(wanted.positions)
+        columns = {at: _to_arrow(self.names[at], self._columns[at]) for at in wanted.positions}
         sizes = {len(column): self.names[at] for at, column in columns.items()}
         if len(sizes) > 1:
             found = ", ".join(f"{quoted(name)} has {size:,}" for size, name in sizes.items())
@@ -74,9 +61,8 @@ class ArrayTable(Table):
         yield from _sliced(columns, next(iter(sizes)), 0)
 
     def _check_indexes(self, positions: Sequence[int]) -> None:
-        indexed = [
-            at for at in positions if _is(self._columns[at], "pandas", "Series", "DataFrame")
-        ]
+        """Refuses pandas columns whose indexes differ."""
+        indexed = [n for n in positions if _is(self._columns[n], "pandas", "Series", "DataFrame")]
         for position in indexed[1:]:
             if not self._columns[position].index.equals(self._columns[indexed[0]].index):
                 raise DemurError(
@@ -95,8 +81,7 @@ def frame_table(data: Any, arrays: Mapping[str, Any]) -> Table:
         )
     if _is(data, "polars", "LazyFrame"):
         data = data.collect()
-    is_stream = hasattr(data, "__arrow_c_stream__") and not _is(data, "pandas", "DataFrame")
-    if is_stream and not arrays and not _is_one_column(data):
+    if _is_arrow_table(data) and not arrays:
         return StreamTable(data)
     kept = [(name, values) for name, values in _columns_of(data) if name not in arrays]
     return ArrayTable([*kept, *arrays.items()])
@@ -122,7 +107,7 @@ def _columns_of(data: Any) -> list[tuple[str, Any]]:
         return []
     if isinstance(data, Mapping) or _is(data, "pandas", "DataFrame"):
         return [(str(name), values) for name, values in data.items()]
-    if hasattr(data, "__arrow_c_stream__") and not _is_one_column(data):
+    if _is_arrow_table(data):
         table = pa.table(data)
         return list(zip(table.column_names, table.columns, strict=True))
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -142,9 +127,11 @@ def _is(value: Any, module: str, *names: str) -> bool:
     return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
 
 
-def _is_one_column(value: Any) -> bool:
-    is_series = _is(value, "pandas", "Series", "Index") or _is(value, "polars", "Series")
-    return is_series or isinstance(value, pa.Array | pa.ChunkedArray)
+def _is_arrow_table(data: Any) -> bool:
+    """Whether it streams several columns to Arrow. A pandas frame is read column by column."""
+    is_other = _is(data, "pandas", "DataFrame", "Series", "Index") or _is(data, "polars", "Series")
+    is_column = isinstance(data, pa.Array | pa.ChunkedArray)
+    return hasattr(data, "__arrow_c_stream__") and not (is_other or is_column)
 
 
 def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
@@ -160,16 +147,13 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         values = np.asarray(values)
     elif hasattr(values, "toarray"):
         values = values.toarray()
-    if (
-        isinstance(values, str | bytes | Mapping | set)
-        or not hasattr(values, "__len__")
-        or (getattr(values, "ndim", 1) == 0)
-    ):
+    axes = getattr(values, "ndim", 1) if hasattr(values, "__len__") else 0
+    if axes == 0 or isinstance(values, str | bytes | Mapping | set):
         raise DemurError(
             f"{quoted(name)} must be a column's name, or an array with one value for each row, "
             f"not {type(values).__name__}."
         )
-    if getattr(values, "ndim", 1) > 1:
+    if axes > 1:
         return _matrix(name, np.asanyarray(values))
     try:
         # Arrow would turn a list's NumPy float32 beside a Python float, or True beside 2, into
@@ -191,9 +175,8 @@ def _matrix(name: str, values: Any) -> pa.Array:
         flat = pa.array(values.ravel())
     else:
         flat = _to_arrow(name, values.ravel() if np.ma.isMA(values) else np.asarray(values).ravel())
-    return (
-        flat if values.shape[1] == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-    )
+    width = values.shape[1]
+    return flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)
 
 
 def _as_text(values: list[Any]) -> pa.Array:
@@ -208,12 +191,13 @@ def _as_text(values: list[Any]) -> pa.Array:
     return pa.array([text(value) for value in values], pa.string())
 
 
+def _joined(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
 def _sliced(columns: Mapping[int, Any], rows: int, done: int) -> Iterator[Batch]:
+    """The columns' `rows` in batches of bounded size. `done` rows came before them."""
     size = batch_rows(sum(map(width_of, columns.values())))
     for start in range(0, rows, size):
-        parts = {position: column.slice(start, size) for position, column in columns.items()}
-        whole = {
-            position: part.combine_chunks() if isinstance(part, pa.ChunkedArray) else part
-            for position, part in parts.items()
-        }
+        whole = {at: _joined(column.slice(start, size)) for at, column in columns.items()}
         yield Batch(whole, min(size, rows - start), by_row(done + start))

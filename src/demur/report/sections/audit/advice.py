@@ -141,7 +141,9 @@ def next_steps(audit: Results) -> Iterator[Entry]:
         )
         yield fit("Repair the scores", text, "--calibrator", "multicalibration", *groups)
     elif overall.calibration and overall.calibration.verdict == "fails":
-        text = "Recalibrate them. The model need not be trained again."
+        text = (
+            "Recalibrate them, which needs no training, and read what is still off in its report."
+        )
         yield fit("Repair the scores", text, *groups)
     elif kind is Kind.RATING:
         text = "A rating only ranks cases. Calibrating it says how likely each outcome is."
