@@ -17,7 +17,7 @@ def audit(context: typer.Context, files: Files, **options: Any) -> None:
     """Can these predictions be trusted, and for whom?
 
     \b
-    demur audit loans.csv --label defaulted --score p --by sex --by race
+    demur audit loans.csv --label defaulted --score p --adverse --by sex --by race
     demur audit val.parquet --label label --logits 'logit_*'
     """
     import demur

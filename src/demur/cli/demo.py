@@ -21,10 +21,11 @@ def demo(**options: Any) -> None:
         label="defaulted",
         score="p",
         by="credit_file",
+        adverse=True,
         reject_cost=0.2,
         html=options["html"],
     )
     report = report_of(result)
-    own = Text("demur audit loans.csv --label defaulted --score p --by credit_file")
+    own = Text("demur audit loans.csv --label defaulted --score p --adverse --by credit_file")
     sections = [Section("", [Text(STORY)]), *report.sections, Section("On your own file", [own])]
     present(View(result.to_dict(), replace(report, sections=sections)), options["json"])
