@@ -132,3 +132,9 @@ def test_applicants_with_no_outcome_are_counted():
 def test_counts_that_cannot_be(rows, message):
     with pytest.raises(demur.DemurError, match=message):
         demur.audit(**rows, by=[*"ab"], hiring=True)
+
+
+def test_a_rating_with_no_label_and_no_threshold_is_shown():
+    audit = demur.audit(rating=[1, 2, 3, 4, 5, 6], by=[*"aababb"], hiring=True, adverse=False)
+    for page in (str(audit), audit.to_html()):
+        assert "above the median, 3.5" in " ".join(page.split())

@@ -103,4 +103,4 @@ def test_version_2_tally_keeps_largest_weights_and_unlabelled_rows():
 def test_version_1_tally_says_that_it_lost_its_unlabelled_rows():
     audit = demur.audit(FIXTURES / "unlabelled-v1.tally")
     assert (audit.overall.count, audit.rows.left_out) == (2, {"missing label": 1})
-    assert "Tally the rows again" in audit.notes[-1]
+    assert "Tally the rows again" in audit.doubts[0].summary

@@ -17,7 +17,7 @@ import pytest
 import demur
 
 CITIES = ["Łódź", "Straße", "GROSS", "İzmir", "izmir", "Οδός", "Ростов-на-Дону", "O'Hare", ""]
-SPACES = [chr(code) for code in range(sys.maxunicode) if chr(code).isspace()]
+SPACES = [c for c in map(chr, range(sys.maxunicode)) if c.isspace() and c.splitlines() == [c]]
 
 
 def by_city(cities=CITIES, **options):
@@ -50,7 +50,7 @@ def of_logits():
 @everywhere
 def test_text_scores_only_if_it_is_a_number(run, of_logits):
     cells = ["".join(c) for size in range(6) for c in itertools.product("1.e-+ x", repeat=size)]
-    cells += ["NA", "n/a", "null", "0,5", "50%", "1/2", "2024-01-01", "0x1", "\t0.25\r\n", "1E-3"]
+    cells += ["NA", "n/a", "null", "0,5", "50%", "1/2", "2024-01-01", "0x1", "\t0.25 ", "1E-3"]
     cells += ["0.", "0.25", "0.2.5", "0.2x5"]
 
     def number(cell):
@@ -110,3 +110,7 @@ def test_the_consoles_encoding_changes_nothing_that_a_program_reads(tmp_path, wr
     assert printed("show", path, "--sql").decode() == f"{policy.to_sql()}\n"
     assert json.loads(printed("show", path, "--json", "-")) == policy.to_dict()
     assert "Łódź" in printed("apply", path, write("p,city\n0.65,Łódź\n"), "--out", "-").decode()
+
+
+def test_the_expression_is_one_line():
+    assert len(by_city().to_sql().splitlines()) == 1

@@ -11,10 +11,12 @@ from demur import options
 from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
 from demur.api.source import open_source, warn_of
+from demur.core.arithmetic import floats
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import concatenated
 from demur.metrics.comparison import compare
+from demur.metrics.doubts import baseline_doubt
 from demur.metrics.evaluate import evaluate
 from demur.metrics.grouping import GroupRules
 from demur.metrics.results import Results
@@ -26,7 +28,7 @@ from demur.saved.atomic import PathLike, strict_json, write_text
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import quoted
+from demur.words import counted, quoted
 
 
 class Audit(Results, Shown):
@@ -184,7 +186,7 @@ def audit(
     )
     found = evaluate(sums, settings, rules)
     if kept:
-        found = _with_row_work(found, kept, keep_case)
+        found = _with_row_work(found, kept, keep_case, strict)
 
     def for_family(size: int) -> Results:
         """A bound uses one tail of each interval, so two groups need no correction."""
@@ -214,7 +216,9 @@ def _check_direction(kind: Kind, adverse: bool | None, is_reversed: bool) -> Non
         )
 
 
-def _with_row_work(found: Results, kept: list[Predictions], keep_case: bool) -> Results:
+def _with_row_work(
+    found: Results, kept: list[Predictions], keep_case: bool, strict: bool
+) -> Results:
     """Adds what sums cannot give. Some of the `kept` batches may be of rows with no label."""
     labelled = [rows for rows in kept if rows.label is not None]
     if kept[0].features:
@@ -226,8 +230,22 @@ def _with_row_work(found: Results, kept: list[Predictions], keep_case: bool) -> 
                 replace(rows, label=np.full(len(rows), np.nan)) if rows.label is None else rows
                 for rows in kept
             ]
-        column = found.columns["baseline"]
-        found = replace(
-            found, baseline=compare(concatenated(kept), column, found.settings, keep_case=keep_case)
-        )
+        found = _with_baseline(found, concatenated(kept), keep_case, strict)
     return found
+
+
+def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: bool) -> Results:
+    """Adds the paired differences. A row with no baseline is left out of those alone."""
+    assert rows.baseline is not None
+    column, is_paired = found.columns["baseline"], ~np.isnan(floats(rows.baseline))
+    if lacking := len(rows) - int(is_paired.sum()):
+        gap = f"The baseline {quoted(column)} is missing in {counted(lacking, 'row')}"
+        if strict or not is_paired.any():
+            raise DemurError(f"{gap}. Fill it in, or drop --baseline.")
+        found = replace(found, notes=(*found.notes, f"{gap}, which the differences leave out."))
+        rows = rows.take(is_paired)
+    baseline = compare(rows, column, found.settings, keep_case=keep_case)
+    if doubt := baseline_doubt(column, found.overall.auc, baseline.overall.get("auc")):
+        doubts, notes = [doubt, *(found.doubts or ())], (doubt.summary, *found.notes)
+        found = replace(found, doubts=doubts, notes=notes)
+    return replace(found, baseline=baseline)

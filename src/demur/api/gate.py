@@ -11,24 +11,20 @@ from typing import Any, TypeVar
 from demur.core.errors import DemurError
 from demur.core.estimate import Estimate, best_value
 from demur.core.groups import MISSING
-from demur.metrics.figures import FIGURES, OF_EVERY_ROW
-from demur.metrics.missing_labels import WITHHELD
-from demur.metrics.results import Requirement, Results, Slice
+from demur.metrics.doubts import OF_GOOD_NEWS, obstacle
+from demur.metrics.figures import FIGURES
+from demur.metrics.results import Requirement, Results
 from demur.metrics.settings import CLAIMS
 from demur.metrics.verdicts import Verdict
 from demur.options import exact_number
 from demur.tables.formats.header import name_key
-from demur.words import listed, quoted
+from demur.words import listed, quoted, setting
 
 Value = TypeVar("Value")
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _BOUND = re.compile(r"(.*?)\s*(<=|>=|<|>)([^<>]*)", re.DOTALL)
 _WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "holds")
-# Each rate that selecting nobody or everybody settles, with the rates that show when that is so.
-_SET_BY_ALL_OR_NONE = dict.fromkeys(("tpr", "fpr", "fnr"), ("tpr", "fpr")) | dict.fromkeys(
-    ("impact_ratio", "favourable_rate"), ("selection_rate",)
-)
 _CAVEATS = {
     "direction": "That takes being selected as good news: give --adverse if it is bad.",
     "reference": "Against the highest group, in place of --reference, a ratio is under 4/5.",
@@ -80,33 +76,29 @@ def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]
     is_family = demand.comparison and len(found) > 2 and results.mode == "sample"
     if worst.verdict == "fails" and is_family:
         worst = min(_bounds(demand, for_family(len(found))))
-    verdict, remarks = worst.verdict, _doubts(demand, results)
-    if verdict == "holds" and (obstacle := _obstacle(demand, results)):
-        verdict, remarks = "undecided", [obstacle, *remarks]
+    verdict, remarks = worst.verdict, _caveats(demand, results)
+    if verdict == "holds" and (why := _obstacle(demand, results)):
+        verdict, remarks = "undecided", [why, *remarks]
     return Requirement(demand.text, verdict, " ".join([worst.summary, *remarks]))
 
 
 def _obstacle(demand: Demand, results: Results) -> str | None:
-    """Why a bound that is met shows nothing. A claim's own finding already allows for these."""
-    if demand.comparison is None:
-        return None
-    has_selective_labels = any(doubt.about == "labels" for doubt in results.doubts or ())
-    if has_selective_labels and demand.name not in OF_EVERY_ROW:
-        return WITHHELD
-    shown_by = _SET_BY_ALL_OR_NONE.get(demand.name, ())
-    rates = (getattr(results.overall, name) for name in shown_by)
-    values = {rate.value for rate in rates if rate and rate.value is not None}
-    if values in ({0}, {1}):
-        who = "Nobody" if values == {0} else "Everybody"
-        return f"{who} is selected, so that shows nothing of the model. Check --threshold."
-    return None
+    """Why a demand that is met shows nothing."""
+    about = {doubt.about for doubt in results.doubts or ()}
+    if "baseline" in about and name_key(demand.scope) == "baseline":
+        return "The baseline ranks the wrong way, so beating it shows nothing."
+    return obstacle(results, demand.name)
 
 
-def _doubts(demand: Demand, results: Results) -> list[str]:
-    """What a reader of a verdict on impact ratios must know with it."""
-    if demand.name not in ("impact_ratio", "demographic_parity"):
-        return []
-    return [_CAVEATS[doubt.about] for doubt in results.doubts or () if doubt.about in _CAVEATS]
+def _caveats(demand: Demand, results: Results) -> list[str]:
+    """What the reader of this verdict alone must know with it."""
+    doubts = results.doubts or ()
+    caveats = [doubt.summary for doubt in doubts if doubt.about == "columns"]
+    if demand.name in OF_GOOD_NEWS:
+        caveats += [_CAVEATS[doubt.about] for doubt in doubts if doubt.about in _CAVEATS]
+        if results.hiring:
+            caveats.append(f"The hiring table says: {results.hiring.summary}")
+    return caveats
 
 
 def _parsed(text: str) -> Demand:
@@ -141,30 +133,35 @@ def _claims(demand: Demand, results: Results) -> list[_Judged]:
 def _bounds(demand: Demand, results: Results) -> list[_Judged]:
     """The verdict of a bound, for each group that it spans."""
     figures: dict[str, Estimate | None]
+    aside: set[str] = set()
     if name_key(demand.scope) == "baseline" and results.baseline is not None:
         figures = {" less the baseline's": results.baseline.overall.get(demand.name)}
     else:
         column, group = _scope(demand, results)
-        names = [group] if group else _compared(results.groups.get(column, {}), demand.name)
+        groups = results.groups.get(column, {})
+        names = [group] if group else list(groups)
         slices = (
-            {f" of {quoted(name)}": results.groups[column][name] for name in names}
+            {f" of {quoted(name)}": groups[name] for name in names}
             if column
             else {"": results.overall}
         )
         figures = {whose: getattr(part, demand.name) for whose, part in slices.items()}
-    return [
-        _Judged(_verdict(demand, f), f"{demand.name}{whose} is {f}.", _room(demand, f))
+        left_out = ("unknown", "small") if demand.name == "impact_ratio" else ("unknown",)
+        aside = {
+            f" of {quoted(n)}"
+            for n in names
+            if not group and (n == MISSING or groups[n].excluded in left_out)
+        }
+    if demand.bound > 1 and any(f and f.denominator is not None for f in figures.values()):
+        percent = f"{setting(demand.bound)}%"
+        raise _unusable(demand, f"{demand.name} is a share, from 0 to 1. For {percent}, write that")
+    judged = {
+        whose: _Judged(_verdict(demand, f), f"{demand.name}{whose} is {f}.", _room(demand, f))
         for whose, f in figures.items()
         if f
-    ]
-
-
-def _compared(groups: Mapping[str, Slice], figure: str) -> list[str]:
-    """The groups that a bound on their whole column is about."""
-    left_out = ("unknown", "small") if figure == "impact_ratio" else ("unknown",)
-    return [
-        name for name, part in groups.items() if name != MISSING and part.excluded not in left_out
-    ]
+    }
+    # Rows of no known group need not show that they meet a bound, but they can fail it.
+    return [each for whose, each in judged.items() if whose not in aside or each.verdict == "fails"]
 
 
 def _room(demand: Demand, figure: Estimate) -> float:

@@ -126,7 +126,8 @@ def merged(parts: Sequence[Sums]) -> Sums:
 def _recut(sums: Sums, cutpoints: Cutpoints) -> Sums:
     """The tally under other cutpoints, which the grid allows only where it was split."""
     is_split = set(cutpoints.scores) <= set(sums.layout.cutpoints.scores)
-    if sums.on_grid and not is_split:
+    # Rows with no label only move the selection rate, by at most one cell of the grid.
+    if replace(sums, unlabelled=None).on_grid and not is_split:
         raise DemurError(
             "This tally is on the grid, which is exact only at the threshold, reject cost and "
             "bins that it was made with. Tally the rows again with the new ones, or with --exact."

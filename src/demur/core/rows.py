@@ -4,7 +4,7 @@ The reasons are keys in the JSON and in saved tallies, so their spelling is fixe
 spells or recognises them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -20,10 +20,15 @@ def lacking(noun: str) -> str:
 
 @dataclass(frozen=True)
 class Rows:
-    """Where each row went: `read` is `used` plus all that were `left_out`, by reason."""
+    """Where each row went: `read` is `used` plus all that were `left_out`, by reason.
+
+    `unscored` counts the rows with no score again, by each group column and name. The column ''
+    stands for a binary label, with the names '0' and '1'.
+    """
 
     used: int = 0
     left_out: Mapping[str, int] = field(default_factory=dict)
+    unscored: tuple[tuple[str, str, float], ...] = field(default=(), compare=False, repr=False)
 
     @property
     def read(self) -> int:
@@ -40,7 +45,11 @@ class Rows:
 
     def __add__(self, other: "Rows") -> "Rows":
         reasons = Counter(self.left_out) + Counter(other.left_out)
-        return Rows(self.used + other.used, dict(sorted(reasons.items())))
+        unscored: dict[tuple[str, str], float] = defaultdict(float)
+        for column, name, count in (*self.unscored, *other.unscored):
+            unscored[column, name] += count
+        counts = tuple((*key, count) for key, count in sorted(unscored.items()))
+        return Rows(self.used + other.used, dict(sorted(reasons.items())), counts)
 
     def to_dict(self) -> dict[str, object]:
         return {"read": self.read, "used": self.used, "left_out": dict(self.left_out)}

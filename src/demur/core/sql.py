@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from demur.core.errors import DemurError
 from demur.words import printable, quoted
 
-# What `str.strip` trims. The databases share no escape for these, so they stand in the text as
-# they are. A return follows the line feed, where it hides nothing on a terminal.
-_ASCII_SPACES = " \t\n\r"
+# What `str.strip` trims, but for line breaks: the databases share no escape, so each stands in the
+# text as it is, and the expression is one line.
+_ASCII_SPACES = " \t"
 _SPACES = (
-    f"{_ASCII_SPACES}\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005"
-    "\u2006\u2007\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
+    f"{_ASCII_SPACES}\x1f\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009"
+    "\u200a\u202f\u205f\u3000"
 )
 _DIGITS = "0123456789"
 

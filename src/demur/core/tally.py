@@ -76,7 +76,8 @@ class Sums:
     `groups` lists the combinations of names, one name per `by` column, that `cells` numbers. With
     several classes, `cells` is about the top label and `class_cells` has one group per class. In a
     population, `ideal_cells` is the tally of the label used as its own score. `unlabelled` has the
-    rows that were left out only for a missing label.
+    rows that were left out only for a missing label, and `lost_unlabelled` counts those of which a
+    version 1 file kept nothing.
     """
 
     layout: Layout
@@ -89,6 +90,7 @@ class Sums:
     columns: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     unlabelled: "Sums | None" = None
+    lost_unlabelled: int = 0
 
     @property
     def on_grid(self) -> bool:
@@ -143,6 +145,7 @@ class Sums:
         unlabelled = [part.unlabelled for part in parts if part.unlabelled is not None]
         return replace(
             self,
+            lost_unlabelled=sum(part.lost_unlabelled for part in parts),
             unlabelled=unlabelled[0].merged(unlabelled[1:]) if unlabelled else None,
             groups=groups,
             cells=settle(joined([aligned(part.cells, part) for part in parts]), self.layout),

@@ -44,7 +44,11 @@ def auc(histogram: Histogram, settings: Settings) -> Estimate:
 
 
 def _interval(area: float, sides: tuple[Mean, Mean], alpha: float) -> tuple[float, float]:
-    """From the variance of each side's placements: its rows' shares of rightly ranked pairs."""
+    """The interval from the variance of each side's placements: its rows' shares of right pairs.
+
+    DeLong's variance is the sum over sides of variance / (size − 1). With few misranked rows, the
+    area is taken as a bounded mean over the smaller side instead, with that same variance.
+    """
     variance = sum(side.variance / max(side.size - 1, 1) for side in sides)
     smaller = min(side.size for side in sides)
     # The made-up row that would move the area most, in effective rows of the smaller side.

@@ -46,11 +46,6 @@ class Contrast:
         return max(self.values) - min(self.values)
 
     @property
-    def is_all_or_none(self) -> bool:
-        """Whether a rate is 0 in every group, or 1 in every group."""
-        return max(self.values) == 0 or min(self.values) == 1
-
-    @property
     def ordered_pairs(self) -> int:
         return len(self.names) * (len(self.names) - 1)
 

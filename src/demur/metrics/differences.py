@@ -76,7 +76,10 @@ def ratio_bounds(means: Noise, alpha: float) -> tuple[Array, Array]:
 
 
 def ratio_bounds_against(means: Noise, reference: int, alpha: float) -> tuple[Array, Array]:
-    """Bounds on each mean over that of one group, which was chosen beforehand."""
+    """Bounds on each mean over that of one group, which was chosen beforehand.
+
+    Each is the r at which MOVER's bound on mean − r × reference reaches zero.
+    """
     value = means.value
     down, up = value - means.low(alpha / 2), means.high(alpha / 2) - value
     low = _ratio_low(value, down, value[reference], up[reference])

@@ -1,7 +1,7 @@
 """From a tally to everything that an audit reports."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import call
@@ -20,15 +20,14 @@ from demur.core.predictions import Kind
 from demur.core.tally import Sums
 from demur.metrics.between_groups import GroupResults, compare_groups
 from demur.metrics.curves import curves
+from demur.metrics.doubts import find_doubts, withheld
 from demur.metrics.grouping import Grouping, GroupRules, groupings, unmet_unknowns
 from demur.metrics.hiring import hiring_tables
-from demur.metrics.impact import direction_doubt, favourable, reference_doubt
-from demur.metrics.missing_labels import labels_doubt, withheld
-from demur.metrics.results import Doubt, Ideal, Intersection, Results, Slice
+from demur.metrics.missing_labels import lost_labels_note
+from demur.metrics.results import Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings
 from demur.metrics.slices import describe_slice, listed_scores, with_every_row
 from demur.metrics.tradeoff import explain_tradeoff
-from demur.metrics.variance import Population
 
 _WORTH_THREADS = 200_000
 
@@ -49,31 +48,25 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         lambda: curves(whole, settings) if has_curves else None,
         partial(_digest, tally),
     )
-    selective = None if every_row is tally else labels_doubt(every_row, all_groupings, settings)
-    # Counts of the selected in a hiring table can mean only one thing.
-    has_direction = settings.adverse is not None or (rules.hiring and "selected" in tally.columns)
-    doubts = [
-        doubt
-        for doubt in (
-            selective,
-            _ranking_doubt(breakdown["overall"], settings),
-            None if has_direction else _direction_doubt(compared, settings, rules),
-            *(
-                reference_doubt(
-                    favourable(each.selected, settings.adverse, each.reference), settings.design
-                )
-                for each in compared.values()
-            ),
-        )
-        if doubt is not None
-    ]
+    doubts = find_doubts(
+        tally,
+        every_row,
+        all_groupings,
+        compared,
+        breakdown["overall"],
+        settings,
+        hiring=rules.hiring,
+    )
     notes = [*tally.notes, *(note for grouping in all_groupings for note in grouping.notes)]
+    if tally.lost_unlabelled:
+        notes.append(lost_labels_note(tally))
+    notes = [*(doubt.summary for doubt in doubts), *notes, *unmet_unknowns(all_groupings, rules)]
     results = Results(
         **breakdown,
         rows=tally.rows,
         settings=settings,
         columns=tally.columns,
-        notes=(*(doubt.summary for doubt in doubts), *notes, *unmet_unknowns(all_groupings, rules)),
+        notes=tuple(dict.fromkeys(notes)),
         doubts=doubts or None,
         on_grid=tally.on_grid,
         classes=_classes(tally, settings),
@@ -84,29 +77,7 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         group_curves={column: each.curves for column, each in compared.items() if each.curves}
         or None,
     )
-    return withheld(results) if selective else results
-
-
-def _ranking_doubt(overall: Slice, settings: Settings) -> Doubt | None:
-    """A doubt, if the scores surely rank the wrong way."""
-    auc = overall.auc
-    if auc is None or auc.value is None or (auc.value if auc.high is None else auc.high) >= 0.5:
-        return None
-    summary = "Higher scores mean fewer events: the AUC is under 0.5. Check --positive."
-    if settings.reversed:
-        summary = "Lower ratings mean fewer events: the AUC is under 0.5. Check --reversed."
-    elif settings.kind is Kind.RATING:
-        summary += " If a lower rating means that the event is likelier, give --reversed."
-    return Doubt("ranking", summary)
-
-
-def _direction_doubt(
-    compared: Mapping[str, GroupResults], settings: Settings, rules: GroupRules
-) -> Doubt | None:
-    """The doubt of the first grouping that has one. A hiring table takes its ratios as exact."""
-    design = Population() if rules.hiring else settings.design
-    found = (direction_doubt(title, each.selected, design) for title, each in compared.items())
-    return next(filter(None, found), None)
+    return withheld(results)
 
 
 def _side_by_side(cells: Cells, *jobs: Callable[[], Any]) -> list[Any]:

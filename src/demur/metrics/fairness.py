@@ -15,7 +15,7 @@ from demur.metrics.differences import (
     possibly_above,
     surely_above,
 )
-from demur.metrics.impact import FourFifths, favourable, four_fifths
+from demur.metrics.impact import FourFifths, all_or_none, favourable, four_fifths
 from demur.metrics.measure import Measure
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design, Population, Sample
@@ -140,19 +140,14 @@ def _all_or_none(
     contrasts: list[Contrast], groups: Mapping[str, Mapping[str, Measure]]
 ) -> str | None:
     """Who is selected, if that alone makes a claim about the decision's rates true."""
-    figure = contrasts[0].figure
-    if figure in ("selection_rate", "favourable_rate"):
-        rates, nobody = [Contrast.of("selection_rate", groups)], "Nobody"
-    elif figure == "tpr":
-        # Rows with no label may be selected, but they are in neither of these rates.
-        rates, nobody = (
-            [Contrast.of(name, groups) for name in ("tpr", "fpr")],
-            "Nobody with a label",
-        )
-    else:
-        return None
-    values = {value for contrast in rates for value in contrast.values}
-    return nobody if values == {0} else "Everybody" if values == {1} else None
+    # Rows with no label count in the selection rate, but in neither of the other two.
+    shown_by = {
+        "selection_rate": ("selection_rate",),
+        "favourable_rate": ("selection_rate",),
+        "tpr": ("tpr", "fpr"),
+    }
+    rates = (Contrast.of(name, groups) for name in shown_by.get(contrasts[0].figure, ()))
+    return all_or_none(value for contrast in rates for value in contrast.values)
 
 
 def _difference(contrast: Contrast, pair: tuple[int, int]) -> Number:

@@ -51,6 +51,11 @@ class _Ranges:
 
     @classmethod
     def of(cls, histogram: Histogram, starts: Array) -> "_Ranges":
+        """The runs of the bands that begin at `starts` whose rate passes its limit.
+
+        With s the mean score of the outcome that came too often, the limit is s + 0.10; and in a
+        range with 5% of the rows, min(s + 0.10, 2s, 1 − (1 − s)/2).
+        """
         bands = histogram.pooled(starts)
         whole, error, least_share = like(
             np.array([histogram.total_weight, GROSS_ERROR, _LEAST_SHARE]), bands.weight

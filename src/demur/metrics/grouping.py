@@ -27,7 +27,7 @@ SMALL_SHARE = Fraction(1, 50)
 # What applicant systems write where a person gave no category, in lower case and letters alone.
 _USUALLY_UNKNOWN = re.compile(
     r"un(known|k|specified|disclosed|reported|identified|available|answered|declared|stated)"
-    r"|na|nan|null|none|missing|blank|refused|withheld|no(answer|response|data)|opt(ed)?out"
+    r"|na|nan|null|missing|blank|refused|withheld|no(answer|response|data)|opt(ed)?out"
     r"|not(known|specified|disclosed|reported|provided|stated|given|available|applicable|declared"
     r"|recorded|answered|collected|identified|selfidentified)"
     r"|unknown(or)?(not|declined|un).*"

@@ -17,7 +17,7 @@ from demur.core.histogram import Histogram, whole_histogram
 from demur.core.predictions import Kind
 from demur.core.tally import Sums
 from demur.metrics.grouping import Grouping, intersection_title
-from demur.metrics.impact import EXCLUSIONS, FOUR_FIFTHS, favourable, impact_ratios
+from demur.metrics.impact import EXCLUSIONS, FOUR_FIFTHS, all_or_none, favourable, impact_ratios
 from demur.metrics.measure import Measure
 from demur.metrics.rates import first_selected
 from demur.metrics.results import Hiring, HiringCategory, HiringTable
@@ -34,10 +34,10 @@ def hiring_tables(
             "--hiring needs groups (such as --by sex --by race), one score, rating or decision "
             "(with several classes, give --positive), and a tally made with --exact."
         )
-    if (count := tally.rows.missing.get("label")) and tally.unlabelled is None:
+    if count := tally.lost_unlabelled:
         raise DemurError(
             f"--hiring must count every applicant, but {words.counted(count, 'row')} with no "
-            "outcome would be left out. Drop --label: the table uses no outcomes."
+            "outcome are not in this tally. Tally the rows again."
         )
     median = middle = None
     if settings.kind is not Kind.DECISION:
@@ -47,7 +47,10 @@ def hiring_tables(
         upper = whole.score[np.count_nonzero(2 * reached <= reached[-1])]
         middle, median = (lower, upper), float(lower + upper) / 2
     tables = [_table(every_row, grouping, settings, middle) for grouping in groupings]
-    return Hiring(_summary(tables, settings, tally.layout.weighted), median, tables)
+    low = [
+        title for grouping in groupings for title in _low_left_out(every_row, grouping, settings)
+    ]
+    return Hiring(_summary(tables, low, settings, tally.layout.weighted), median, tables)
 
 
 def _table(
@@ -60,11 +63,9 @@ def _table(
     for names, title in titles.items():
         part = parts[names]
         if settings.selects:
-            oriented = settings.oriented(part)
-            selection[title] = _share(oriented, slice(first_selected(oriented, settings), None))
+            selection[title] = _selected(part, settings)
         if middle is not None:
-            is_high_better = bool(settings.adverse) == settings.reversed
-            better = part.score > middle[0] if is_high_better else part.score < middle[1]
+            better = part.score > middle[0] if settings.is_high_better else part.score < middle[1]
             scoring[title] = _share(part, better)
     ratios = _ratios(selection, rated, settings.adverse)
     scoring_ratios = _ratios(scoring, rated, adverse=False)
@@ -92,6 +93,27 @@ def _table(
     return HiringTable(list(grouping.columns), plain_number(unknown), categories)
 
 
+def _low_left_out(tally: Sums, grouping: Grouping, settings: Settings) -> list[str]:
+    """The small or unknown categories of one column whose impact ratio would be below 4/5."""
+    if not (settings.selects and grouping.excluded) or len(grouping.columns) > 1:
+        return []
+    parts = grouping.histograms(tally.groups, tally.cells)
+    rates = favourable(
+        {name: _selected(part, settings) for (name,), part in parts}, settings.adverse
+    )
+    good, rated = (
+        dict(zip(rates.names, rates.values, strict=True)),
+        grouping.titles(with_small=False),
+    )
+    highest = max((good[name] for name in rated.values()), default=0)
+    return [name for (name,) in grouping.excluded if good[name] < FOUR_FIFTHS * highest]
+
+
+def _selected(part: Histogram, settings: Settings) -> Measure:
+    oriented = settings.oriented(part)
+    return _share(oriented, slice(first_selected(oriented, settings), None))
+
+
 def _share(part: Histogram, scores: slice | Array) -> Measure:
     return Measure(Fraction(total(part.weight[scores])), Fraction(part.total_weight))
 
@@ -105,7 +127,12 @@ def _ratios(
     return {title: ratios.get(title, undefined(EXCLUSIONS["small"])) for title in rates}
 
 
-def _summary(tables: Sequence[HiringTable], settings: Settings, is_weighted: bool) -> str:
+def _summary(
+    tables: Sequence[HiringTable],
+    low_left_out: Sequence[str],
+    settings: Settings,
+    is_weighted: bool,
+) -> str:
     """Names every category whose ratio of either kind is below 4/5."""
     categories = [category for table in tables for category in table.categories]
     kinds = {
@@ -122,13 +149,13 @@ def _summary(tables: Sequence[HiringTable], settings: Settings, is_weighted: boo
             if r < FOUR_FIFTHS
         ]:
             sentences.append(f"The {noun} is below 4/5 for {words.listed(below)}.")
-    rates = {best_value(each.selection_rate) for each in categories if each.selection_rate}
+    who = all_or_none(each.selection_rate.value for each in categories if each.selection_rate)
     if not is_any_defined:
         sentences.append(
-            "No impact ratio is defined: it needs two categories, and someone selected."
+            "No impact ratio is defined: it needs two categories, and someone selected or past "
+            "the median."
         )
-    elif rates in ({0}, {1}):
-        who = "Nobody" if rates == {0} else "Everybody"
+    elif who:
         sentences.append(
             f"{who} is selected, so the selection rates show nothing. Check --threshold."
         )
@@ -137,6 +164,8 @@ def _summary(tables: Sequence[HiringTable], settings: Settings, is_weighted: boo
     if left_out := sum(each.excluded for each in categories):
         small = words.counted(left_out, "category", "categories")
         sentences.append(f"The ratios leave out {small} with under 2% of applicants.")
+    if low_left_out:
+        sentences.append(f"Of those left out, {words.listed(low_left_out)} would be below 4/5.")
     if settings.adverse:
         sentences.append("Being selected is bad news, so the ratios are of the other applicants.")
     if is_weighted:

@@ -4,11 +4,12 @@ Both are about the share that gets the good news: those selected, or with `adver
 The two ways can disagree wildly: 95% against 84% declined is 5% against 16% approved.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
 from demur import words
+from demur.core.arithmetic import Number
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.metrics.contrast import Contrast
 from demur.metrics.differences import possibly_above, ratio_bounds, ratio_bounds_against
@@ -33,6 +34,12 @@ class FourFifths:
     verdict: Verdict
     pair: tuple[int, int] | None = None
     noise: tuple[float, float] = (0.0, 0.0)
+
+
+def all_or_none(rates: Iterable[Number | None]) -> str | None:
+    """Who is selected, if every defined share of selected rows is 0, or every one is 1."""
+    found = set(rates) - {None}
+    return "Nobody" if found == {0} else "Everybody" if found == {1} else None
 
 
 def favourable(
@@ -88,9 +95,11 @@ def impact_ratios(rates: Contrast, design: Design) -> dict[str, Estimate]:
 def direction_doubt(title: str, selected: Mapping[str, Measure], design: Design) -> Doubt | None:
     """A doubt, if the four-fifths verdict depends on whether being selected is good news."""
     taken, other = (favourable(selected, adverse) for adverse in (False, True))
-    if len(selected) < 2 or taken.is_all_or_none:
+    if len(selected) < 2 or all_or_none(taken.values):
         return None
-    if four_fifths(taken, design).verdict == four_fifths(other, design).verdict:
+    ours, theirs = (four_fifths(rates, design).verdict for rates in (taken, other))
+    is_only_noise = min(taken.values) >= FOUR_FIFTHS * max(taken.values) and theirs == "holds"
+    if ours == theirs or is_only_noise:
         return None
     return Doubt(
         "direction",

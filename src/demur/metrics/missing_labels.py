@@ -1,36 +1,34 @@
-"""Rows with no label: whether they are like the others, and what follows if they are not.
+"""Rows with no label or no score: whether they are like the others.
 
 Where only approved loans have outcomes, every figure that needs a label is about the approved
 alone. No sum can correct that, so such an audit says so first, and lets no such claim hold.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
 from demur import words
+from demur.core.arithmetic import total
+from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, whole_histogram
 from demur.core.tally import Sums
 from demur.metrics.contrast import Contrast
 from demur.metrics.grouping import Grouping, GroupRules, groupings
-from demur.metrics.measure import Measure
+from demur.metrics.measure import Mass, Measure
 from demur.metrics.rates import first_selected, outcome_rate
-from demur.metrics.results import Doubt, Fairness, Results, Slice
+from demur.metrics.results import Doubt
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design, Sample
-from demur.metrics.verdicts import Finding
 
-AnySlice = TypeVar("AnySlice", bound=Slice)
-
-WITHHELD = "The rows that have labels are not like the rest, so they cannot show this of all."
 # Labels plainly depend on something where one share of them is surely under this times another.
 _PLAINLY_FEWER = Fraction(9, 10)
 _SURELY = Sample(Fraction(99, 100))
 _BANDS = 20
+_MANY_LOST = 0.05
 
 
 def labels_doubt(every_row: Sums, grouped: Sequence[Grouping], settings: Settings) -> Doubt | None:
@@ -44,18 +42,92 @@ def labels_doubt(every_row: Sums, grouped: Sequence[Grouping], settings: Setting
     )
 
 
+def lost_labels_doubt(tally: Sums) -> Doubt | None:
+    """A doubt, if a version 1 tally lost so many unlabelled rows that they could matter."""
+    if tally.lost_unlabelled <= _MANY_LOST * (tally.rows.used + tally.lost_unlabelled):
+        return None
+    return Doubt("rows", lost_labels_note(tally))
+
+
+def lost_labels_note(tally: Sums) -> str:
+    rows = words.counted(tally.lost_unlabelled, "row")
+    return (
+        f"An older demur kept nothing of {rows} with no label in this tally. So selection rates "
+        "leave them out, and whether they are like the others cannot be checked. Tally the rows "
+        "again."
+    )
+
+
+def scores_doubt(tally: Sums, every_row: Sums, design: Design) -> Doubt | None:
+    """A doubt, if having a score plainly depends on the group or the label."""
+    if (cause := _score_dependence(tally, every_row, design)) is None:
+        return None
+    return Doubt(
+        "rows",
+        f"{cause} Rows with no score are in no figure, so no claim can hold. Give each the score "
+        "that stands for what happens to it in use.",
+    )
+
+
 def fit_doubt(tally: Sums, *, keep_case: bool) -> str | None:
     """What to say first of a policy, if the rows that it is fitted to are not like the rest."""
-    if tally.unlabelled is None:
-        return None
     every_row, layout = tally.with_every_row(), tally.layout
     level = None if layout.population else _SURELY.confidence_level
     settings = Settings(layout.kind, True, layout.cutpoints, {}, level, has_threshold=False)
-    cause = _dependence(every_row, groupings(every_row, GroupRules(keep_case)), settings)
-    return cause and (
-        f"{cause} The policy is fitted to the labelled rows alone, and promises nothing of rows "
-        f"like the others. {_remedy(every_row)}"
-    )
+    if tally.unlabelled is not None and (
+        cause := _dependence(every_row, groupings(every_row, GroupRules(keep_case)), settings)
+    ):
+        return (
+            f"{cause} The policy is fitted to the labelled rows alone, and promises nothing of "
+            f"rows like the others. {_remedy(every_row)}"
+        )
+    cause = _score_dependence(tally, every_row, settings.design)
+    return cause and f"{cause} The policy decides no row without one, and promises nothing of them."
+
+
+def _score_dependence(tally: Sums, every_row: Sums, design: Design) -> str | None:
+    """A sentence, if the share of rows with a score plainly differs between groups or labels."""
+    if not tally.rows.unscored:
+        return None
+    design = _SURELY if isinstance(design, Sample) else design
+    # For each column and name: the rows with a score, and those without.
+    counts: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0.0, 0.0]))
+    for group, size in zip(every_row.groups, every_row.cells.totals["rows"], strict=True):
+        for column, name in zip(tally.layout.by, group, strict=True):
+            counts[column][words.folded(name)][0] += size
+    # Under weights, a tally does not know how many rows have each label.
+    has_labels = tally.layout.labelled and not tally.layout.weighted
+    for name, mass in zip("01", tally.cells.mass if has_labels else (), strict=False):
+        counts[""][name][0] = float(total(mass))
+    spelled = {
+        (column, words.folded(name)): name or MISSING for column, name, _ in tally.rows.unscored
+    }
+    for column, name, size in tally.rows.unscored:
+        if column or (has_labels and name):
+            counts[column][words.folded(name)][1] += size
+    for column, own in counts.items():
+        shares = {
+            name: design.rate(Mass(scored, scored), Mass(rest, rest))
+            for name, (scored, rest) in own.items()
+            if scored + rest
+        }
+        if pair := _plainly_fewer(shares, design, len(counts)):
+            name = pair[1]
+            who = "the positives" if name == "1" else "the negatives"
+            if column:
+                who = f"{words.quoted(spelled[column, name])} in {words.quoted(column)}"
+            return f"Only {words.percent(shares[name].value)} of {who} have a score."
+    return None
+
+
+def _plainly_fewer(
+    shares: Mapping[str, Measure], design: Design, family: int
+) -> tuple[str, str] | None:
+    """The names of a higher share, and of one that is surely under 9/10 of it."""
+    names = list(shares)
+    contrast = Contrast("kept", names, list(shares.values()))
+    pair = len(names) > 1 and contrast.unequal_pair(design, Fraction(0), _PLAINLY_FEWER, family)
+    return (names[pair[0]], names[pair[1]]) if pair else None
 
 
 def _dependence(every_row: Sums, grouped: Sequence[Grouping], settings: Settings) -> str | None:
@@ -74,40 +146,18 @@ def _dependence(every_row: Sums, grouped: Sequence[Grouping], settings: Settings
         ),
     ]
     for cause, shares in causes:
-        contrast = Contrast("labelled", [*shares], [*shares.values()])
-        if len(shares) < 2:
-            continue
-        if pair := contrast.unequal_pair(design, Fraction(0), _PLAINLY_FEWER, len(causes)):
-            most, least = (
-                f"{words.percent(contrast.values[at])} {contrast.names[at]}" for at in pair
-            )
+        if pair := _plainly_fewer(shares, design, len(causes)):
+            most, least = (f"{words.percent(float(shares[name].value))} {name}" for name in pair)
             return f"Whether a row has a label depends on {cause}: {most} have one, but {least}."
     return None
-
-
-def withheld(results: Results) -> Results:
-    """The results with every claim that needs labels undecided, unless it fails."""
-
-    def slices(parts: Mapping[str, Slice]) -> dict[str, Slice]:
-        return {name: _slice(part) for name, part in parts.items()}
-
-    crossed = results.intersection_fairness
-    return replace(
-        results,
-        overall=_slice(results.overall),
-        groups={column: slices(groups) for column, groups in results.groups.items()},
-        fairness={column: _claims(claims) for column, claims in results.fairness.items()},
-        intersections=results.intersections and [*map(_slice, results.intersections)],
-        intersection_fairness=crossed and _claims(crossed),
-        classes=results.classes and slices(results.classes),
-    )
 
 
 def _remedy(every_row: Sums) -> str:
     if every_row.layout.weighted:
         return (
-            "If the labelled rows were drawn at random and their weights already stand for the "
-            "others, use a table of those rows alone. Otherwise label a random sample of all."
+            "Selection rates count every row by its weight, which is wrong if the labelled rows' "
+            "weights already stand for the others: then use a table of those rows alone. Otherwise "
+            "label a random sample of all."
         )
     return "Label a random sample of all the rows, and give each one's --weight."
 
@@ -136,18 +186,3 @@ def _by_group(every_row: Sums, grouping: Grouping, design: Design) -> dict[str, 
         f"of {words.quoted(' & '.join(names))}": outcome_rate(part, design)
         for names, part in grouping.histograms(every_row.groups, every_row.cells)
     }
-
-
-def _finding(finding: Finding) -> Finding:
-    if finding.verdict == "fails":
-        return finding
-    return replace(finding, verdict="undecided", summary=WITHHELD, rows_needed=None)
-
-
-def _slice(part: AnySlice) -> AnySlice:
-    return replace(part, calibration=part.calibration and _finding(part.calibration))
-
-
-def _claims(claims: Fairness) -> Fairness:
-    needing = {name: _finding(f) for name, f in claims.items() if name != "demographic_parity"}
-    return replace(claims, **needing)

@@ -155,11 +155,14 @@ class Hiring(Record):
 class Doubt(Record):
     """A reason why the verdicts may answer another question than the one that was meant.
 
-    It is `about` the direction of good news, the rows that have labels, the reference group, or
-    the ranking that the scores give.
+    It is `about` the `rows` that are in no figure, the `labels` that are missing, the `columns`
+    given, the scores' `ranking`, a `selection` of almost nobody or everybody, the `direction` of
+    good news, the `reference` group, or the `baseline`.
     """
 
-    about: Literal["direction", "labels", "reference", "ranking"]
+    about: Literal[
+        "rows", "labels", "columns", "ranking", "selection", "direction", "reference", "baseline"
+    ]
     summary: str
 
 

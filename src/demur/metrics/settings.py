@@ -58,6 +58,11 @@ class Settings(HasCutpoints):
         """The threshold on the scale of `oriented` scores."""
         return -self.cutpoints.threshold if self.reversed else self.cutpoints.threshold
 
+    @property
+    def is_high_better(self) -> bool:
+        """Whether a higher score or rating, as it was given, is the better one to get."""
+        return bool(self.adverse) == self.reversed
+
     def oriented(self, histogram: Histogram) -> Histogram:
         """The rows on a scale where a higher score means that the event is likelier."""
         return histogram.negated() if self.reversed else histogram

@@ -43,7 +43,7 @@ class Finding(Record):
 
 def rows_to_decide(rows: int, margin: float, room: float) -> int | None:
     """The rows at which a margin, shrinking as 1/√n, would fit in the room; None if too many."""
-    if not room > 0 or not margin / room < math.sqrt(_HOPELESS_ROWS / rows):
+    if not rows or not room > 0 or not margin / room < math.sqrt(_HOPELESS_ROWS / rows):
         return None
     needed = rows * max((margin / room) ** 2, 1.5)
     scale = 10 ** max(math.floor(math.log10(needed)) - 1, 0)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from demur.core import limits
 from demur.core.arithmetic import Array, floats, is_exact
@@ -22,13 +22,8 @@ from demur.saved.atomic import PathLike, replacing, strict_json
 from demur.saved.versions import Rational, Strict, check_format, damaged, validated
 
 FORMAT = "demur.tally/1"
-# Version 2 adds the largest weight of each cell, and the rows that have no label.
+# Version 2 adds the largest weight of each cell, and the rows that have no label or no score.
 _NEWEST = "demur.tally/2"
-_LOST_ROWS = (
-    "An older demur made this tally, and kept nothing of its rows with no label. So selection "
-    "rates leave them out, and whether labels are missing at random cannot be checked. Tally the "
-    "rows again."
-)
 _REMEDY = "Copy it again, or make it again with demur tally."
 _SheetName = Literal["cells", "class_cells", "ideal_cells", "unlabelled_cells"]
 _Optional = Literal["squares", "score_mass", "heaviest"]
@@ -63,6 +58,8 @@ class _Header(Strict):
     groups: tuple[tuple[str, ...], ...]
     sheets: dict[_SheetName, _Sheet]
     unlabelled_groups: tuple[tuple[str, ...], ...] = ()
+    lost_unlabelled: NonNegativeInt = 0
+    unscored: tuple[tuple[str, str, PositiveFloat], ...] = ()
 
 
 def save_tally(tally: Sums, path: PathLike) -> None:
@@ -78,7 +75,14 @@ def save_tally(tally: Sums, path: PathLike) -> None:
     arrays = {name: _arrays(cells) for name, cells in sheets.items()}
     layout, cutpoints = tally.layout, tally.layout.cutpoints
     # A tally that needs nothing of version 2 stays readable by every release.
-    is_newer = tally.cells.heaviest is not None or "label" in tally.rows.missing
+    newer = {
+        "unlabelled_groups": rest.groups if rest else (),
+        "lost_unlabelled": tally.lost_unlabelled,
+        "unscored": tally.rows.unscored,
+    }
+    is_newer = (
+        tally.cells.heaviest is not None or "label" in tally.rows.missing or newer["unscored"]
+    )
     header = _Header.model_validate(
         {name: value for name, value in vars(layout).items() if name != "cutpoints"}
         | {
@@ -101,7 +105,7 @@ def save_tally(tally: Sums, path: PathLike) -> None:
                 for name, cells in sheets.items()
             },
         }
-        | ({"unlabelled_groups": rest.groups} if rest else {})
+        | (newer if is_newer else {})
     )
     document = header.model_dump(mode="json", exclude_unset=True)
     members = {TALLY_HEADER: strict_json(document).encode()}
@@ -193,14 +197,13 @@ def _assembled(header: _Header, sheets: dict[_SheetName, Cells]) -> Sums:
     cutpoints = Cutpoints(Fraction(header.threshold), cost, header.bins)
     layout, rows = (
         Layout(**shared, cutpoints=cutpoints),
-        Rows(header.rows_used, header.rows_left_out),
+        Rows(header.rows_used, header.rows_left_out, header.unscored),
     )
-    unlabelled, notes = None, header.notes
+    unlabelled = None
     if rest := sheets.get("unlabelled_cells"):
         own = replace(layout, labelled=False)
         unlabelled = Sums(own, header.unlabelled_groups, rest, precision=header.precision)
-    if header.format == FORMAT and "label" in rows.missing:
-        notes += (_LOST_ROWS,)
+    lost = rows.missing.get("label", 0) if header.format == FORMAT else header.lost_unlabelled
     return Sums(
         layout=layout,
         groups=header.groups,
@@ -210,6 +213,7 @@ def _assembled(header: _Header, sheets: dict[_SheetName, Cells]) -> Sums:
         precision=header.precision,
         rows=rows,
         columns=header.columns,
-        notes=notes,
+        notes=header.notes,
         unlabelled=unlabelled,
+        lost_unlabelled=lost,
     )

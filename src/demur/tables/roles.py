@@ -86,7 +86,7 @@ _TABLE = (
     Role("confidence", _CONFIDENCE, noun="score", in_tally=True),
     Role("weight", _WEIGHT, is_mass=True, in_tally=True),
     Role("count", _COUNT, is_mass=True, in_tally=True),
-    Role("baseline", None, is_incidental=True),
+    Role("baseline", None, is_required=False, is_incidental=True),
     Role("id", Name(repeats=False), is_incidental=True),
     Role("text", Name(repeats=False), is_required=False, is_incidental=True),
     Role("validation", Name(), is_required=False),

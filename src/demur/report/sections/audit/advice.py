@@ -9,6 +9,7 @@ from demur.metrics.verdicts import Finding
 from demur.report.blocks import Block, Entries, Entry, Text
 from demur.report.sections.audit import comparisons, outline
 from demur.report.wording import by, share
+from demur.words import percent
 
 # Failures lead the report in this order: what happens to people comes before averages of scores.
 _QUESTIONS = {
@@ -59,7 +60,7 @@ def _headline(audit: Results) -> Iterator[str]:
         cases = "labelled cases" if audit.rows.missing.get("label") else "cases"
         yield f"The model's decision is right for {share(overall.accuracy.value)} of {cases}."
     if overall.selection_rate and overall.selection_rate.value is not None:
-        yield f"It selects {share(overall.selection_rate.value)} of all cases."
+        yield f"The model selects {percent(overall.selection_rate.value)} of all cases."
     if not audit.settings.labelled:
         yield "No outcomes were given, so nothing here says whether it is right."
 
@@ -148,7 +149,10 @@ def next_steps(audit: Results) -> Iterator[Entry]:
     elif kind is Kind.RATING:
         text = "A rating only ranks cases. Calibrating it says how likely each outcome is."
         # An isotonic fit can only rise.
-        method = "platt" if audit.settings.reversed else "isotonic"
+        is_falling = audit.settings.reversed or any(
+            d.about == "ranking" for d in audit.doubts or ()
+        )
+        method = "platt" if is_falling else "isotonic"
         yield fit("Turn the rating into a probability", text, "--calibrator", method, *groups)
     for claim in ("equalized_odds", "equal_opportunity", "demographic_parity"):
         if (columns := list(_failing(audit, claim))) and kind is not Kind.CLASSES:

@@ -33,7 +33,7 @@ _MASSES = "Each rate is shown with the mass that it counts, of the mass that it 
 
 @outline.section(400, "How the groups are treated")
 def groups(audit: Results) -> Iterator[Block]:
-    if not audit.groups:
+    if not audit.groups or not _has_figures(audit):
         return
     legend = "The dashed line in each chart is the figure for all rows."
     if audit.mode == "sample":
@@ -70,7 +70,7 @@ def classes(audit: Results) -> Iterator[Block]:
 @outline.section(710, "All the overall figures")
 def overall(audit: Results) -> Iterator[Block]:
     # A population's are beside its groups', if it has any.
-    if audit.mode == "population" and audit.groups:
+    if (audit.mode == "population" and audit.groups) or not _has_figures(audit):
         return
     if not audit.settings.kind.is_binary:
         yield Text("These are by top label.", "quiet")
@@ -91,6 +91,11 @@ def side_by_side(audit: Breakdown, column: str | None, names: Iterable[str]) -> 
     yield TextTable(["Figure", *(title for title, _ in shown)], rows)
     yield from reasons(dict(shown), present)
     yield from cap_line(audit, column)
+
+
+def _has_figures(audit: Results) -> bool:
+    """A rating with no label and no threshold has only its hiring table."""
+    return any(getattr(audit.overall, name) for name in FIGURES)
 
 
 def _of_column(audit: Results, column: str) -> Iterator[Block]:

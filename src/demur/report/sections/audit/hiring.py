@@ -28,7 +28,7 @@ def hiring(audit: Results) -> Iterator[Block]:
     if found.median is not None:
         columns["Scoring"] = lambda c: _rate(c.scoring_rate)
         columns["Ratio"] = lambda c: _ratio(c, c.scoring_impact_ratio)
-        side = "above" if bool(settings.adverse) == settings.reversed else "below"
+        side = "above" if settings.is_high_better else "below"
         median = f"the median, {found.median:g}"
         yield Text(f"Scoring is the share scored {side} {median}, and Ratio is its impact ratio.")
     sections = []

@@ -39,10 +39,11 @@ def method(audit: Results) -> Iterator[Block]:
     limits = {claim_name(c): words.setting(t) for c, t in audit.settings.tolerance.items()}
     distinct = set(limits.values())
     listed = "; ".join(f"{claim}: {limit}" for claim, limit in limits.items())
+    said = {doubt.summary for doubt in audit.doubts or ()}
     rows = [
         ("Tolerance", distinct.pop() if len(distinct) == 1 else listed),
         ("Bins", str(audit.settings.cutpoints.bins)),
-        *(("Note", note) for note in audit.notes[len(audit.doubts or ()) :][:MOST_ROWS]),
+        *(("Note", note) for note in audit.notes[:MOST_ROWS] if note not in said),
     ]
     if audit.sha256:
         rows.append(("Data's SHA-256", audit.sha256))
@@ -63,7 +64,13 @@ def _meaning(audit: Results) -> Iterator[str]:
     if settings.reference:
         named = (f"{column}={name}" for column, name in settings.reference.items())
         yield f"Impact ratios are against {words.listed(named)}."
-    if audit.rows.missing.get("label") and settings.selects:
+    selected, events = audit.overall.selection_rate, audit.overall.base_rate
+    if (
+        selected
+        and events
+        and audit.rows.missing.get("label")
+        and (selected.denominator or 0) > (events.denominator or 0)
+    ):
         yield "Rows that lack only a label still count in selection rates and impact ratios."
 
 

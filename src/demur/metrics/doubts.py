@@ -1,0 +1,187 @@
+"""Signs that an audit may answer another question than the one meant, and what each withholds."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from demur import words
+from demur.core.estimate import Estimate
+from demur.core.predictions import Kind
+from demur.core.tally import Sums
+from demur.metrics.between_groups import GroupResults
+from demur.metrics.figures import FIGURES, OF_EVERY_ROW
+from demur.metrics.grouping import Grouping
+from demur.metrics.impact import all_or_none, direction_doubt, favourable, reference_doubt
+from demur.metrics.missing_labels import labels_doubt, lost_labels_doubt, scores_doubt
+from demur.metrics.results import Doubt, Fairness, Results, Slice
+from demur.metrics.settings import Settings
+from demur.metrics.variance import Population
+from demur.metrics.verdicts import Finding
+
+AnySlice = TypeVar("AnySlice", bound=Slice)
+Value = TypeVar("Value")
+
+OF_GOOD_NEWS = ("impact_ratio", "favourable_rate", "demographic_parity")
+_OF_THE_DECISION = {
+    *(name for name, figure in FIGURES.items() if figure.topic == "decisions"),
+    *("demographic_parity", "equal_opportunity", "equalized_odds"),
+} - {"base_rate", "selection_rate"}
+# Hardly anyone is selected if they are under this share of all, and under this of the events.
+_SCARCE, _OF_EVENTS = 0.01, 0.05
+_GOOD_NEWS = re.compile(r"(n|no|num|number|total)?(selected|hire[ds]|advanced|offer(s|ed)|passed)")
+_TOTALS = ("total", "all", "overall", "subtotal", "grand total")
+
+
+def find_doubts(
+    tally: Sums,
+    every_row: Sums,
+    grouped: Sequence[Grouping],
+    compared: Mapping[str, GroupResults],
+    overall: Slice,
+    settings: Settings,
+    *,
+    hiring: bool,
+) -> list[Doubt]:
+    """Every doubt that the sums give reason for, the gravest first."""
+    design = settings.design
+    found = [
+        scores_doubt(tally, every_row, design),
+        lost_labels_doubt(tally),
+        None if every_row is tally else labels_doubt(every_row, grouped, settings),
+        *_column_doubts(tally, grouped),
+        _ranking_doubt(overall, settings),
+        _scarcity_doubt(overall) if grouped else None,
+    ]
+    # A hiring table's column called "hired" says which way is good.
+    heading = re.sub(r"[\W_]", "", tally.columns.get("selected", "").lower())
+    if settings.adverse is None and not (hiring and _GOOD_NEWS.fullmatch(heading)):
+        # A hiring table takes its ratios as exact.
+        exact = Population() if hiring else design
+        each = (direction_doubt(title, own.selected, exact) for title, own in compared.items())
+        found.append(next(filter(None, each), None))
+    for own in compared.values():
+        rates = favourable(own.selected, settings.adverse, own.reference)
+        found.append(reference_doubt(rates, design))
+    return [doubt for doubt in found if doubt is not None]
+
+
+def baseline_doubt(column: str, auc: Estimate | None, gain: Estimate | None) -> Doubt | None:
+    """A doubt, if the candidate's AUC less the least that it gains puts the baseline under 0.5."""
+    if auc is None or auc.value is None or gain is None or gain.value is None:
+        return None
+    if auc.value - (gain.value if gain.low is None else gain.low) >= 0.5:
+        return None
+    return Doubt(
+        "baseline",
+        f"The baseline {words.quoted(column)} has an AUC under 0.5, so it may point the other way. "
+        "Give it on the candidate's scale.",
+    )
+
+
+def obstacle(results: Results, name: str) -> str | None:
+    """Why a claim, or a bound on the figure of that name, cannot be shown to hold."""
+    about, overall = {doubt.about for doubt in results.doubts or ()}, results.overall
+    if "rows" in about:
+        return "Some kinds of row are left out, so the rest cannot show this of all."
+    # Under weights it is not known whether rows with no label are counted twice.
+    is_of_every_row = name in (*OF_EVERY_ROW, "demographic_parity")
+    if "labels" in about and (not is_of_every_row or "weight" in results.columns):
+        return "The rows that have labels are not like the rest, so they cannot show this of all."
+    if "ranking" in about and name in OF_GOOD_NEWS:
+        return "The scores rank the wrong way, so those selected may be the wrong ones."
+    if name not in _OF_THE_DECISION:
+        return None
+    rates = (overall.selection_rate,) if is_of_every_row else (overall.tpr, overall.fpr)
+    if who := all_or_none(rate.value for rate in rates if rate) or _hardly_anyone(overall):
+        return f"{who} is selected, so this shows nothing of the model. Check --threshold."
+    return None
+
+
+def withheld(results: Results) -> Results:
+    """The results with each claim undecided that a doubt keeps from holding. A failure stands."""
+    if not results.doubts:
+        return results
+
+    def finding(claim: str, found: Finding) -> Finding:
+        if found.verdict == "fails" or (why := obstacle(results, claim)) is None:
+            return found
+        return replace(found, verdict="undecided", summary=why, rows_needed=None)
+
+    def part(own: AnySlice) -> AnySlice:
+        return replace(own, calibration=own.calibration and finding("calibration", own.calibration))
+
+    def claims(own: Fairness) -> Fairness:
+        return Fairness(**{claim: finding(claim, found) for claim, found in own.items()})
+
+    crossed = results.intersection_fairness
+    return replace(
+        results,
+        overall=part(results.overall),
+        groups=_each(results.groups, lambda groups: _each(groups, part)),
+        fairness=_each(results.fairness, claims),
+        intersections=results.intersections and [part(own) for own in results.intersections],
+        intersection_fairness=crossed and claims(crossed),
+        classes=results.classes and _each(results.classes, part),
+    )
+
+
+def _each(values: Mapping[str, Value], change: Callable[[Value], Value]) -> dict[str, Value]:
+    return {name: change(value) for name, value in values.items()}
+
+
+def _column_doubts(tally: Sums, grouped: Sequence[Grouping]) -> Iterator[Doubt]:
+    """The label given as the prediction too, and counts that include their own total."""
+    label, others = tally.columns.get("label"), dict(tally.columns)
+    own = [role for role in ("score", "prediction") if label and others.get(role) == label]
+    if own and not tally.layout.population:
+        yield Doubt(
+            "columns", f"--label and --{own[0]} are one column, so every figure is perfect."
+        )
+    names = (name for each in grouped for names in each.names for name in names)
+    total = next((name for name in names if words.folded(name) in _TOTALS), None)
+    if total is not None and "count" in tally.columns:
+        yield Doubt(
+            "columns",
+            f"A group is called {words.quoted(total)}. If its row adds up the others, everyone is "
+            "counted twice: leave it out with --where.",
+        )
+
+
+def _ranking_doubt(overall: Slice, settings: Settings) -> Doubt | None:
+    """A doubt, if the scores surely rank the wrong way."""
+    auc = overall.auc
+    if auc is None or auc.value is None or (auc.value if auc.high is None else auc.high) >= 0.5:
+        return None
+    summary = "Higher scores mean fewer events: the AUC is under 0.5. Check --positive."
+    if settings.reversed:
+        summary = "Lower ratings mean fewer events: the AUC is under 0.5. Check --reversed."
+    elif settings.kind is Kind.RATING:
+        summary += " If a lower rating means that the event is likelier, give --reversed."
+    return Doubt("ranking", summary + " Outcomes that are not known must be blank, not 0.")
+
+
+def _hardly_anyone(overall: Slice) -> str | None:
+    """Who is selected, if one side of the threshold is tiny beside the outcome that it is for."""
+    selected, events = (r.value if r else None for r in (overall.selection_rate, overall.base_rate))
+    if selected is None or events is None:
+        return None
+    if 0 < selected < min(_SCARCE, _OF_EVENTS * events):
+        return "Almost nobody"
+    return (
+        "Almost everybody" if 0 < 1 - selected < min(_SCARCE, _OF_EVENTS * (1 - events)) else None
+    )
+
+
+def _scarcity_doubt(overall: Slice) -> Doubt | None:
+    if (who := _hardly_anyone(overall)) is None or overall.selection_rate is None:
+        return None
+    share, events = (
+        words.percent(r.value or 0) for r in (overall.selection_rate, overall.base_rate) if r
+    )
+    return Doubt(
+        "selection",
+        f"{who} is selected: {share} of rows, where {events} have the event. Groups are then alike "
+        "by default, so no claim about the decision can hold. Check --threshold, and whether the "
+        "rows on one side of it were dropped.",
+    )
