@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import math
+import traceback
 import warnings
 from collections.abc import Collection
 from numbers import Integral
@@ -19,8 +20,9 @@ from demur.core.predictions import by_class
 from demur.decide.rule import AnswerAll, Rule
 from demur.policy.decisions import Decisions
 from demur.policy.policy import with_rule
-from demur.tables.labels import class_key, is_missing
-from demur.words import listed
+from demur.tables.formats.frames import column_names
+from demur.tables.labels import class_key, is_missing, is_usual_pair
+from demur.words import listed, quoted
 
 try:
     from sklearn import get_config
@@ -48,6 +50,7 @@ _OWN_PARAMETERS = ("estimator", "holdout", "random_state")
 # Where a fitted search, or another wrapper, keeps the estimator whose margins it passes on.
 _INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
 _GROUPS_WANTED = {"sensitive_features": True}
+_NEEDS_GROUPS = "This policy needs each row's"
 
 
 class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -56,7 +59,8 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     A `FrozenEstimator` is used as it is, and every row fits the policy. Any other estimator is
     cloned and trained on all but a `holdout` share of the rows, which then fit the policy.
 
-    The other parameters are those of `demur.fit`; `per="group"` refers to `sensitive_features`.
+    The other parameters are some of `demur.fit`'s; `per="group"` refers to `sensitive_features`.
+    With two classes, the event is the last of `classes_`.
     `random_state` sets the splits. It does not set a randomised rule's draws, which must be new
     at each call unless `ids` key them.
 
@@ -66,7 +70,8 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
         estimator_: The fitted classifier.
-        policy_: The `demur.Policy`. It knows each class by its index in `classes_`.
+        policy_: The `demur.Policy`. It knows each class by its label as text; by its index in
+            `classes_` only if some labels would read as missing, or as the same.
     """
 
     __metadata_request__fit: ClassVar = _GROUPS_WANTED
@@ -75,7 +80,7 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     __metadata_request__score: ClassVar = _GROUPS_WANTED
     # For a pickle that was made without these.
     _has_pairwise_margins: bool | None = None
-    _group_places: dict[str, int] | None = None
+    _group_places: dict[str, int | str] | None = None
 
     def __init__(
         self,
@@ -139,6 +144,8 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             )
         groups = None if sensitive_features is None else _safe_indexing(sensitive_features, held)
         names = _class_names(self.classes_)
+        if self.fair == "equal-opportunity":
+            _warn_of_event(self.classes_.tolist())
         held_rows = _safe_indexing(X, held)
         self._has_pairwise_margins = _gives_pairwise_margins(self.estimator_, held_rows)
         self.policy_ = fit(
@@ -147,7 +154,7 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             **{"classes": names} if len(names) > 2 else {"positive": names[-1]},
             weight=None if weight is None else weight[held],
             by=_named(groups),
-            seed=seed,
+            seed=0 if self.random_state is None else seed,
             **{k: v for k, v in self.get_params(deep=False).items() if k not in _OWN_PARAMETERS},
         )
         # A policy keeps many classes in an order of its own.
@@ -249,14 +256,8 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         check_is_fitted(self)
         policy = self.policy_ if rule is None else with_rule(self.policy_, rule)
         outputs = self._outputs(X)
-        try:
-            by = self._groups_in(X, policy.groups) if groups is None else _named(groups)
-            decisions: Decisions = policy.apply(**outputs, by=by, id=ids, strict=strict)
-        except DemurError:
-            # A search turns an error in scoring into a warning and a NaN, and then picks its first
-            # candidate. Only by making that warning an error can an estimator stop it.
-            warnings.filterwarnings("error", "(?s)Scoring failed.*DemurError", UserWarning)
-            raise
+        by = self._groups_in(X, policy.groups) if groups is None else _named(groups)
+        decisions: Decisions = policy.apply(**outputs, by=by, id=ids, strict=strict)
         return decisions
 
     def _groups_in(self, X: Any, needed: Collection[str]) -> dict[str, Array] | None:
@@ -264,8 +265,9 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         if not needed:
             return None
         if self._group_places is None:
+            _stop_any_search()
             raise DemurError(
-                f"This policy needs each row's {listed(needed)}. Pass sensitive_features= too. In "
+                f"{_NEEDS_GROUPS} {listed(needed)}. Pass sensitive_features= too. In "
                 "a search or cross-validation, call sklearn.set_config(enable_metadata_routing="
                 "True) and leave scoring unset; or, for any scorer, give fit sensitive_features "
                 "that are columns of X."
@@ -273,11 +275,38 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         return {name: _column(X, place) for name, place in self._group_places.items()}
 
 
+def _stop_any_search() -> None:
+    """Lets the error for missing groups end a search, if one is scoring this estimator.
+
+    A search turns an error in scoring into a warning and a NaN, and then picks its first
+    candidate. Only by making that one warning an error can an estimator stop it.
+    """
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    if any(name.startswith("sklearn.model_selection.") for name in callers):
+        warnings.filterwarnings("error", f"(?s)Scoring failed.*{_NEEDS_GROUPS}", UserWarning)
+
+
 def _seed(random_state: Any) -> int:
     """A whole number as it is, and otherwise one drawn from the generator that it stands for."""
     if isinstance(random_state, Integral):
         return int(random_state)
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+def _warn_of_event(classes: list[Any]) -> None:
+    """Says whose recall is held equal, where only the order of two words has chosen it."""
+    if len(classes) != 2 or not isinstance(classes[1], str):
+        return
+    keys = [class_key(str(name)) for name in classes]
+    if is_usual_pair(keys) and keys[1] in ("1", "y", "t"):
+        return
+    other, event = map(quoted, classes)
+    note = (
+        f"The event is {event}, the last of classes_, so equal-opportunity equalises the recall "
+        f"of {event}, not of {other}. To make {other} the event, recode y as y == {other}, and "
+        "train the estimator on that."
+    )
+    warn_of([note])
 
 
 def _weighting(estimator: Any, weight: Array) -> dict[str, Array]:
@@ -352,13 +381,17 @@ def _votes(margins: Array, classes: int) -> Array:
     return scores
 
 
-def _places_in(X: Any, groups: Any) -> dict[str, int] | None:
-    """The column of X that equals each of the groups, if they all have one."""
+def _places_in(X: Any, groups: Any) -> dict[str, int | str] | None:
+    """The column of X that equals each of the groups, if they all have one.
+
+    Each is given by its name if it has one, since a frame's columns may come in another order.
+    """
     if len(getattr(X, "shape", ())) != 2 or issparse(X):
         return None
     if isinstance(groups, list):
         groups = {f"group_{place}": values for place, values in enumerate(groups, 1)}
-    places = {}
+    places: dict[str, int | str] = {}
+    titles = column_names(X)
     for name in getattr(groups, "columns", groups):
         own = _comparable(np.asarray(groups[name], dtype=object))
         # The first rows rule out most columns, without reading them whole.
@@ -367,11 +400,20 @@ def _places_in(X: Any, groups: Any) -> dict[str, int] | None:
         place = next((at for at in likely if _comparable(_column(X, at)) == own), None)
         if place is None:
             return None
-        places[str(name)] = place
+        is_named = titles is not None and titles.count(titles[place]) == 1
+        places[str(name)] = titles[place] if titles and is_named else place
     return places
 
 
-def _column(X: Any, place: int) -> Array:
+def _column(X: Any, place: int | str) -> Array:
+    if isinstance(place, str):
+        titles = column_names(X) or []
+        if place not in titles:
+            raise DemurError(
+                f"This policy reads its groups from the column {quoted(place)} of X, which is not "
+                "there. Give a frame that has it, or pass sensitive_features=."
+            )
+        place = titles.index(place)
     table = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
     return np.asarray(_safe_indexing(table, place, axis=1), dtype=object)
 

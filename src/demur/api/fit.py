@@ -9,8 +9,10 @@ from demur.api.policy import Policy
 from demur.api.source import Source, open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
+from demur.core.rows import FILTERED
 from demur.core.sampling import concatenated
 from demur.core.tally import Cutpoints, Sums
+from demur.decide.goal import NOTHING_ASSUMED
 from demur.metrics.missing_labels import fit_doubt
 from demur.options import Numeric
 from demur.policy.fit import fit_policy
@@ -24,6 +26,9 @@ from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.spark.engine import Engine
+from demur.words import listed, quoted
+
+_MOST_FILTERS = 20
 
 
 def fit(
@@ -132,7 +137,6 @@ def fit(
     ) as source:
         fit_on = _fit_rows if source.has_rows else _fit_tallies
         policy = Policy(**vars(fit_on(source, request, plan, keep_case)))
-    warn_of(policy.notes)
     if out is not None:
         policy.save(out)
     write_page(policy, html)
@@ -153,6 +157,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
     columns = reader.columns
     if "label" not in columns.roles:
         raise DemurError("A policy is fitted to outcomes. Name their column with --label.")
+    _check_label_unread(reader, plan)
     if source.on_spark:
         is_weighted = "weight" in columns.roles
         check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
@@ -161,7 +166,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         doubt = fit_doubt(sums, keep_case=keep_case)
     else:
         plan.check_against(reader.kind, columns.by, columns.features)
-        data, doubt = _labelled_rows(reader, keep_case)
+        data, doubt = labelled_rows(reader, keep_case)
     # The progress bar and Spark end before the fit, which may take long.
     source.cleanup.close()
     warn_of(reader.notes, reader.rows)
@@ -172,11 +177,45 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         inputs = replace(inputs, classes=columns.classes or classes, positive=columns.positive)
     names = classes if reader.kind is Kind.CLASSES else reader.interpreter.outcome_names
     if isinstance(data, Sums):
-        return _doubted(fit_tally(data, plan, inputs, names, keep_case=keep_case), doubt)
-    return _doubted(fit_policy(data, plan, inputs, names, reader.rows, keep_case=keep_case), doubt)
+        policy = fit_tally(data, plan, inputs, names, keep_case=keep_case)
+    else:
+        policy = fit_policy(data, plan, inputs, names, reader.rows, keep_case=keep_case)
+    if columns.where:
+        policy = _filtered(policy, f"--where {listed(columns.where, _MOST_FILTERS)}")
+    policy = _doubted(policy, doubt)
+    warn_of(policy.notes)
+    # Labels outside the classes have become negatives, so only the reader knows of them.
+    if inputs.positive is not None and (outside := " ".join(reader.interpreter.doubts())):
+        note = f"{outside} The policy calls every negative {quoted(names[0])}."
+        return replace(policy, notes=(*policy.notes, note))
+    return policy
 
 
-def _labelled_rows(reader: Reader, keep_case: bool) -> tuple[Predictions, str | None]:
+def _check_label_unread(reader: Reader, plan: Plan) -> None:
+    """Refuses a policy that would need a row's true label in order to decide it."""
+    binding, by = reader.bindings[0], reader.columns.by
+    groups = by if plan.calibrator.reads_groups else plan.goal.groups_read(by)
+    read = {f"--{role}": binding.roles.get(role) for role in (*OUTPUT_ROLES, "id")}
+    for name in groups:
+        flag = "--per" if name == plan.goal.column else "--by"
+        read[f"{flag} {quoted(name)}"] = binding.by[name]
+    for flag, place in read.items():
+        if place == binding.roles["label"]:
+            raise DemurError(
+                f"{flag} is the --label column, so the policy would read the true label, which a "
+                "new row does not have. Name another column. To cover each class, use --coverage "
+                "with --per class."
+            )
+
+
+def _filtered(policy: FittedPolicy, where: str) -> FittedPolicy:
+    """The policy, with the filter on its rows as the first thing that it assumes."""
+    others = policy.guarantee.assumes.removeprefix(NOTHING_ASSUMED)
+    assumes = f"The fitting rows are only those kept by {where}. {others}".rstrip()
+    return replace(policy, guarantee=replace(policy.guarantee, assumes=assumes))
+
+
+def labelled_rows(reader: Reader, keep_case: bool) -> tuple[Predictions, str | None]:
     """The rows that have labels, and a doubt if they are plainly not like those that do not."""
     batches = list(reader.scored())
     reader.check_some_used()
@@ -215,4 +254,8 @@ def _fit_tallies(source: Source, request: Request, plan: Plan, keep_case: bool) 
     names = Outcomes("label", positive, against_rest=False, probabilities=False).names
     warn_of(sums.notes, sums.rows)
     policy = fit_tally(sums, plan, Inputs(role, sums.columns[role]), names, keep_case=keep_case)
-    return _doubted(policy, fit_doubt(sums, keep_case=keep_case))
+    if sums.rows.left_out.get(FILTERED):
+        policy = _filtered(policy, "the tally's --where")
+    policy = _doubted(policy, fit_doubt(sums, keep_case=keep_case))
+    warn_of(policy.notes)
+    return policy

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from demur.api.fit import labelled_rows
 from demur.api.policy import columns_for
 from demur.api.source import open_source, warn_of
 from demur.core.arithmetic import Array
@@ -101,21 +102,27 @@ def replay(
         reader = source.reader(Request(_columns(named, monitored), reading, strict=strict))
         if "label" not in reader.columns.roles:
             raise DemurError("A replay needs every row's outcome. Name their column with --label.")
-        parts = []
-        names: tuple[str, ...] = ()
-        for rows in reader:
-            parts.append((*_calibrated(rows, monitored), rows.outcome.astype(np.intp)))
-            names = rows.classes
-    warn_of(reader.notes, reader.rows)
-    probabilities, review, labels = (np.concatenate(side) for side in zip(*parts, strict=True))
+        rows, doubt = labelled_rows(reader, keep_case=fitted is not None and fitted.keep_case)
+        probabilities, review = _calibrated(rows, monitored)
+    warn_of([*([_of_replay(doubt)] if doubt else []), *reader.notes], reader.rows)
+    labels = rows.outcome.astype(np.intp)
 
     settings = given.for_replay(len(labels)).with_baseline(monitored)
-    names = monitored.classes if monitored else names or reader.interpreter.outcome_names
+    names = monitored.classes if monitored else rows.classes or reader.interpreter.outcome_names
     stream = plain.Stream(probabilities, labels, review, names, reader.rows)
     replayed = _replay_with_misses if (labels == OUTSIDE).any() else plain.replay_stream
     result = Replay(**vars(replayed(stream, settings, seeds)))
     write_page(result, html)
     return result
+
+
+def _of_replay(doubt: str) -> str:
+    """A fit's doubt, with what follows for a replay in place of what follows for a policy."""
+    cause = doubt.partition(" The policy ")[0]
+    return (
+        f"{cause} The replay describes only the rows that it could use, and a live monitor may do "
+        "far worse. Replay a random sample of all the rows, labelled in full."
+    )
 
 
 def _replay_with_misses(

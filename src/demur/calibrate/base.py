@@ -265,3 +265,15 @@ def uncertain_sigmoid(logits: Array) -> Array:
     probability = sigmoid(logits)
     kept = np.clip(probability, SMALLEST_PROBABILITY, 1 - SMALLEST_GAP)
     return np.where(np.isinf(logits), probability, kept)
+
+
+def cannot_fall(method: str, rows: Predictions, *, is_level: bool) -> str:
+    """The note for a fit that can only rise, to rows whose events do not rise with the score."""
+    noun, advice = "scores", "Check --positive. If it is right"
+    if rows.kind is Kind.RATING:
+        noun, advice = "ratings", "If lower ratings are riskier"
+    effect = "gives every row the same probability" if is_level else "is almost level"
+    return (
+        f"The {method} fit {effect}: it can only rise, and higher {noun} do not mean more events "
+        f"here. {advice}, use --calibrator platt, which can fall."
+    )

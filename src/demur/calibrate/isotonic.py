@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from demur import words
-from demur.calibrate.base import Calibrator, FitOptions, Fitted, Trace, TracePart
+from demur.calibrate.base import Calibrator, FitOptions, Fitted, Trace, TracePart, cannot_fall
 from demur.core import sql
 from demur.core.arithmetic import Array, Number, floats, fractions, is_exact, ranks, totals_by
 from demur.core.estimate import Estimate, estimate
@@ -20,6 +20,7 @@ from demur.core.predictions import Predictions
 
 _MOST_EXACT_POINTS = 50_000
 _SLOTS = 2**12
+_FALLING_AUC = 0.45
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +140,21 @@ def fit_isotonic(rows: Predictions, options: FitOptions) -> Fitted:
             "The isotonic fit gives some scores a probability of exactly 0 or 1, which new rows "
             "may contradict. --calibrator auto never does.",
         )
+    is_level = bool(fitted[0] == fitted[-1])
+    if len(scores) > 1 and _fails_to_rise(floats(positive), floats(weight - positive), is_level):
+        notes = (cannot_fall("isotonic", rows, is_level=is_level), *notes)
     return Fitted(calibrator, notes, trace)
+
+
+def _fails_to_rise(positive: Array, negative: Array, is_level: bool) -> bool:
+    """Whether there are both outcomes, and a level fit or an AUC well under a half.
+
+    Noise at either end can give the fit to a falling score a few more levels.
+    """
+    if not (positive.sum() > 0 and negative.sum() > 0):
+        return False
+    below = (np.cumsum(negative) - negative / 2) / negative.sum()
+    return is_level or bool((positive * below).sum() / positive.sum() < _FALLING_AUC)
 
 
 def certificate_holds(positive: Array, weight: Array, fitted: Array) -> bool:

@@ -14,6 +14,7 @@ from demur.calibrate.base import (
     Fitted,
     Floor,
     NoOptimumError,
+    cannot_fall,
     floor_for,
     logit_sql,
     logits_of,
@@ -30,6 +31,11 @@ FURTHEST_LOGIT = 745.0
 _UNSETTLED = (
     "The logistic fit does not settle, as when a few rows have nearly all the weight. Check any "
     "--weight, or use --calibrator isotonic."
+)
+_FALLING_SCORE = "The slope is negative: higher scores mean fewer events. Check --positive."
+_FALLING_RATING = (
+    "The slope is negative: higher ratings mean fewer events. That is expected if lower ratings "
+    "are riskier. If they are not, check --positive."
 )
 
 
@@ -88,6 +94,10 @@ class Beta(Calibrator):
 
 def fit_platt(rows: Predictions, _: FitOptions) -> Fitted:
     """A logistic regression of the outcome on the logit."""
+    return _platt(rows, _FALLING_RATING if rows.kind is Kind.RATING else _FALLING_SCORE)
+
+
+def _platt(rows: Predictions, if_falling: str) -> Fitted:
     floor = floor_for(rows)
     logits, positive, weight = _prepared(rows, floor)
     if np.ptp(logits) == 0:
@@ -96,17 +106,17 @@ def fit_platt(rows: Predictions, _: FitOptions) -> Fitted:
         (slope,), intercept = _regress(logits[None, :], positive, weight)
     notes = floor.notes(rows) if floor else ()
     if slope < 0:
-        notes += ("The slope is negative: higher scores mean fewer events. Check --positive.",)
+        notes += (if_falling,)
     return Fitted(Platt(slope=float(slope), intercept=float(intercept), floor=floor), notes)
 
 
-def fit_platt_on_probability(rows: Predictions, options: FitOptions) -> Fitted:
+def fit_platt_on_probability(rows: Predictions, _: FitOptions) -> Fitted:
     """A logistic regression of the outcome on the probability itself.
 
     It suits a share of votes, such as a forest's, whose extremes its logits overstate.
     """
     as_rating = replace(rows, kind=Kind.RATING, given=floats(rows.score), is_logit=False)
-    fitted = fit_platt(as_rating, options)
+    fitted = _platt(as_rating, _FALLING_SCORE)
     assert isinstance(fitted.calibrator, Platt)
     return replace(fitted, calibrator=replace(fitted.calibrator, on="probability"))
 
@@ -137,9 +147,10 @@ def fit_beta(rows: Predictions, _: FitOptions) -> Fitted:
     if best is None:
         raise NoOptimumError(_UNSETTLED)
     a, b = best[1].tolist()
-    return Fitted(
-        Beta(a=a, b=b, intercept=best[2], floor=floor), floor.notes(rows) if floor else ()
-    )
+    notes = floor.notes(rows) if floor else ()
+    if a == b == 0 and distinct > 1:
+        notes += (cannot_fall("beta", rows, is_level=True),)
+    return Fitted(Beta(a=a, b=b, intercept=best[2], floor=floor), notes)
 
 
 def _finite_logits(rows: Predictions, floor: Floor | None) -> Array:

@@ -8,8 +8,8 @@ from typing import Self
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind
 from demur.core.tally import Cutpoints
-from demur.decide.goal import Goal, RuleRows
-from demur.decide.rule import AnswerAll, FittedRule, Guarantee
+from demur.decide.goal import NOTHING_ASSUMED, Goal, RuleRows
+from demur.decide.rule import AnswerAll, FittedRule, Guarantee, Rule
 from demur.options import Numeric, proportion
 
 
@@ -40,9 +40,15 @@ class Threshold(Goal):
                 "it, or turn the rating into a probability first."
             )
 
+    def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
+        # With no goal, the fit is for its probabilities.
+        return [] if self == Threshold() else super().cautions(rule, given)
+
     def cutpoints(self) -> Cutpoints:
         return Cutpoints(self.threshold)
 
     def fit(self, given: RuleRows) -> FittedRule:
-        nothing = Guarantee("No goal was set, so nothing is promised of the decisions.", "Nothing.")
+        nothing = Guarantee(
+            "No goal was set, so nothing is promised of the decisions.", NOTHING_ASSUMED
+        )
         return FittedRule(AnswerAll(threshold=float(self.threshold)), nothing)

@@ -46,6 +46,7 @@ _LEADING_CLASSES = 64
 _MOST_DRAWS = 20_000_000
 # So few distinct rows would show one draw's luck, not a randomised rule's behaviour.
 _FEWEST_DRAWS = 20_000
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +138,15 @@ class Conformal(Rule):
         if self.sets == "lac":
             return 1 - own, np.zeros(len(own))
         return above + self.penalty * np.maximum(rank - self.free_ranks, 0), own
+
+    def chance_covered(self, standing: Array, rows: Predictions) -> Array:
+        """For each row, the chance over the draw that its set holds its true class."""
+        base, spread = self.true_scores(standing)
+        limit = self._limits(Cases(base, rows.groups)).ravel()
+        room = (limit[rows.outcome.astype(np.intp)] if self.per_class else limit) - base
+        return floats(
+            np.divide(np.clip(room, 0, spread), spread, floats(room >= 0), where=spread > 0)
+        )
 
     def _scores(self, probability: Array, draws: Array) -> Array:
         order = np.argsort(-probability, axis=1, kind="stable")
@@ -246,16 +256,16 @@ class Coverage(Goal):
         rows, scored = given.rows, _Scored.of(rule, given)
         rule = replace(rule, threshold=scored.quantile(level))
         scope, found = "", {"": rule.threshold}
+        # A new row may weigh as much as any row, whatever their classes and groups.
+        heaviest = None if rows.weight is None else float(rows.weight.max())
         if self.per_class:
-            # A new row of a class may weigh as much as any row, whatever their labels.
-            heaviest = None if rows.weight is None else float(rows.weight.max())
             labels = rows.outcome.astype(np.intp)
             found = scored.quantiles(labels, dict.fromkeys(rows.classes, level), heaviest)
             rule, scope = replace(rule, per_class=tuple(found.values())), ", in each class"
         elif self.column is not None:
             groups = rows.groups[self.column]
             levels = {name: of_groups.get(name, level) for name in groups.names}
-            found = scored.quantiles(groups.codes, levels)
+            found = scored.quantiles(groups.codes, levels, heaviest)
             rule = replace(rule, column=self.column, per_group=found)
             scope = f", in each group of {words.quoted(self.column)}"
 
@@ -269,8 +279,34 @@ class Coverage(Goal):
         notes: tuple[str, ...] = ()
         if short:
             highest = max(of_groups.get(name, level) for name in short)
-            notes = given.too_few(self._too_few(short, highest))
+            is_uneven = rows.weight is not None and np.ptp(rows.weight) > 0
+            if scope and is_uneven and not given.is_population:
+                notes = (self._too_light(short, highest, rows),)
+            else:
+                notes = given.too_few(self._too_few(short, highest))
         return FittedRule(rule, given.guarantee(claim), notes)
+
+    def chance_right(self, rule: Rule, given: RuleRows) -> Array:
+        assert isinstance(rule, Conformal)
+        return rule.chance_covered(given.prepared, given.rows)
+
+    def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
+        notes = super().cautions(rule, given)
+        if self.per_class:
+            return notes
+        target = float(self.coverage)
+        # Well under is twice the misses allowed, but from 5 to 10 points under.
+        well_under = target - min(max(1 - target, 0.05), 0.1)
+        if short := _classes_under(well_under, self.chance_right(rule, given), given):
+            shown = [f"{words.quoted(name)} {words.percent(own)}" for name, own in short]
+            more = len(shown) - _MOST_NAMED
+            rest = f", and {more:,} more are well under it" if more > 0 else ""
+            notes.append(
+                f"The coverage of {words.setting(100 * self.coverage)}% is for all classes "
+                f"together. Least covered: {', '.join(shown[:_MOST_NAMED])}{rest}. --per class "
+                "covers each class, with larger sets."
+            )
+        return notes
 
     def _levels(self, given: RuleRows) -> tuple[Fraction, dict[str, Fraction]]:
         """The coverage needed among labels that are classes: overall, and in each group."""
@@ -319,6 +355,24 @@ class Coverage(Goal):
             "add rows, or lower --coverage."
         )
 
+    def _too_light(self, short: list[str], level: Fraction, rows: Predictions) -> str:
+        """The same note where uneven weights are the cause, with the first of them as a case."""
+        assert rows.weight is not None
+        if self.column is None:
+            is_own, effect = rows.outcome == rows.classes.index(short[0]), "they are in every set"
+        else:
+            groups, effect = rows.groups[self.column], "their sets hold every class"
+            is_own = groups.codes == groups.names.index(short[0])
+        return (
+            f"{words.listed(short)} have too little weight for a coverage of "
+            f"{words.setting(self.coverage)}, so {effect}. A new row may be as heavy as the "
+            f"heaviest of all, so each must weigh as much as {ceil(level / (1 - level)):,} of "
+            f"those. The rule has {words.counted(round(rows.counts[is_own].sum()), 'row')} of "
+            f"{words.quoted(short[0])}, with the weight of "
+            f"{rows.mass[is_own].sum() / rows.weight.max():,.1f}. Label more of the rows that have "
+            "the largest weights, or lower --coverage."
+        )
+
 
 @dataclass(frozen=True)
 class _Scored:
@@ -361,11 +415,33 @@ class _Scored:
         )
 
     def quantiles(
-        self, codes: Array, levels: Mapping[str, Fraction], heaviest: float | None = None
+        self, codes: Array, levels: Mapping[str, Fraction], heaviest: float | None
     ) -> dict[str, float | None]:
         """Each name's quantile, at its own level. The `codes` count the names in order."""
         parts = zip(levels, rows_of_each(codes[self.row], len(levels)), strict=True)
         return {name: self.quantile(levels[name], part, heaviest) for name, part in parts}
+
+
+def _classes_under(level: float, covered: Array, given: RuleRows) -> list[tuple[str, float]]:
+    """The classes whose coverage is surely under the level, each with it, from the lowest."""
+    from demur.metrics.intervals import Mean
+    from demur.metrics.variance import Sample
+
+    rows, design = given.rows, given.design
+    is_inside = ~rows.is_outside
+    label = rows.outcome.astype(np.intp)[is_inside]
+    present = np.flatnonzero(np.bincount(label))
+
+    def of_each(values: Array) -> Array:
+        return np.bincount(label, floats(values)[is_inside])[present]
+
+    hits, mass = of_each(rows.mass * covered), of_each(rows.mass)
+    highest = coverage = hits / mass
+    if isinstance(design, Sample):
+        squares = (of_each(design.row_variances(rows, share)) for share in (covered, 1.0))
+        highest = Mean.of_rate(hits, mass, *squares).high(design.alpha / len(present))
+    under = sorted(np.flatnonzero(highest < level), key=lambda at: coverage[at])
+    return [(rows.classes[present[at]], float(coverage[at])) for at in under]
 
 
 class _OutsideShare(NamedTuple):

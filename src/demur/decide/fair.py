@@ -157,6 +157,14 @@ class EqualRates(Goal):
     def fit(self, given: RuleRows) -> FittedRule:
         return _least_error(given.rows, self.criterion)
 
+    def groups_read(self, by: Sequence[str]) -> Sequence[str]:
+        return by
+
+    def chance_right(self, rule: Rule, given: RuleRows) -> Array:
+        assert isinstance(rule, FairThresholds)
+        selected = rule.chance(Cases(given.rows.values, given.rows.groups))
+        return np.where(given.rows.outcome == 1, selected, 1 - selected)
+
 
 def _least_error(rows: Predictions, fair: Criterion) -> FittedRule:
     """Minimises Σ (false − true positives) over mixtures of each group's hull, at common rates."""

@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from demur import decide
-from demur.core.arithmetic import Array
+from demur import decide, words
+from demur.core.arithmetic import Array, floats
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import recounted
 from demur.core.tally import Cutpoints
-from demur.decide.rule import FittedRule, Guarantee, Rule
+from demur.decide.rule import FittedRule, Guarantee, Rule, decide_rows
 
 if TYPE_CHECKING:
     from demur.metrics.variance import Design
+
+NOTHING_ASSUMED = "Nothing."
+_ALMOST_NONE = 0.05
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,35 @@ class Goal(ABC):
 
     def check(self, kind: Kind, by: Sequence[str]) -> None:  # noqa: B027
         """Refuses, before any row is read, input of a kind or with groups that cannot serve."""
+
+    def groups_read(self, by: Sequence[str]) -> Sequence[str]:
+        """Which of the group columns its rule will read."""
+        return () if self.column is None else (self.column,)
+
+    def chance_right(self, rule: Rule, given: RuleRows) -> Array:
+        """For each row, the chance that the rule answers with its true class."""
+        decided = decide_rows(rule, given.rows, None)
+        is_right = decided.choice == given.rows.outcome
+        return floats(is_right if decided.abstain is None else is_right & ~decided.abstain)
+
+    def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
+        """What the promise hides: that one of two outcomes almost never gets its own answer."""
+        rows = given.rows
+        if len(rows.classes) != 2:
+            return []
+        answers = [("no", "the rows that are not events"), ("yes", "the events")]
+        if rows.kind is Kind.CLASSES:
+            answers = [(words.quoted(name), "the rows of that class") for name in rows.classes]
+        right, notes = self.chance_right(rule, given), []
+        for outcome, (answer, whose) in enumerate(answers):
+            mass = floats(rows.mass) * (rows.outcome == outcome)
+            if mass.any() and (share := float(mass @ right / mass.sum())) < _ALMOST_NONE:
+                few = f"only {words.percent(share)}" if share > 1e-9 else "none"
+                notes.append(
+                    f"The rule answers {answer} for {few} of {whose}. A rule can meet its goal "
+                    "without finding them, so that is no sign of a useful model."
+                )
+        return notes
 
     def prepare(self, rows: Predictions) -> Array:
         """Something of each row that is worked out once, and not again for each fold."""

@@ -1,9 +1,9 @@
 """The goal of `--max-error`: the widest answer region whose error is shown to be within it.
 
-Each region, from the most confident rows outwards, gets an exact binomial test. The chance of a
-false pass is split between a few starting regions, and a region that passes hands its share on
-to the next (Wiens' fallback procedure, as in Learn then Test). That controls the family-wise
-error without assuming that the error grows with the region.
+Each region, from the most confident rows outwards, gets a test, which with equal weights is the
+exact binomial one. The chance of a false pass is split between a few starting regions, and a
+region that passes hands its share on to the next (Wiens' fallback procedure, as in Learn then
+Test). That controls the family-wise error without assuming that the error grows with the region.
 """
 
 import math

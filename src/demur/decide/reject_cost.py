@@ -7,7 +7,7 @@ from typing import Self
 from demur import words
 from demur.core.tally import Cutpoints
 from demur.decide.abstain import Abstain
-from demur.decide.goal import Goal, RuleRows
+from demur.decide.goal import NOTHING_ASSUMED, Goal, RuleRows
 from demur.decide.rule import FittedRule, Guarantee
 from demur.options import Numeric, proportion
 
@@ -41,6 +41,6 @@ class RejectCost(Goal):
             guarantee = Guarantee(
                 "Nothing is promised: some labels are outside the model's classes, so an answer is "
                 "wrong more often than its probability says. --max-error counts those rows.",
-                "Nothing.",
+                NOTHING_ASSUMED,
             )
         return FittedRule(Abstain(kind="reject_cost", cutoff=float(self.cost)), guarantee)

@@ -76,7 +76,7 @@ def fit_policy(
         calibrator_figures=own_figures,
     )
 
-    notes = [*fitted.notes, *ruled.notes]
+    notes = [*plan.goal.cautions(ruled.rule, given), *fitted.notes, *ruled.notes]
     if rows.is_outside.any():
         notes.append(_outside_note(rows))
     if _seem_misordered(rows, overall):

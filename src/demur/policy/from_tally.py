@@ -69,7 +69,7 @@ def fit_tally(
     if columns.role in ("logit", "logits") and plan.calibrator.on_logits:
         rows = _as_logits(rows)
     policy = fit_policy(rows, plan, columns, classes, sums.rows, keep_case=keep_case)
-    notes = [_ON_GRID] if sums.on_grid else []
+    notes = [_ON_GRID] if sums.cells.on_grid else []
     total = round(float(sums.cells.totals["rows"].sum()))
     if rows.total_count != total:
         notes.append(_WEIGHTED)

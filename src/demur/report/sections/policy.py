@@ -47,6 +47,8 @@ def promise(policy: FittedPolicy) -> Iterator[Block]:
 
 
 def _description(policy: FittedPolicy) -> Iterator[tuple[str, str]]:
+    # The notes qualify the promise, so they stand next to it.
+    yield from (("Note", note) for note in policy.notes[:MOST_ROWS])
     inputs = policy.columns
     reads = f"{inputs.role} {words.quoted(inputs.column)}"
     if policy.groups:
@@ -66,7 +68,6 @@ def _description(policy: FittedPolicy) -> Iterator[tuple[str, str]]:
     if policy.rule.is_randomised:
         keyed = f"{words.quoted(inputs.id)}, so each id always gets the same result"
         yield "Draws", f"Keyed on {keyed if inputs.id else 'position; --id keys them on a person'}."
-    yield from (("Note", note) for note in policy.notes[:MOST_ROWS])
 
 
 def _calibration(policy: FittedPolicy) -> Iterator[Entry]:
@@ -84,7 +85,7 @@ def _calibration(policy: FittedPolicy) -> Iterator[Entry]:
 @outline.section(30, "What to do next")
 def advice(policy: FittedPolicy) -> Iterator[Block]:
     text = "The guarantee lasts only while new rows resemble these, so keep auditing the outcomes."
-    command = ("demur", "apply", "policy.json", "FILE", "--out", "decisions.csv")
+    command = ("demur", "apply", "POLICY", "FILE", "--out", "decisions.csv")
     yield Entries([Entry("Apply it to new rows", text, command=command)])
 
 

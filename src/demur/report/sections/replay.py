@@ -22,6 +22,12 @@ def outline(replay: ReplayResult) -> tuple[str, str]:
 
 @outline.section(20, "What was found")
 def summary(replay: ReplayResult) -> Iterator[Block]:
+    if unlabelled := replay.rows.missing.get("label"):
+        yield Text(
+            f"Left out {words.counted(unlabelled, 'row')} with no label, so this describes the "
+            "labelled rows alone. If they differ from the others, a live monitor will too.",
+            "lead",
+        )
     if len(replay.runs) > 1:
         yield Text(f"Figures are means over {len(replay.runs):,} seeds.", "quiet")
     if replay.coverage is not None:
