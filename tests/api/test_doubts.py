@@ -119,3 +119,11 @@ def test_weights_beside_selective_labels_let_no_ratio_hold(fair):
 def test_labels_only_outside_the_compared_groups():
     rows = {"label": [0, 1, None, None], "score": [0.2, 0.7] * 2, "by": {"g": ["", "", "a", "b"]}}
     assert demur.audit(**rows).fairness["g"].equal_opportunity.verdict == "undecided"
+
+
+@pytest.mark.parametrize("goal", [{"max_error": 0.25}, {"reject_cost": 0.25}])
+def test_a_policy_says_that_a_group_often_has_no_score(fair, goal):
+    rows = fair[:6000].assign(p=lambda t: t.p.mask((t.g == "a") & (t.index % 2 == 0)))
+    policy = demur.fit(rows, by="g", **goal)
+    assert "of 'a' in 'g' have a score" in policy.notes[0]
+    assert policy.guarantee.claim.startswith("Scores are missing")

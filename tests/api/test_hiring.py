@@ -100,9 +100,10 @@ def test_real_categories_are_not_taken_as_unknown(name):
 
 def test_any_name_can_be_called_unknown_in_any_audit():
     rows = {"by": [*"FMX"], "count": [10_000] * 3, "selected": [4000, 4100, 9000], "adverse": False}
-    audit = demur.audit(**rows, unknown=["x", "y"], require="group.selection_rate<0.5")
+    demands = ["group.impact_ratio>0.8", "group.selection_rate<0.5"]
+    audit = demur.audit(**rows, unknown=["x", "y"], require=demands)
     assert audit.fairness["group"].demographic_parity.verdict == "holds"
-    assert audit.requirements[0].verdict == "holds"
+    assert [each.verdict for each in audit.requirements] == ["holds", "fails"]
     assert audit.notes == ("--unknown: no group is called 'y'.",)
 
 

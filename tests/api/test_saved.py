@@ -1,6 +1,7 @@
 """Saved files: each released format keeps opening, and a bad one is refused by name."""
 
 import json
+import pickle
 import zipfile
 from fractions import Fraction
 from pathlib import Path
@@ -104,3 +105,10 @@ def test_version_1_tally_says_that_it_lost_its_unlabelled_rows():
     audit = demur.audit(FIXTURES / "unlabelled-v1.tally")
     assert (audit.overall.count, audit.rows.left_out) == (2, {"missing label": 1})
     assert "Tally the rows again" in audit.doubts[0].summary
+
+
+def test_audits_pickled_by_the_first_release_are_shown():
+    for audit in pickle.loads((FIXTURES / "audits-v1.pickle").read_bytes()):
+        assert audit.overall.brier.value == pytest.approx(0.2775)
+        for page in (str(audit), audit.to_html(), json.dumps(audit.to_dict())):
+            assert "north" in page

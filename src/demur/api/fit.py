@@ -13,7 +13,7 @@ from demur.core.rows import FILTERED
 from demur.core.sampling import concatenated
 from demur.core.tally import Cutpoints, Sums
 from demur.decide.goal import NOTHING_ASSUMED
-from demur.metrics.missing_labels import fit_doubt
+from demur.metrics.missing_labels import Gap, find_gap
 from demur.options import Numeric
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
@@ -163,10 +163,10 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
         sums = reader.tally(plan.goal.cutpoints(), exact=False)
         data: Sums | Predictions = sums
-        doubt = fit_doubt(sums, keep_case=keep_case)
+        gap = find_gap(sums, keep_case=keep_case)
     else:
         plan.check_against(reader.kind, columns.by, columns.features)
-        data, doubt = labelled_rows(reader, keep_case)
+        data, gap = labelled_rows(reader, keep_case)
     # The progress bar and Spark end before the fit, which may take long.
     source.cleanup.close()
     warn_of(reader.notes, reader.rows)
@@ -182,7 +182,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         policy = fit_policy(data, plan, inputs, names, reader.rows, keep_case=keep_case)
     if columns.where:
         policy = _filtered(policy, f"--where {listed(columns.where, _MOST_FILTERS)}")
-    policy = _doubted(policy, doubt)
+    policy = _doubted(policy, gap)
     warn_of(policy.notes)
     # Labels outside the classes have become negatives, so only the reader knows of them.
     if inputs.positive is not None and (outside := " ".join(reader.interpreter.doubts())):
@@ -215,22 +215,26 @@ def _filtered(policy: FittedPolicy, where: str) -> FittedPolicy:
     return replace(policy, guarantee=replace(policy.guarantee, assumes=assumes))
 
 
-def labelled_rows(reader: Reader, keep_case: bool) -> tuple[Predictions, str | None]:
-    """The rows that have labels, and a doubt if they are plainly not like those that do not."""
+def labelled_rows(reader: Reader, keep_case: bool) -> tuple[Predictions, Gap | None]:
+    """The rows that have labels, and how they plainly differ from those left out, if they do."""
     batches = list(reader.scored())
     reader.check_some_used()
     labelled = [rows for rows in batches if rows.label is not None]
-    if len(labelled) == len(batches):
+    if len(labelled) == len(batches) and not reader.rows.unscored:
         return concatenated(labelled), None
     sums = reader.with_account(reader.reduced(batches, Cutpoints(), exact=False))
-    return concatenated(labelled), fit_doubt(sums, keep_case=keep_case)
+    return concatenated(labelled), find_gap(sums, keep_case=keep_case)
 
 
-def _doubted(policy: FittedPolicy, doubt: str | None) -> FittedPolicy:
-    """The policy with the doubt as its first note, and its claim narrowed to match."""
-    if doubt is None:
+def _doubted(policy: FittedPolicy, gap: Gap | None) -> FittedPolicy:
+    """The policy with the gap as its first note, and its claim narrowed to match."""
+    if gap is None:
         return policy
-    caveat = "Labels are missing for some kinds of row, and this says nothing of those."
+    doubt = (
+        f"{gap.cause} The policy is fitted to the rows that have one, and promises nothing of rows "
+        f"like the others. {gap.remedy}"
+    )
+    caveat = f"{gap.lacks} are missing for some kinds of row, and this says nothing of those."
     claim = f"{caveat} {policy.guarantee.claim}"
     guarantee = replace(policy.guarantee, claim=claim)
     return replace(policy, guarantee=guarantee, notes=(doubt, *policy.notes))
@@ -256,6 +260,6 @@ def _fit_tallies(source: Source, request: Request, plan: Plan, keep_case: bool) 
     policy = fit_tally(sums, plan, Inputs(role, sums.columns[role]), names, keep_case=keep_case)
     if sums.rows.left_out.get(FILTERED):
         policy = _filtered(policy, "the tally's --where")
-    policy = _doubted(policy, fit_doubt(sums, keep_case=keep_case))
+    policy = _doubted(policy, find_gap(sums, keep_case=keep_case))
     warn_of(policy.notes)
     return policy

@@ -102,9 +102,9 @@ def replay(
         reader = source.reader(Request(_columns(named, monitored), reading, strict=strict))
         if "label" not in reader.columns.roles:
             raise DemurError("A replay needs every row's outcome. Name their column with --label.")
-        rows, doubt = labelled_rows(reader, keep_case=fitted is not None and fitted.keep_case)
+        rows, gap = labelled_rows(reader, keep_case=fitted is not None and fitted.keep_case)
         probabilities, review = _calibrated(rows, monitored)
-    warn_of([*([_of_replay(doubt)] if doubt else []), *reader.notes], reader.rows)
+    warn_of([*([_of_replay(gap.cause)] if gap else []), *reader.notes], reader.rows)
     labels = rows.outcome.astype(np.intp)
 
     settings = given.for_replay(len(labels)).with_baseline(monitored)
@@ -116,9 +116,8 @@ def replay(
     return result
 
 
-def _of_replay(doubt: str) -> str:
-    """A fit's doubt, with what follows for a replay in place of what follows for a policy."""
-    cause = doubt.partition(" The policy ")[0]
+def _of_replay(cause: str) -> str:
+    """What follows for a replay from rows that are not like the rest."""
     return (
         f"{cause} The replay describes only the rows that it could use, and a live monitor may do "
         "far worse. Replay a random sample of all the rows, labelled in full."

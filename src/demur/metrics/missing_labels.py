@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _PLAINLY_FEWER = Fraction(9, 10)
 _SURELY = Sample(Fraction(99, 100))
 _BANDS = 20
 _MANY_LOST = 0.05
+_GIVE_SCORES = "Give each row the score that stands for what happens to it in use."
 
 
 def labels_doubt(every_row: Sums, grouped: Sequence[Grouping], settings: Settings) -> Doubt | None:
@@ -64,25 +66,29 @@ def scores_doubt(tally: Sums, every_row: Sums, design: Design) -> Doubt | None:
         return None
     return Doubt(
         "rows",
-        f"{cause} Rows with no score are in no figure, so no claim can hold. Give each the score "
-        "that stands for what happens to it in use.",
+        f"{cause} Rows with no score are in no figure, so no claim can hold. {_GIVE_SCORES}",
     )
 
 
-def fit_doubt(tally: Sums, *, keep_case: bool) -> str | None:
-    """What to say first of a policy, if the rows that it is fitted to are not like the rest."""
+class Gap(NamedTuple):
+    """How the rows that can be used differ from the rest, and what to do about it."""
+
+    lacks: Literal["Labels", "Scores"]
+    cause: str
+    remedy: str
+
+
+def find_gap(tally: Sums, *, keep_case: bool) -> Gap | None:
+    """What a fit or a replay must say first, if the rows that it uses are not like the rest."""
     every_row, layout = tally.with_every_row(), tally.layout
     level = None if layout.population else _SURELY.confidence_level
     settings = Settings(layout.kind, True, layout.cutpoints, {}, level, has_threshold=False)
     if tally.unlabelled is not None and (
         cause := _dependence(every_row, groupings(every_row, GroupRules(keep_case)), settings)
     ):
-        return (
-            f"{cause} The policy is fitted to the labelled rows alone, and promises nothing of "
-            f"rows like the others. {_remedy(every_row)}"
-        )
+        return Gap("Labels", cause, _remedy(every_row))
     cause = _score_dependence(tally, every_row, settings.design)
-    return cause and f"{cause} The policy decides no row without one, and promises nothing of them."
+    return None if cause is None else Gap("Scores", cause, _GIVE_SCORES)
 
 
 def _score_dependence(tally: Sums, every_row: Sums, design: Design) -> str | None:

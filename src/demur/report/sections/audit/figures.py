@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
 from itertools import chain
+from typing import Any
 
 from demur.metrics.figures import FIGURES
 from demur.metrics.grouping import intersection_title
@@ -63,7 +65,7 @@ def classes(audit: Results) -> Iterator[Block]:
 
     shown = foremost(found, rank)
     yield Charts([c for name in ("tpr", "ppv") for c in _chart(f"classes/{name}", name, shown)])
-    yield from group_table("Class", {name: vars(shown[name]) for name in shown}, _CLASS_FIGURES)
+    yield from group_table("Class", {name: _figures(shown[name]) for name in shown}, _CLASS_FIGURES)
     yield from capped(len(shown), len(found), "classes: those that fail, and the most missed")
 
 
@@ -84,13 +86,18 @@ def overall(audit: Results) -> Iterator[Block]:
 
 def side_by_side(audit: Breakdown, column: str | None, names: Iterable[str]) -> Iterator[Block]:
     """A population's table: a row for each figure, and a column for all the rows and each group."""
-    shown = [(title, vars(part)) for title, part in beside_everyone(audit, column)]
+    shown = [(title, _figures(part)) for title, part in beside_everyone(audit, column)]
     present = [name for name in ("calibration", *names) if any(own[name] for _, own in shown)]
     rows: list[list[Cell | str]] = [["Rows", *(f"{own['count']:,}" for _, own in shown)]]
     rows += [[title_of(n), *(cell(own[n], counts=True) for _, own in shown)] for n in present]
     yield TextTable(["Figure", *(title for title, _ in shown)], rows)
     yield from reasons(dict(shown), present)
     yield from cap_line(audit, column)
+
+
+def _figures(part: Slice) -> dict[str, Any]:
+    """Every field by name. A slice from an older pickle has the newer ones only as defaults."""
+    return {field.name: getattr(part, field.name) for field in fields(part)}
 
 
 def _has_figures(audit: Results) -> bool:
@@ -125,7 +132,9 @@ def _of_intersections(parts: Sequence[Intersection]) -> Iterator[Block]:
 
 def _table(corner: str, slices: Mapping[str, Slice], names: Iterable[str]) -> Iterator[Block]:
     counts = {group: part.count for group, part in slices.items()}
-    return group_table(corner, {group: vars(part) for group, part in slices.items()}, names, counts)
+    return group_table(
+        corner, {group: _figures(part) for group, part in slices.items()}, names, counts
+    )
 
 
 def _chart(
