@@ -33,7 +33,11 @@ def test_an_unexpected_error_has_its_own_status(cli, write, place, error):
     assert "\x1b" not in ran.err
 
 
-def test_ctrl_c_is_no_verdict(cli, write):
+def test_ctrl_c_is_no_verdict(cli, write, request):
+    # A shell starts background jobs with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt(*_):
         signal.raise_signal(signal.SIGINT)
 

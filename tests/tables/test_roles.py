@@ -24,7 +24,9 @@ ADDED = [
     Role("guess", Probability(hint="Divide by 100."), is_required=False),
     Role("remark", Name(), is_required=False, is_incidental=True),
 ]
-EVERY_ROLE = pytest.mark.parametrize("role", [*ROLES.values(), *ADDED], ids=lambda role: role.name)
+# A count of the selected splits its row in two, and so has a test of its own.
+ROW_FOR_ROW = [role for role in (*ROLES.values(), *ADDED) if role.name != "selected"]
+EVERY_ROLE = pytest.mark.parametrize("role", ROW_FOR_ROW, ids=lambda role: role.name)
 
 
 @pytest.fixture(autouse=True)
@@ -81,6 +83,16 @@ def test_a_missing_cell_follows_the_role(role):
     assert (reader.rows.used, reader.rows.missing) == (2, {noun: 1})
     with pytest.raises(demur.DemurError, match=f"row 2, column .{role.name}.: the {noun} is miss"):
         list(strict)
+
+
+def test_a_count_of_the_selected_becomes_two_decisions():
+    columns = {"selected": ["1", None, "3"], "count": [4, 4, 5]}
+    reader = reader_of(columns)
+    (rows,) = reader
+    assert np.bincount(rows.values.astype(int), rows.count).tolist() == [5, 4]
+    assert sum(reader.rows.missing.values()) == 1
+    with pytest.raises(demur.DemurError, match=r"row 2, column .selected."):
+        list(reader_of(columns, strict=True))
 
 
 def test_an_added_role_has_its_range_checked():
