@@ -1,5 +1,6 @@
 """Ordinary slips under which a true figure answers another question than the one meant."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -91,9 +92,15 @@ def test_a_percentage_without_its_sign_is_no_bound(fair):
         demur.audit(fair, require="fpr<=5")
 
 
-def test_the_label_given_as_the_score_is_said_beside_the_verdict(fair):
-    audit = demur.audit(fair, label="y", score="y", require="accuracy>0.9")
-    assert "are one column" in audit.requirements[0].summary
+def test_nothing_holds_where_the_label_is_given_as_the_score(fair):
+    audit = demur.audit(fair, label="y", score="y", require=["calibration", "auc>0.9"])
+    assert (met(audit), "are one column" in audit.notes[0]) == (["undecided"] * 2, True)
+
+
+def test_a_populations_true_probability_may_be_its_score():
+    rows, roles = {"p": ["1/4", "3/4"]}, {"label": "p", "score": "p", "population": True}
+    assert met(demur.audit(rows, **roles, require="calibration")) == ["holds"]
+    assert demur.fit(rows, **roles, reject_cost=0.2).apply(score=[0.75]).abstain.all()
 
 
 def test_a_row_of_totals_among_counts_is_pointed_out():
@@ -127,3 +134,30 @@ def test_a_policy_says_that_a_group_often_has_no_score(fair, goal):
     policy = demur.fit(rows, by="g", **goal)
     assert "of 'a' in 'g' have a score" in policy.notes[0]
     assert policy.guarantee.claim.startswith("Scores are missing")
+
+
+@pytest.mark.parametrize("is_random", [False, True])
+@pytest.mark.parametrize("form", ["weights", "tiny weights", "classes", "one class"])
+def test_missed_positives_with_no_score_are_noticed_in_every_form(fair, form, is_random):
+    score = fair.p.mask(fair.index % 4 == 0 if is_random else (fair.y == 1) & (fair.p < 0.5))
+    weight, probs = 1 + fair.index % 3, np.c_[1 - score, score]
+    given = {
+        "weights": {"score": score, "weight": weight},
+        "tiny weights": {"score": score, "weight": weight * 1e-9},
+        "classes": {"probs": probs},
+        "one class": {"probs": probs, "positive": 1},
+    }
+    audit = demur.audit(label=fair.y, **given[form], require="accuracy>0.7")
+    assert met(audit) == ["holds" if is_random else "undecided"]
+
+
+@pytest.mark.parametrize("extra", [{"w": 1}, {"w": 0, "y": 1, "g": "z"}])
+def test_blank_and_weightless_rows_are_no_cases_without_a_score(fair, extra):
+    rows = pd.concat([fair[:3000].assign(w=1), pd.DataFrame([extra] * 50)])
+    assert about(demur.audit(rows, by="g", weight="w", adverse=False)) == []
+
+
+def test_no_gain_holds_where_a_group_has_no_baseline(fair):
+    rows = fair[:3000].assign(old=lambda t: t.p.mask(t.g == "b") / 2)
+    (found,) = demur.audit(rows, baseline="old", require="baseline.brier<0").requirements
+    assert (found.verdict, "describe the rest alone" in found.summary) == ("undecided", True)

@@ -27,8 +27,8 @@ def test_no_fixture_is_rewritten_or_unlisted():
     }
 
 
-# No command opens a pickle. tests/policy/test_pickles.py does.
-@pytest.mark.parametrize("name", [name for name in digests() if not name.startswith("pickles")])
+# No command opens a pickle. test_pickles.py and test_saved.py do.
+@pytest.mark.parametrize("name", [name for name in digests() if "pickle" not in name])
 def test_every_fixture_opens(name, cli, tmp_path):
     if name.endswith(".safetensors"):
         pytest.importorskip("torch")

@@ -238,6 +238,7 @@ def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: b
     """Adds the paired differences. A row with no baseline is left out of those alone."""
     assert rows.baseline is not None
     column, is_paired = found.columns["baseline"], ~np.isnan(floats(rows.baseline))
+    unpaired = float(np.average(~is_paired, weights=floats(rows.mass)))
     if lacking := len(rows) - int(is_paired.sum()):
         gap = f"The baseline {quoted(column)} is missing in {counted(lacking, 'row')}"
         if strict or not is_paired.any():
@@ -245,7 +246,7 @@ def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: b
         found = replace(found, notes=(*found.notes, f"{gap}, which the differences leave out."))
         rows = rows.take(is_paired)
     baseline = compare(rows, column, found.settings, keep_case=keep_case)
-    if doubt := baseline_doubt(column, found.overall.auc, baseline.overall.get("auc")):
+    if doubt := baseline_doubt(column, unpaired, found.overall.auc, baseline.overall.get("auc")):
         doubts, notes = [doubt, *(found.doubts or ())], (doubt.summary, *found.notes)
         found = replace(found, doubts=doubts, notes=notes)
     return replace(found, baseline=baseline)

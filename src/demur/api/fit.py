@@ -195,7 +195,9 @@ def _check_label_unread(reader: Reader, plan: Plan) -> None:
     """Refuses a policy that would need a row's true label in order to decide it."""
     binding, by = reader.bindings[0], reader.columns.by
     groups = by if plan.calibrator.reads_groups else plan.goal.groups_read(by)
-    read = {f"--{role}": binding.roles.get(role) for role in (*OUTPUT_ROLES, "id")}
+    # A population's label may be each row's true probability, which is a score like any other.
+    roles = ("id",) if reader.request.population else (*OUTPUT_ROLES, "id")
+    read = {f"--{role}": binding.roles.get(role) for role in roles}
     for name in groups:
         flag = "--per" if name == plan.goal.column else "--by"
         read[f"{flag} {quoted(name)}"] = binding.by[name]

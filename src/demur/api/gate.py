@@ -84,9 +84,9 @@ def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]
 
 def _obstacle(demand: Demand, results: Results) -> str | None:
     """Why a demand that is met shows nothing."""
-    about = {doubt.about for doubt in results.doubts or ()}
+    about = {doubt.about: doubt.summary for doubt in results.doubts or ()}
     if "baseline" in about and name_key(demand.scope) == "baseline":
-        return "The baseline ranks the wrong way, so beating it shows nothing."
+        return about["baseline"]
     return obstacle(results, demand.name)
 
 

@@ -23,7 +23,7 @@ class Rows:
     """Where each row went: `read` is `used` plus all that were `left_out`, by reason.
 
     `unscored` counts the rows with no score again, by each group column and name. The column ''
-    stands for a binary label, with the names '0' and '1'.
+    has their weight by label: each class's name, or '0' and '1'.
     """
 
     used: int = 0

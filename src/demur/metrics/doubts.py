@@ -13,7 +13,7 @@ from demur.metrics.between_groups import GroupResults
 from demur.metrics.figures import FIGURES, OF_EVERY_ROW
 from demur.metrics.grouping import Grouping
 from demur.metrics.impact import all_or_none, direction_doubt, favourable, reference_doubt
-from demur.metrics.missing_labels import labels_doubt, lost_labels_doubt, scores_doubt
+from demur.metrics.missing_labels import MANY_LOST, labels_doubt, lost_labels_doubt, scores_doubt
 from demur.metrics.results import Doubt, Fairness, Results, Slice
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Population
@@ -66,8 +66,16 @@ def find_doubts(
     return [doubt for doubt in found if doubt is not None]
 
 
-def baseline_doubt(column: str, auc: Estimate | None, gain: Estimate | None) -> Doubt | None:
-    """A doubt, if the candidate's AUC less the least that it gains puts the baseline under 0.5."""
+def baseline_doubt(
+    column: str, unpaired: float, auc: Estimate | None, gain: Estimate | None
+) -> Doubt | None:
+    """A doubt, if many of the rows are `unpaired`, or the baseline's AUC is surely under 0.5."""
+    if unpaired > MANY_LOST:
+        return Doubt(
+            "baseline",
+            f"The baseline {words.quoted(column)} is missing in {words.percent(unpaired)} of rows, "
+            "so the differences describe the rest alone. Fill it in, or choose rows with --where.",
+        )
     if auc is None or auc.value is None or gain is None or gain.value is None:
         return None
     if auc.value - (gain.value if gain.low is None else gain.low) >= 0.5:
@@ -82,6 +90,8 @@ def baseline_doubt(column: str, auc: Estimate | None, gain: Estimate | None) -> 
 def obstacle(results: Results, name: str) -> str | None:
     """Why a claim, or a bound on the figure of that name, cannot be shown to hold."""
     about, overall = {doubt.about for doubt in results.doubts or ()}, results.overall
+    if "leak" in about:
+        return "The label is given as the model's output too, so this shows nothing of the model."
     if "rows" in about:
         return "Some kinds of row are left out, so the rest cannot show this of all."
     # Under weights it is not known whether rows with no label are counted twice.
@@ -135,9 +145,7 @@ def _column_doubts(tally: Sums, grouped: Sequence[Grouping]) -> Iterator[Doubt]:
     label, others = tally.columns.get("label"), dict(tally.columns)
     own = [role for role in ("score", "prediction") if label and others.get(role) == label]
     if own and not tally.layout.population:
-        yield Doubt(
-            "columns", f"--label and --{own[0]} are one column, so every figure is perfect."
-        )
+        yield Doubt("leak", f"--label and --{own[0]} are one column, so every figure is perfect.")
     names = (name for each in grouped for names in each.names for name in names)
     total = next((name for name in names if words.folded(name) in _TOTALS), None)
     if total is not None and "count" in tally.columns:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from demur import words
-from demur.core.arithmetic import total
+from demur.core.arithmetic import Array, floats
 from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, whole_histogram
 from demur.core.tally import Sums
@@ -29,7 +29,7 @@ from demur.metrics.variance import Design, Sample
 _PLAINLY_FEWER = Fraction(9, 10)
 _SURELY = Sample(Fraction(99, 100))
 _BANDS = 20
-_MANY_LOST = 0.05
+MANY_LOST = 0.05
 _GIVE_SCORES = "Give each row the score that stands for what happens to it in use."
 
 
@@ -46,7 +46,7 @@ def labels_doubt(every_row: Sums, grouped: Sequence[Grouping], settings: Setting
 
 def lost_labels_doubt(tally: Sums) -> Doubt | None:
     """A doubt, if a version 1 tally lost so many unlabelled rows that they could matter."""
-    if tally.lost_unlabelled <= _MANY_LOST * (tally.rows.used + tally.lost_unlabelled):
+    if tally.lost_unlabelled <= MANY_LOST * (tally.rows.used + tally.lost_unlabelled):
         return None
     return Doubt("rows", lost_labels_note(tally))
 
@@ -96,34 +96,51 @@ def _score_dependence(tally: Sums, every_row: Sums, design: Design) -> str | Non
     if not tally.rows.unscored:
         return None
     design = _SURELY if isinstance(design, Sample) else design
-    # For each column and name: the rows with a score, and those without.
-    counts: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0.0, 0.0]))
-    for group, size in zip(every_row.groups, every_row.cells.totals["rows"], strict=True):
-        for column, name in zip(tally.layout.by, group, strict=True):
-            counts[column][words.folded(name)][0] += size
-    # Under weights, a tally does not know how many rows have each label.
-    has_labels = tally.layout.labelled and not tally.layout.weighted
-    for name, mass in zip("01", tally.cells.mass if has_labels else (), strict=False):
-        counts[""][name][0] = float(total(mass))
-    spelled = {
-        (column, words.folded(name)): name or MISSING for column, name, _ in tally.rows.unscored
-    }
-    for column, name, size in tally.rows.unscored:
-        if column or (has_labels and name):
-            counts[column][words.folded(name)][1] += size
-    for column, own in counts.items():
+    columns = {column: _by_name(tally, every_row, column) for column in tally.layout.by}
+    if tally.layout.labelled:
+        columns[""] = _by_label(tally)
+    for own in columns.values():
         shares = {
             name: design.rate(Mass(scored, scored), Mass(rest, rest))
             for name, (scored, rest) in own.items()
             if scored + rest
         }
-        if pair := _plainly_fewer(shares, design, len(counts)):
-            name = pair[1]
-            who = "the positives" if name == "1" else "the negatives"
-            if column:
-                who = f"{words.quoted(spelled[column, name])} in {words.quoted(column)}"
-            return f"Only {words.percent(shares[name].value)} of {who} have a score."
+        if pair := _plainly_fewer(shares, design, len(columns)):
+            return f"Only {words.percent(shares[pair[1]].value)} of {pair[1]} have a score."
     return None
+
+
+def _by_name(tally: Sums, every_row: Sums, column: str) -> dict[str, list[float]]:
+    """For each name in a group column, the rows with a score and those without."""
+    place, sizes = tally.layout.by.index(column), every_row.cells.totals["rows"]
+    found = [(group[place], 0, size) for group, size in zip(every_row.groups, sizes, strict=True)]
+    found += [(name, 1, size) for own, name, size in tally.rows.unscored if own == column]
+    counts: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    spelled: dict[str, str] = {}
+    for name, side, size in found:
+        name = spelled.setdefault(words.folded(name), name or MISSING)
+        counts[f"{words.quoted(name)} in {words.quoted(column)}"][side] += size
+    return counts
+
+
+def _by_label(tally: Sums) -> dict[str, list[float]]:
+    """The same for each label. Weights are turned into Kish's effective numbers of rows."""
+    lost = {name: size for column, name, size in tally.rows.unscored if not column}
+    titles = {"0": "the negatives", "1": "the positives"}
+    if (cells := tally.class_cells) is not None:
+        titles = {name: f"the class {words.quoted(name)}" for name in tally.layout.classes}
+
+    def by_label(sums: Array) -> Array:
+        sums = floats(sums)
+        return sums.sum(axis=1) if cells is None else np.bincount(cells.group, sums[1], len(titles))
+
+    own = tally.cells if cells is None else cells
+    masses = by_label(own.mass)
+    squares = masses if own.squares is None else by_label(own.squares)
+    return {
+        title: [size * (mass / square if square else 1) for size in (mass, lost.get(name, 0))]
+        for (name, title), mass, square in zip(titles.items(), masses, squares, strict=True)
+    }
 
 
 def _plainly_fewer(

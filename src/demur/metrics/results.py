@@ -155,13 +155,21 @@ class Hiring(Record):
 class Doubt(Record):
     """A reason why the verdicts may answer another question than the one that was meant.
 
-    It is `about` the `rows` that are in no figure, the `labels` that are missing, the `columns`
-    given, the scores' `ranking`, a `selection` of almost nobody or everybody, the `direction` of
-    good news, the `reference` group, or the `baseline`.
+    It is `about` the `rows` that are in no figure, the `labels` that are missing, a `leak` of
+    the label, the `columns` given, the scores' `ranking`, a `selection` of almost nobody or
+    everybody, the `direction` of good news, the `reference` group, or the `baseline`.
     """
 
     about: Literal[
-        "rows", "labels", "columns", "ranking", "selection", "direction", "reference", "baseline"
+        "rows",
+        "labels",
+        "leak",
+        "columns",
+        "ranking",
+        "selection",
+        "direction",
+        "reference",
+        "baseline",
     ]
     summary: str
 

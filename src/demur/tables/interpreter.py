@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from demur.core import limits
-from demur.core.arithmetic import like
+from demur.core.arithmetic import Array, like
 from demur.core.errors import DemurError
-from demur.core.predictions import Kind, Predictions, log_sum_exp
+from demur.core.predictions import Categories, Kind, Predictions, log_sum_exp
 from demur.tables import labels
 from demur.tables.binding import Binding
 from demur.tables.cells import Numbers
@@ -234,6 +234,17 @@ class Interpreter:
         if self._census is not None and predictions.label is not None:
             predictions = self._census.counted(predictions)
         return predictions if predictions.kind is self.kind else self._one_against_rest(predictions)
+
+    def named(self, label: Array) -> Categories | None:
+        """Labels as `read` gives them, by class or as '0' and '1'. Any other has the name ''."""
+        if self.kind in (Kind.TOP_LABEL, Kind.CLASS_DECISION):
+            return None
+        names = self.classes if self.kind is Kind.CLASSES else ("0", "1")
+        if self._index and self.kind.is_binary:
+            event = self._index.find(self._columns.positive or "")
+            label = np.where(np.isnan(label), np.nan, label == event)
+        codes = np.where((label >= 0) & (label < len(names)), np.rint(label), len(names))
+        return Categories(codes.astype(np.intp), (*names, ""))
 
     def _one_against_rest(self, predictions: Predictions) -> Predictions:
         """The --positive class as the event. Its log-odds are z − ln Σ exp(the other logits)."""

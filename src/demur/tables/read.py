@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.arithmetic import Array, floats
+from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.matrix import Matrix
-from demur.core.predictions import Categories, Kind, Predictions
+from demur.core.predictions import Kind, Predictions
 from demur.core.reduce import tally_batches
 from demur.core.rows import FILTERED, WEIGHTLESS, Rows, lacking
 from demur.core.tally import Cutpoints, Layout, Sums
@@ -28,6 +28,7 @@ from demur.tables.parsers import Names
 from demur.tables.request import Request
 from demur.tables.roles import ROLES
 from demur.tables.table import Batch, Table
+from demur.tables.unscored import known, unscored
 from demur.words import quoted
 
 OnProgress = Callable[[int, float | None], None]
@@ -221,7 +222,7 @@ class Reader(Scan):
         main = self.interpreter.read(batch, binding)
         others = {r: binding.read(batch, r) for r in ROLES if r in binding.roles and r not in main}
         used, unlabelled = self._account({**main, **others}, batch, binding)
-        self._count_unscored(main, others.get("count"), batch, binding)
+        self.rows += unscored(main, others, batch, binding, self.interpreter)
         is_any_used = used is None or used.any()
         if not is_any_used and unlabelled is None:
             return Converted(binding, batch, used, None)
@@ -257,36 +258,6 @@ class Reader(Scan):
         )
         return Converted(binding, batch, used, usable, rest)
 
-    def _count_unscored(
-        self,
-        main: Mapping[str, Numbers],
-        count: Numbers | Names | None,
-        batch: Batch,
-        binding: Binding,
-    ) -> None:
-        """Records the groups and labels of the rows with no score, which no figure has."""
-        gaps = [
-            part.missing
-            for role, part in main.items()
-            if role != "label" and part.missing is not None
-        ]
-        if not gaps or not len(rows := np.flatnonzero(np.logical_or.reduce(gaps))):
-            return
-        sizes = np.ones(len(rows))
-        if isinstance(count, Numbers):
-            sizes = np.nan_to_num(floats(_known(count)[rows]), nan=1)
-        columns = {name: binding.names(batch, at).take(rows) for name, at in binding.by.items()}
-        if "label" in main and self.kind.is_binary and not self.interpreter.classes:
-            label = np.nan_to_num(floats(_known(main["label"])[rows]), nan=2)
-            columns[""] = Categories(np.rint(label).astype(np.intp), ("0", "1", ""))
-        counts = (
-            (column, name, float(size))
-            for column, found in columns.items()
-            for name, size in zip(found.names, np.bincount(found.codes, sizes), strict=False)
-            if size
-        )
-        self.rows += Rows(unscored=tuple(counts))
-
     def _findings(self) -> list[str]:
         return [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]
 
@@ -307,9 +278,4 @@ def _values(role: str, part: Numbers | Names) -> Any:
     """A column's values, with NaN for each missing number whose row stays."""
     if isinstance(part, Names) or ROLES[role].is_required:
         return part.values
-    return _known(part)
-
-
-def _known(part: Numbers) -> Array:
-    """The numbers, with NaN for each that is missing."""
-    return part.values if part.missing is None else np.where(part.missing, np.nan, part.values.T).T
+    return known(part)
