@@ -85,6 +85,9 @@ _FLAGS = (
     Flag("--baseline COL", "audit", "The model in use, to compare the candidate with."),
     Flag("--weight COL", "audit tally fit", "A sampling weight, or a population's mass."),
     Flag("--count COL", "audit tally fit", "The number of identical rows."),
+    Flag("--cluster COL", "audit tally", "Rows that share this value are not independent."),
+    Flag("--chance COL|uniform", "audit tally", "The chance that the row was picked for a label."),
+    Flag("--proxy COL", "audit tally", "A cheap label or probability for every row."),
     Flag("--id COL", "fit apply", "What identifies a row. It keys a policy's random draws."),
     Flag("--where COL=VALUE...", _READING, "Keep the matching rows."),
     Flag(

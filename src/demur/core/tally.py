@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -67,6 +67,12 @@ class Layout(HasCutpoints):
     positive: str | None
     cutpoints: Cutpoints
     exact: bool
+    clustered: bool = False
+    chance: Literal["given", "uniform"] | None = None
+    has_proxy: bool = False
+    segments: tuple[str, ...] = ()
+    period: str | None = None
+    bands: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -57,6 +57,12 @@ class _Header(Strict):
     notes: tuple[str, ...]
     groups: tuple[tuple[str, ...], ...]
     sheets: dict[_SheetName, _Sheet]
+    clustered: bool = False
+    chance: Literal["given", "uniform"] | None = None
+    has_proxy: bool = False
+    segments: tuple[str, ...] = ()
+    period: str | None = None
+    bands: tuple[str, ...] = ()
     unlabelled_groups: tuple[tuple[str, ...], ...] = ()
     lost_unlabelled: NonNegativeInt = 0
     unscored: tuple[tuple[str, str, PositiveFloat], ...] = ()

@@ -13,7 +13,7 @@ from demur.tables import cells, labels, outputs
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import Filter, expand_patterns, find_class_columns, find_column
 from demur.tables.formats.header import match_pattern, name_key
-from demur.tables.parsers import Name, Names, Number
+from demur.tables.parsers import Key, Name, Names, Number
 from demur.tables.request import Request
 from demur.tables.roles import CLASS_ROLES, ROLES
 from demur.tables.table import Batch, Table, Wanted
@@ -107,7 +107,8 @@ class Binding:
         position, parser = self.roles[role], ROLES[role].parser
         if isinstance(parser, Name):
             with self.blamed(batch, position):
-                return parser.read(batch.columns[position])
+                read = parser.hashed if isinstance(parser, Key) else parser.read
+                return read(batch.columns[position])
         return self.numbers(batch, role if parser else str(self._output), position)
 
     def numbers(

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from demur.core import limits
 from demur.core.errors import DemurError
@@ -44,6 +44,12 @@ class Columns:
     wanted: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     matrices: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    has_uniform_chance: bool = False
+
+    @property
+    def chance(self) -> Literal["given", "uniform"] | None:
+        """How rows were picked for a label, if that was said."""
+        return "given" if "chance" in self.roles else "uniform" if self.has_uniform_chance else None
 
     @property
     def output(self) -> str | None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.core.arithmetic import Array, floats, is_exact
+from demur.core.draws import text_keys
 from demur.core.predictions import Categories
 from demur.tables import cells
 from demur.tables.cells import CellError, Numbers, NumberStyle
@@ -34,6 +35,17 @@ class Name:
         found = cells.names(column)
         is_missing = np.fromiter(map(self.is_missing, found.names), bool, len(found.names))
         return Names(found, is_missing[found.codes] if is_missing.any() else None)
+
+
+@dataclass(frozen=True)
+class Key(Name):
+    """A name that only tells rows apart, and so is kept as a 64-bit hash."""
+
+    repeats: bool = False
+
+    def hashed(self, column: pa.Array) -> Numbers:
+        found = self.read(column)
+        return Numbers(text_keys(found.values.names)[found.values.codes], found.missing)
 
 
 @dataclass(frozen=True)

@@ -204,6 +204,9 @@ class Reader(Scan):
                 positive=None if positive is None else class_key(positive),
                 cutpoints=cutpoints,
                 exact=exact,
+                clustered="cluster" in batch.extras,
+                chance=self.columns.chance,
+                has_proxy="proxy" in batch.extras,
             )
 
         return tally_batches(batches, layout_of)

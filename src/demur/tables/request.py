@@ -53,6 +53,9 @@ class ColumnKeywords:
         ordered = {**dict.fromkeys(ROLES), **self.roles}
         given = {role: value for role, value in ordered.items() if value is not None}
         _check_roles(given)
+        chance = given.get("chance", "uniform" if "proxy" in given else None)
+        if is_uniform := isinstance(chance, str) and chance == "uniform":
+            given.pop("chance", None)
         arrays = {role: value for role, value in given.items() if not isinstance(value, str)}
         names = {role: role if role in arrays else value for role, value in given.items()}
         where = _filters_in(self.where)
@@ -86,6 +89,7 @@ class ColumnKeywords:
             arrays=arrays | group_arrays,
             wanted=wanted,
             features=tuple(features),
+            has_uniform_chance=is_uniform,
         )
 
 

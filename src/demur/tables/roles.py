@@ -12,7 +12,7 @@ import numpy as np
 from demur.core import limits
 from demur.core.arithmetic import floats
 from demur.tables.labels import is_missing
-from demur.tables.parsers import FINITE, Limit, Name, Number, Probability
+from demur.tables.parsers import FINITE, Key, Limit, Name, Number, Probability
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ _SCORE = Probability(
     hint="For log-odds give --logit, for a ranking --rating, and for percentages add a % sign."
 )
 _CONFIDENCE = Probability(hint="For percentages, add a % sign or divide by 100.")
+_CHANCE = Probability(hint="It is the chance that the row was picked, not its inverse.")
+_PROXY = Probability(hint="Give a label, or the event's probability.")
 _POSSIBLE = Limit(lambda z: z == np.inf, "cannot be one class's logit. Use finite numbers.")
 _NOT_NEGATIVE = Limit(lambda values: values < 0, "is negative, and a {role} cannot be.")
 _WEIGHT_RANGE = Limit(
@@ -86,6 +88,9 @@ _TABLE = (
     Role("confidence", _CONFIDENCE, noun="score", in_tally=True),
     Role("weight", _WEIGHT, is_mass=True, in_tally=True),
     Role("count", _COUNT, is_mass=True, in_tally=True),
+    Role("cluster", Key(), in_tally=True),
+    Role("chance", _CHANCE, is_required=False, in_tally=True),
+    Role("proxy", _PROXY, is_required=False, in_tally=True),
     Role("baseline", None, is_required=False, is_incidental=True),
     Role("id", Name(repeats=False), is_incidental=True),
     Role("text", Name(repeats=False), is_required=False, is_incidental=True),
