@@ -9,7 +9,7 @@ import pytest
 OPTIONAL = {
     *("fastapi", "starlette", "uvicorn", "sklearn", "pyspark", "safetensors", "torch"),
     *("fairlearn", "mapie", "model_diagnostics", "mpmath"),
-    *("PIL", "playwright", "sphinx", "transformers"),
+    *("PIL", "playwright", "psycopg", "sphinx", "transformers"),
 }
 ABSENT = {name for name in OPTIONAL if find_spec(name) is None}
 # A doctest's failed import leaves half a module behind, so these folders are skipped whole.

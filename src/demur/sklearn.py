@@ -5,7 +5,7 @@ import itertools
 import math
 import traceback
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -49,6 +49,7 @@ __all__ = ["PolicyClassifier"]
 _OWN_PARAMETERS = ("estimator", "holdout", "random_state")
 # Where a fitted search, or another wrapper, keeps the estimator whose margins it passes on.
 _INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
+_OF_THE_EVENT = ("min_recall", "min_precision", "cost_fn", "base_rate", "threshold")
 _GROUPS_WANTED = {"sensitive_features": True}
 _NEEDS_GROUPS = "This policy needs each row's"
 
@@ -87,12 +88,18 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         estimator: Any = None,
         *,
         calibrator: str = "auto",
+        base_rate: float | None = None,
+        threshold: float | None = None,
+        cost_fp: float | None = None,
+        cost_fn: float | None = None,
         reject_cost: float | None = None,
+        min_recall: float | None = None,
+        min_precision: float | None = None,
         max_error: float | None = None,
         budget: float | None = None,
         coverage: float | None = None,
         sets: str | None = None,
-        per: str | None = None,
+        per: str | Sequence[str] | None = None,
         fair: str | None = None,
         confidence_level: float = 0.95,
         unseen: str = "refuse",
@@ -101,7 +108,13 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     ) -> None:
         self.estimator = estimator
         self.calibrator = calibrator
+        self.base_rate = base_rate
+        self.threshold = threshold
+        self.cost_fp = cost_fp
+        self.cost_fn = cost_fn
         self.reject_cost = reject_cost
+        self.min_recall = min_recall
+        self.min_precision = min_precision
         self.max_error = max_error
         self.budget = budget
         self.coverage = coverage
@@ -145,7 +158,14 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         groups = None if sensitive_features is None else _safe_indexing(sensitive_features, held)
         names = _class_names(self.classes_)
         if self.fair == "equal-opportunity":
-            _warn_of_event(self.classes_.tolist())
+            _warn_of_event(self.classes_.tolist(), "equal-opportunity equalises the recall of")
+        elif named := [name for name in _OF_THE_EVENT if getattr(self, name) is not None]:
+            _warn_of_event(self.classes_.tolist(), f"{named[0]} is that of")
+            if len(names) > 2:
+                raise DemurError(
+                    f"{named[0]} is about one event, and y has {len(names):,} classes. Recode it "
+                    "as y == that class, or give the probabilities to demur.fit with positive=."
+                )
         held_rows = _safe_indexing(X, held)
         self._has_pairwise_margins = _gives_pairwise_margins(self.estimator_, held_rows)
         self.policy_ = fit(
@@ -166,15 +186,18 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         return self
 
     def predict(self, X: Any, sensitive_features: Any = None, ids: Any = None) -> Array:
-        """A class for every row, as scikit-learn expects. See `predict_abstain`."""
+        """A class for every row, as scikit-learn expects. See `predict_abstain`.
+
+        Under `min_recall`, a row that is handed over is the event, so that it is still caught.
+        """
         check_is_fitted(self)
-        # Sets may need the groups, but the most probable class does not.
-        rule = None if self.coverage is None else AnswerAll()
+        rule = self.policy_.rule.without_abstaining
         decisions = self._decide(X, sensitive_features, ids, rule)
-        if self.policy_.is_binary and decisions.abstain is None:
+        if self.policy_.is_binary:
             chosen = decisions.decision == decisions.classes[1]
-        elif self.policy_.is_binary:
-            chosen = decisions.probability >= 0.5
+        elif self.policy_.rule_reads == "model":
+            place = {decisions.classes[own]: at for at, own in enumerate(self._places)}
+            chosen = np.array([place[name] for name in decisions.decision])
         else:
             chosen = decisions.probability[:, self._places].argmax(axis=1)
         predicted: Array = self.classes_[chosen.astype(np.intp)]
@@ -197,7 +220,10 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         """True for each row to hand to a person."""
         abstain = self._decide(X, sensitive_features, None).abstain
         if abstain is None:
-            raise DemurError("predict_abstain needs a goal: set reject_cost, max_error or budget.")
+            raise DemurError(
+                "predict_abstain needs a goal that hands rows over: set reject_cost, max_error or "
+                "budget, or min_recall with min_precision."
+            )
         return abstain
 
     def predict_set(self, X: Any, sensitive_features: Any = None, ids: Any = None) -> Array:
@@ -210,6 +236,10 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         for row, chosen in enumerate(sets):
             members[row, [place[name] for name in chosen or ()]] = True
         return members.take(self._places, axis=1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks the parameters that were added since."""
+        super().__setstate__(vars(PolicyClassifier()) | state)
 
     @property
     def n_features_in_(self) -> Any:
@@ -293,8 +323,8 @@ def _seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
-def _warn_of_event(classes: list[Any]) -> None:
-    """Says whose recall is held equal, where only the order of two words has chosen it."""
+def _warn_of_event(classes: list[Any], effect: str) -> None:
+    """Says which class a goal is about, where only the order of two words has chosen it."""
     if len(classes) != 2 or not isinstance(classes[1], str):
         return
     keys = [class_key(str(name)) for name in classes]
@@ -302,8 +332,8 @@ def _warn_of_event(classes: list[Any]) -> None:
         return
     other, event = map(quoted, classes)
     note = (
-        f"The event is {event}, the last of classes_, so equal-opportunity equalises the recall "
-        f"of {event}, not of {other}. To make {other} the event, recode y as y == {other}, and "
+        f"The event is {event}, the last of classes_, so {effect} "
+        f"{event}, not of {other}. To make {other} the event, recode y as y == {other}, and "
         "train the estimator on that."
     )
     warn_of([note])

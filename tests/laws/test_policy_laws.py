@@ -5,7 +5,7 @@ import inspect
 import pickle
 import sqlite3
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import cycle
 from unittest import mock
 
 import duckdb
@@ -25,11 +25,13 @@ from demur.decide.goal import Goal, goal_for, goals
 from demur.decide.rule import InMonitor, Rule
 from demur.policy import layout
 from demur.policy.monitored import for_monitor
+from demur.policy.policy import with_rule
 from tests.helpers import batches_of
 
 # These must go on giving SQL. A later calibrator or rule may refuse, if it says what to do.
 WITH_SQL = {"none", "temperature", "platt", "beta", "isotonic", "multicalibration"}
-WITH_SQL |= {"answer", "reject_cost", "max_error", "budget", "fair"}
+WITH_SQL |= {"answer", "reject_cost", "max_error", "budget", "fair", "base_rate", "costs"}
+WITH_SQL |= {"min_recall", "min_precision", "recall_and_precision", "recall_and_budget"}
 
 
 def takes_classes(example):
@@ -50,6 +52,8 @@ CASES += [{"score": "p", "only": name} for name in METHODS if name not in CALIBR
 CASES += [{"score": "p", "calibrator": "platt", **example} for example in EXAMPLES]
 CASES += [{"probs": "c_*", "calibrator": "platt", **e} for e in EXAMPLES if takes_classes(e)]
 CASES += [{"logits": "l_*", "positive": 1}, {"score": "p", "weight": "w", "coverage": 0.8}]
+CASES += [{"logit": "z", "calibrator": "beta", "base_rate": 0.2, "max_error": 0.2}]
+CASES += [{"rating": "z", "calibrator": "isotonic", "min_recall": 0.8}]
 
 
 def named(case):
@@ -128,12 +132,14 @@ def is_monitored_as_declared(policy, path):
     applied, use = policy.apply(NEW, seed=0), policy.rule.in_monitor
     abstain = np.zeros(len(NEW), dtype=bool) if applied.abstain is None else applied.abstain
     top = applied.probability >= 0.5 if policy.is_binary else applied.probability.argmax(axis=1)
-    assert use.answers_top_class == (applied.decision == top)[~abstain].all()
+    answered = with_rule(policy, policy.rule.without_abstaining).apply(NEW, seed=0).decision
+    assert (answered == applied.decision)[~abstain].all()
+    assert use.answers_top_class == (answered == top).all()
     assert (for_monitor(policy).baseline is not None) == use.answers_top_class
     role, column = policy.columns.role, policy.columns.column
     given = NEW[column] if policy.is_binary else NEW[["c_0", "c_1", "c_2"]]
     outputs = {"logits" if role == "logit" else "probs": given.to_numpy().tolist()}
-    groups = [{"g": name} for name in NEW.g] if policy.calibrator.columns else None
+    groups = [{"g": name} for name in NEW.g] if for_monitor(policy).policy.groups else None
     with demur.Monitor.open(path, policy=policy, seed=0) as monitor:
         answers = monitor.decide_many(**outputs, by=groups)
     is_queried = np.array([answer.query for answer in answers])
@@ -144,6 +150,9 @@ def test_a_monitor_reviews_what_the_rule_passes_on_or_refuses(case, tmp_path):
     options, policy = case
     if {"rating", "positive"} & set(options):
         with pytest.raises(demur.DemurError, match=r"rating|one class"):
+            demur.Monitor.open(tmp_path / "live.db", policy=policy)
+    elif policy.rule.in_monitor.refusal:
+        with pytest.raises(demur.DemurError, match=r"would not keep.*demur apply"):
             demur.Monitor.open(tmp_path / "live.db", policy=policy)
     else:
         is_monitored_as_declared(policy, tmp_path / "live.db")
@@ -214,12 +223,12 @@ def test_sql_agrees_with_apply_or_is_refused(case):
         sql_agrees_or_is_refused(policy)
 
 
-PAIRS = list(zip_longest(CALIBRATORS, [goal.examples[0] for goal in goals()]))
+PAIRS = list(zip(cycle(CALIBRATORS), [{}, *(goal.examples[0] for goal in goals())]))
 
 
 @pytest.mark.parametrize(("calibrator", "example"), PAIRS)
 def test_the_page_shows_every_figure_and_remark(calibrator, example):
-    policy = fit({"score": "p", "calibrator": calibrator, **(example or {})})
+    policy = fit({"score": "p", "calibrator": calibrator, **example})
     page, titles = html.unescape(policy.to_html()), layout.titles(policy)
     wanted = [policy.calibrator.describe(), policy.rule.describe(), *layout.remarks(policy)]
     wanted += [titles[name] for name in policy.report["overall"]["after"]]
@@ -261,7 +270,8 @@ def test_a_goal_uses_rows_and_sums_as_it_declares(goal):
     policy, sums = fit({"score": "p", **options}), demur.tally(FITTING, label="y", score="p")
     assert type(policy.rule) is goal.rule
     assert policy.rule != fit({"score": "p", "calibrator": "platt"}).rule
-    assert policy.data.rule_rows == (len(FITTING) // 2 if goal.needs_own_rows else 0)
+    own = len(FITTING) if goal.reads_order else len(FITTING) // 2
+    assert policy.data.rule_rows == (own if goal.needs_own_rows else 0)
     if goal.needs_own_rows:
         assert (policy.report["rule_basis"] == "cross-validated") == goal.refitted_on_folds
     population = fit({"score": "p", **options}, population=True)
@@ -282,8 +292,7 @@ def test_each_option_has_its_keyword_its_flag_and_its_estimator_parameter():
     pytest.importorskip("sklearn")
     from demur.sklearn import PolicyClassifier
 
-    # scikit-learn has its own FixedThresholdClassifier.
-    assert of_goals - set(PolicyClassifier().get_params()) <= {"threshold"}
+    assert of_goals <= set(PolicyClassifier().get_params())
 
 
 @pytest.mark.parametrize("goal", goals())

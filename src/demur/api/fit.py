@@ -1,6 +1,6 @@
 """`demur.fit`: repair the probabilities, then decide with a guarantee."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +9,17 @@ from demur.api.policy import Policy
 from demur.api.source import Source, open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
-from demur.core.rows import FILTERED
+from demur.core.rows import FILTERED, lacking
 from demur.core.sampling import concatenated
 from demur.core.tally import Cutpoints, Sums
 from demur.decide.goal import NOTHING_ASSUMED
 from demur.metrics.missing_labels import Gap, find_gap
 from demur.options import Numeric
+from demur.policy.chances import chance_gap, weighted_by_chance
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
 from demur.policy.plan import Plan
-from demur.policy.policy import FittedPolicy, Inputs
+from demur.policy.policy import TOP_LABEL_CLASSES, FittedPolicy, Inputs
 from demur.report.showing import write_page
 from demur.saved.atomic import PathLike
 from demur.tables.labels import Outcomes
@@ -42,10 +43,14 @@ def fit(
     logits: Any = None,
     classes: Iterable[object] | None = None,
     rating: Any = None,
+    prediction: Any = None,
+    confidence: Any = None,
     by: Any = None,
     feature: Any = None,
     weight: Any = None,
     count: Any = None,
+    cluster: Any = None,
+    chance: Any = None,
     id: Any = None,
     where: Any = None,
     population: bool = False,
@@ -53,13 +58,18 @@ def fit(
     max_residual: Numeric | None = None,
     min_mass: Numeric | None = None,
     buckets: int | None = None,
+    base_rate: Numeric | None = None,
     threshold: Numeric | None = None,
+    cost_fp: Numeric | None = None,
+    cost_fn: Numeric | None = None,
     reject_cost: Numeric | None = None,
+    min_recall: Numeric | None = None,
+    min_precision: Numeric | None = None,
     max_error: Numeric | None = None,
     budget: Numeric | None = None,
     coverage: Numeric | None = None,
     sets: str | None = None,
-    per: str | None = None,
+    per: str | Sequence[str] | None = None,
     fair: str | None = None,
     confidence_level: Numeric = 0.95,
     unseen: str = "refuse",
@@ -80,18 +90,30 @@ def fit(
     """Fits a calibrator and at most one goal, on rows that the model was not trained on.
 
     The data and column keywords are those of `demur.audit`. A tally, or rows on Spark, can fit
-    one score's calibrator (but not multicalibration), with `reject_cost` or `threshold`.
+    one score's calibrator (but not multicalibration), with costs or a `threshold`.
 
     Args:
         calibrator: "auto", "none", "isotonic", "temperature", "platt", "beta" or
             "multicalibration", which takes `max_residual`, `min_mass` and `buckets`.
-        threshold: With no goal, the lowest calibrated probability that counts as the event.
-        reject_cost: Answer when the reported error is at most this.
+        base_rate: The share of positives in use, where the fitting rows have another.
+        threshold: The lowest calibrated probability that counts as the event. It also moves
+            the decision of `reject_cost`, `max_error`, `budget` and `fair`.
+        cost_fp: What a false positive costs, and `cost_fn` a false negative. Each row gets the
+            answer of least expected cost.
+        reject_cost: What handing a row over costs: in the units of `cost_fp`, or else where an
+            error costs 1.
+        min_recall: Select at least this share of the positives, at the `confidence_level`.
+            With `min_precision` or `budget`, some of those rows are handed over instead.
+        min_precision: Select as widely as leaves this share of the selected rows positive.
         max_error: Answer as widely as keeps the error among answers within this, at the
             `confidence_level`.
         budget: Abstain on at most this share of rows, the least confident.
         coverage: Give sets that hold the true class this often. `sets` is "lac", "aps" or
-            "raps", and `per` is "class" or a group column.
+            "raps".
+        per: A group column or several, in each of whose groups the goal must hold. For
+            `coverage`, "class" may be among them.
+        cluster: Rows that share this value stay together, and count as effective rows.
+        chance: Each row's chance of having been labelled, whose inverse weights it.
         fair: "demographic-parity", "equal-opportunity" or "equalized-odds", across `by`.
         id: The column that keys a randomised rule's draws when the policy is applied.
         unseen: "overall" lets `apply` give a group never seen here the overall rule, with no
@@ -112,6 +134,10 @@ def fit(
         calibrator=calibrator,
         calibrator_options={"max_residual": max_residual, "min_mass": min_mass, "buckets": buckets},
         goal_options={
+            "cost_fp": cost_fp,
+            "cost_fn": cost_fn,
+            "min_recall": min_recall,
+            "min_precision": min_precision,
             "reject_cost": reject_cost,
             "max_error": max_error,
             "budget": budget,
@@ -127,10 +153,16 @@ def fit(
         unseen=unseen,
         seed=seed,
         trace=trace,
+        base_rate=base_rate,
     )
     given = ColumnKeywords(roles, where, by, classes, positive, feature, has_data=data is not None)
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(given.columns(), reading, population=bool(population), strict=strict)
+    if population and (cluster is not None or chance is not None):
+        raise DemurError(
+            "--cluster and --chance say how a sample was drawn, and a --population is no sample. "
+            "Drop one."
+        )
     runner = Engine.chosen(data, engine, master)
     with open_source(
         data, runner, outputs=[out, html], progress=progress, takes_tallies=True
@@ -152,6 +184,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         )
     if source.on_spark:
         check_plan(plan)
+        _check_plain_sums("cluster" in request.columns.roles, "chance" in request.columns.roles)
     plan, groups = plan.among(request.columns.by, from_table=source.data is not None)
     reader = source.reader(request.with_columns(by=groups))
     columns = reader.columns
@@ -169,13 +202,17 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         data, gap = labelled_rows(reader, keep_case)
     # The progress bar and Spark end before the fit, which may take long.
     source.cleanup.close()
-    warn_of(reader.notes, reader.rows)
-    role: Any = columns.output
+    expected = {lacking("label")} if columns.chance else set()
+    lost = {reason: n for reason, n in reader.rows.left_out.items() if reason not in expected}
+    warn_of(reader.notes, replace(reader.rows, left_out=lost))
+    role: Any = "confidence" if reader.kind is Kind.TOP_LABEL else columns.output
     classes = reader.interpreter.classes
     inputs = Inputs(role, columns.roles[role], id=columns.roles.get("id"))
     if role in CLASS_ROLES:
         inputs = replace(inputs, classes=columns.classes or classes, positive=columns.positive)
     names = classes if reader.kind is Kind.CLASSES else reader.interpreter.outcome_names
+    if reader.kind is Kind.TOP_LABEL:
+        inputs, names = replace(inputs, prediction=columns.roles["prediction"]), TOP_LABEL_CLASSES
     if isinstance(data, Sums):
         policy = fit_tally(data, plan, inputs, names, keep_case=keep_case)
     else:
@@ -191,15 +228,23 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
     return policy
 
 
+def _check_plain_sums(is_clustered: bool, has_chances: bool) -> None:
+    if is_clustered or has_chances:
+        raise DemurError(
+            f"With {'--cluster' if is_clustered else '--chance'}, a policy is fitted to the rows, "
+            "and a tally or Spark gives only sums. Fit on the labelled rows, on one machine."
+        )
+
+
 def _check_label_unread(reader: Reader, plan: Plan) -> None:
     """Refuses a policy that would need a row's true label in order to decide it."""
     binding, by = reader.bindings[0], reader.columns.by
     groups = by if plan.calibrator.reads_groups else plan.goal.groups_read(by)
     # A population's label may be each row's true probability, which is a score like any other.
-    roles = ("id",) if reader.request.population else (*OUTPUT_ROLES, "id")
+    roles = ("id",) if reader.request.population else (*OUTPUT_ROLES, "confidence", "id")
     read = {f"--{role}": binding.roles.get(role) for role in roles}
     for name in groups:
-        flag = "--per" if name == plan.goal.column else "--by"
+        flag = "--per" if name in plan.goal.columns else "--by"
         read[f"{flag} {quoted(name)}"] = binding.by[name]
     for flag, place in read.items():
         if place == binding.roles["label"]:
@@ -222,10 +267,19 @@ def labelled_rows(reader: Reader, keep_case: bool) -> tuple[Predictions, Gap | N
     batches = list(reader.scored())
     reader.check_some_used()
     labelled = [rows for rows in batches if rows.label is not None]
-    if len(labelled) == len(batches) and not reader.rows.unscored:
-        return concatenated(labelled), None
-    sums = reader.with_account(reader.reduced(batches, Cutpoints(), exact=False))
-    return concatenated(labelled), find_gap(sums, keep_case=keep_case)
+    rows = concatenated(labelled)
+    if "chance" in rows.extras:
+        weighted = weighted_by_chance(rows)
+        gap = chance_gap(rows, [each for each in batches if each.label is None])
+        if gap is not None or not reader.rows.unscored:
+            return weighted, gap
+        # The chances say how the labelled rows differ, so only missing scores are left to check.
+        rows, batches = weighted, [weighted]
+    elif len(labelled) == len(batches) and not reader.rows.unscored:
+        return rows, None
+    plain = [replace(each, extras={}) for each in batches]
+    sums = reader.with_account(reader.reduced(plain, Cutpoints(), exact=False))
+    return rows, find_gap(sums, keep_case=keep_case)
 
 
 def _doubted(policy: FittedPolicy, gap: Gap | None) -> FittedPolicy:
@@ -250,6 +304,7 @@ def _fit_tallies(source: Source, request: Request, plan: Plan, keep_case: bool) 
     layout, positive = sums.layout, sums.columns.get("positive")
     if not layout.labelled:
         raise DemurError("A policy is fitted to outcomes. Tally the rows again with --label.")
+    _check_plain_sums(layout.clustered, layout.chance == "given")
     check_sums(plan, layout.kind, population=layout.population, weighted=layout.weighted)
     role: Any = next(role for role in OUTPUT_ROLES if role in sums.columns)
     if role in CLASS_ROLES:

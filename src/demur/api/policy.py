@@ -52,6 +52,8 @@ class Policy(plain.FittedPolicy, Shown):
         logits: Any = None,
         classes: Iterable[object] | None = None,
         rating: Any = None,
+        prediction: Any = None,
+        confidence: Any = None,
         by: Any = None,
         feature: Any = None,
         id: Any = None,
@@ -125,16 +127,26 @@ class Policy(plain.FittedPolicy, Shown):
 
         return to_document(self) | ({} if self.trace is None else {"trace": self.trace})
 
-    def to_sql(self, output: str = "probability") -> str:
-        """A SQL expression for a binary policy's "probability" or "decision"."""
+    def to_sql(self, output: str = "probability", *, dialect: str | None = None) -> str:
+        """A SQL expression for a binary policy's "probability" or "decision".
+
+        Args:
+            dialect: "sqlite", "duckdb", "postgresql", "spark", "bigquery", "snowflake" or
+                "sqlserver". Without one, it is written in what the first three share.
+        """
+        from demur.policy.dialects import ALIASES, DIALECTS, PORTABLE
         from demur.policy.sql import OUTPUTS, like_own_values, to_sql
 
+        chosen = PORTABLE
+        if dialect is not None:
+            name = ALIASES.get(str(dialect).strip().lower().replace("_", "-"), dialect)
+            chosen = DIALECTS[choice("--dialect", name, list(DIALECTS))]
         warn_of(
             f"The name of the column {quoted(name)} could be one of its values, and SQLite reads "
             "it as that if the table has no such column. Check that it has."
-            for name in like_own_values(self)
+            for name in (like_own_values(self) if chosen.hides_absent_columns else ())
         )
-        return to_sql(self, choice("--output", output, OUTPUTS))
+        return to_sql(self, choice("--output", output, OUTPUTS), chosen)
 
 
 def columns_for(policy: plain.FittedPolicy, given: ColumnKeywords) -> Columns:
@@ -142,6 +154,20 @@ def columns_for(policy: plain.FittedPolicy, given: ColumnKeywords) -> Columns:
     inputs, roles = policy.columns, dict(given.roles)
     role = next((name for name in OUTPUT_ROLES if roles.get(name) is not None), inputs.role)
     has_classes = inputs.classes is not None
+    has_top_label = inputs.prediction is not None
+    if has_top_label != (role in ("prediction", "confidence")) or (
+        roles.get("confidence") is not None and not has_top_label
+    ):
+        other = role if role != inputs.role else "confidence"
+        raise DemurError(f"This policy was fitted on --{inputs.role}, so it cannot take --{other}.")
+    if has_top_label:
+        role = "confidence"
+        if roles.get("prediction") is None:
+            if not given.has_data:
+                raise DemurError(
+                    "This policy passes on each row's top label. Pass prediction= too."
+                )
+            roles["prediction"] = inputs.prediction
     if (role in CLASS_ROLES, role == "rating") != (has_classes, inputs.role == "rating"):
         raise DemurError(f"This policy was fitted on --{inputs.role}, so it cannot take --{role}.")
     if roles.get(role) is None:

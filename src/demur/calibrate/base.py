@@ -31,10 +31,13 @@ class Calibrator(ABC):
     """A fitted map of probabilities. Its fields are what the policy file holds.
 
     If it `keeps_precision`, a threshold is compared as the input's own float type would store it.
+    `version` is the first of the policy file that can hold it.
     """
 
     kind: str
     keeps_precision: ClassVar[bool] = False
+    keeps_top_class: ClassVar[bool] = False
+    version: ClassVar[int] = 1
 
     @abstractmethod
     def apply(self, rows: Predictions) -> Array:
@@ -42,7 +45,8 @@ class Calibrator(ABC):
 
     def calibrated(self, rows: Predictions) -> Predictions:
         """The rows with their new probabilities, which may be worked out only as they are used."""
-        return rows.with_probabilities(self.apply(rows))
+        found = rows.with_probabilities(self.apply(rows))
+        return replace(found, kind=rows.kind) if rows.kind is Kind.TOP_LABEL else found
 
     @abstractmethod
     def describe(self) -> str:
@@ -59,6 +63,11 @@ class Calibrator(ABC):
     def fallbacks(self, rows: Predictions) -> int:
         """How many of these rows it has nothing to say of, and leaves as they are."""
         return 0
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it moves no probability by more than a rounding."""
+        return False
 
     @property
     def knots(self) -> tuple[float, ...]:
@@ -193,6 +202,11 @@ class Identity(Calibrator):
     floor: Floor | None = None
 
     keeps_precision = True
+    keeps_top_class = True
+
+    @property
+    def is_idle(self) -> bool:
+        return self.floor is None or max(self.floor.low, self.floor.high) <= SMALLEST_GAP
 
     def apply(self, rows: Predictions) -> Array:
         if rows.kind is Kind.CLASSES:

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 
 from demur.calibrate.base import FitOptions, Fitted
+from demur.calibrate.base_rate import BaseRate
 from demur.calibrate.classes import PerClass, PerClassTrace
 from demur.calibrate.methods import METHODS, CalibrationMethod, PlainCalibrator, PlainTrace
 from demur.calibrate.multicalibration import Multicalibration, PopulationTrace, SampleTrace
 from demur.core.errors import DemurError
-from demur.core.predictions import Predictions
+from demur.core.predictions import Kind, Predictions
 from demur.options import Numeric, choice, proportion, whole_number
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class CalibratorChoice:
         reads_groups: Whether it needs groups or features.
         sums: The tallies that it can be fitted to.
         held_out_from: If it cannot be cross-validated, the rows from which a fifth is held out.
+        is_needed: If it may choose to change nothing, whether some rows plainly call for a change.
+        can_fall: Whether it is named so as to turn a rating round, if it must be.
     """
 
     name: str
@@ -44,12 +47,20 @@ class CalibratorChoice:
     takes_classes: bool = True
     reads_groups: bool = False
     held_out_from: float | None = None
+    is_needed: Callable[[Predictions, "Design", np.random.Generator], bool] | None = None
+    can_fall: bool = False
+
+    def reorders(self, kind: Kind) -> bool:
+        """Whether it is there to rank rows in another order than the model does."""
+        return self.reads_groups or (self.can_fall and kind is Kind.RATING)
 
 
 def _auto() -> CalibratorChoice:
-    from demur.calibrate.select import fit_auto
+    from demur.calibrate.select import fit_auto, is_plainly_miscalibrated
 
-    return CalibratorChoice(name="auto", fit=fit_auto, sums="unweighted")
+    return CalibratorChoice(
+        name="auto", fit=fit_auto, sums="unweighted", is_needed=is_plainly_miscalibrated
+    )
 
 
 def _named(method: CalibrationMethod) -> CalibratorChoice:
@@ -63,6 +74,7 @@ def _named(method: CalibrationMethod) -> CalibratorChoice:
         on_logits=method.on_logits,
         takes_ratings=method.takes_ratings,
         takes_classes=method.classes != "never",
+        can_fall=method.takes_ratings and method.on_logits,
     )
 
 
@@ -93,7 +105,7 @@ CHOICES: dict[str, Callable[..., CalibratorChoice]] = {
     **{name: partial(_named, m) for name, m in METHODS.items() if m.offered != "by auto"},
     "multicalibration": _multicalibration,
 }
-CALIBRATOR_TYPES = (*get_args(PlainCalibrator), PerClass, Multicalibration)
+CALIBRATOR_TYPES = (*get_args(PlainCalibrator), PerClass, Multicalibration, BaseRate)
 TRACE_TYPES = (PlainTrace, PerClassTrace, PopulationTrace, SampleTrace)
 
 

@@ -62,7 +62,7 @@ class Isotonic(Calibrator):
         branches = [(f"{row.score} <= {sql.number(points[0][0])}", sql.number(points[0][1]))]
         for (left, low), (right, high) in pairwise(points):
             along = f"(({row.score} - {sql.number(left)}) / {sql.number(right - left)})"
-            rise = "" if low == high else f" + {along} * {sql.number(high - low)}"
+            rise = "" if low == high else f" + {sql.flushed(along)} * {sql.number(high - low)}"
             branches.append((f"{row.score} < {sql.number(right)}", sql.number(low) + rise))
         return sql.case(branches, sql.number(points[-1][1]))
 

@@ -58,7 +58,7 @@ class Platt(Calibrator):
         return f"{name}, with slope {self.slope:.6g} and intercept {self.intercept:.6g}."
 
     def sql(self, row: sql.Row) -> str:
-        value = logit_sql(row, self.floor) if self.on == "logit" else row.score
+        value = logit_sql(row, self.floor) if self.on == "logit" else sql.flushed(row.score)
         return sql.sigmoid(f"{sql.number(self.slope)} * {value} + {sql.number(self.intercept)}")
 
 

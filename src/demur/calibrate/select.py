@@ -13,7 +13,7 @@ from demur.calibrate.methods import METHODS, CalibrationMethod
 from demur.core import losses
 from demur.core.arithmetic import Array, dot, floats
 from demur.core.predictions import Kind, Predictions
-from demur.core.sampling import folds, recounted
+from demur.core.sampling import folds, independent_units, recounted
 from demur.core.top_label import TopLabels
 from demur.metrics.variance import Design, Sample
 
@@ -22,6 +22,30 @@ FEWEST_TO_VALIDATE = 30
 _ROWS_PER_CLASS = 100
 _MOST_PER_CLASS_CELLS = 5_000_000
 _NEGLIGIBLE_LOSS = 1e-4
+_FOLDS = 5
+# The gain in held-out log likelihood that makes a fault plain.
+_PLAIN_GAIN = 2.0
+
+
+def can_validate(rows: Predictions) -> bool:
+    """Whether there are rows enough, and clusters enough, to cross-validate on."""
+    return rows.total_count >= FEWEST_TO_VALIDATE and independent_units(rows) >= _FOLDS
+
+
+def is_plainly_miscalibrated(
+    rows: Predictions, design: Design, random: np.random.Generator
+) -> bool:
+    """Whether some calibrator makes these labels, held out, e² times as likely as the model does.
+
+    Under weights, the gain is counted in effective rows.
+    """
+    if not len(rows) or not can_validate(rows):
+        return False
+    losses = fit_auto(rows, design, random, trace=False).candidates or {}
+    if (own := losses["none"]) is None:
+        return True
+    gain = own - min(loss for loss in losses.values() if loss is not None)
+    return gain * float(rows.mass.sum()) / rows.unit > _PLAIN_GAIN
 
 
 def fit_method(method: CalibrationMethod, rows: Predictions, options: FitOptions) -> Fitted:
@@ -47,10 +71,12 @@ def fit_auto(rows: Predictions, design: Design, random: np.random.Generator, tra
     """
     sample = design if isinstance(design, Sample) else None
     names, options = _candidates(rows), FitOptions(sample, trace)
-    if sample and rows.total_count < FEWEST_TO_VALIDATE:
+    if sample and not can_validate(rows):
         name = "isotonic" if rows.kind is Kind.RATING else "none"
         fitted = fit_method(METHODS[name], rows, options)
-        note = f"With under {FEWEST_TO_VALIDATE} rows to compare methods on, auto takes {name}."
+        is_few = rows.total_count < FEWEST_TO_VALIDATE
+        fewest = f"{FEWEST_TO_VALIDATE} rows" if is_few else f"{_FOLDS} clusters"
+        note = f"With under {fewest} to compare methods on, auto takes {name}."
         return replace(fitted, notes=(note, *fitted.notes))
 
     pairs = folds(rows, random) if sample else [(rows.counts, rows.counts)]

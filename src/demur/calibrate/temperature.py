@@ -45,6 +45,8 @@ class Temperature(Calibrator):
     temperature: float
     floor: Floor | None = None
 
+    keeps_top_class = True
+
     def __post_init__(self) -> None:
         if not self.temperature > 0:
             raise ValueError("a temperature must be above 0")

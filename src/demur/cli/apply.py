@@ -14,7 +14,7 @@ def apply(
     context: typer.Context,
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A file from demur fit.")],
     files: Files,
-    out: Annotated[str, out_flag("A .csv, .tsv, .parquet or .jsonl file; '-' prints CSV.")],
+    out: Annotated[str, out_flag("A .csv, .tsv, .parquet, .jsonl or .xlsx file; '-' prints CSV.")],
     **options: Any,
 ) -> None:
     """Write calibrated probabilities and decisions.

@@ -102,7 +102,7 @@ def unused_by_apply(options: Mapping[str, Any], policy: "FittedPolicy") -> Itera
 
 
 def unused_by_writer(options: Mapping[str, Any], out: str | None) -> Iterator[str]:
-    if out is None or {".parquet", ".jsonl"} & set(Path(out.lower()).suffixes[-2:]):
+    if out is None or {".parquet", ".jsonl", ".xlsx"} & set(Path(out.lower()).suffixes[-2:]):
         yield from _unused(options, "no CSV is written", "raw_text")
 
 

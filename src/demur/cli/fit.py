@@ -10,7 +10,7 @@ from demur.cli.options import Files, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress, tell
 
 
-@takes()
+@takes(reject_cost="What handing over costs, beside --cost-fp, or else where an error costs 1.")
 def fit(
     context: typer.Context,
     files: Files,
@@ -19,10 +19,13 @@ def fit(
 ) -> None:
     """Fit a calibrator and a decision rule.
 
-    Give at most one goal: --reject-cost, --max-error, --budget, --coverage or --fair.
+    Give at most one goal: --cost-fp with --cost-fn, --min-recall, --min-precision, --reject-cost,
+    --max-error, --budget, --coverage or --fair. Costs can take a --reject-cost, and --min-recall
+    a --min-precision or a --budget, to hand some rows to a person.
 
     \b
     demur fit holdout.csv --label y --score p --max-error 0.02 --out policy.json
+    demur fit flags.csv --label y --score p --min-recall 0.95 --per language --out policy.json
     demur fit val.parquet --logits 'logit_*' --coverage 0.9 --out policy.json
     """
     import demur

@@ -71,8 +71,8 @@ _FLAGS = (
         "Each class in turn, where the columns do not name them.",
     ),
     Flag("--rating COL", _ON_SPARK, "A ranking that is no probability. Needs --threshold."),
-    Flag("--prediction COL", "audit tally", "A hard decision, or a top label."),
-    Flag("--confidence COL", "audit tally", "The probability of the top label in --prediction."),
+    Flag("--prediction COL", _ON_SPARK, "A hard decision, or a top label."),
+    Flag("--confidence COL", _ON_SPARK, "The probability of the top label in --prediction."),
     Flag("--selected COL", "audit tally", "How many of each row's --count were selected."),
     Flag("--by COL...", _SCORING, "A group. Several are also audited together."),
     Flag(
@@ -85,8 +85,10 @@ _FLAGS = (
     Flag("--baseline COL", "audit", "The model in use, to compare the candidate with."),
     Flag("--weight COL", "audit tally fit", "A sampling weight, or a population's mass."),
     Flag("--count COL", "audit tally fit", "The number of identical rows."),
-    Flag("--cluster COL", "audit tally", "Rows that share this value are not independent."),
-    Flag("--chance COL|uniform", "audit tally", "The chance that the row was picked for a label."),
+    Flag("--cluster COL", "audit tally fit", "Rows that share this value are not independent."),
+    Flag(
+        "--chance COL|uniform", "audit tally fit", "The chance that the row was picked for a label."
+    ),
     Flag("--proxy COL", "audit tally", "A cheap label or probability for every row."),
     Flag("--id COL", "fit apply", "What identifies a row. It keys a policy's random draws."),
     Flag("--where COL=VALUE...", _READING, "Keep the matching rows."),
@@ -118,6 +120,11 @@ _FLAGS = (
     Flag("--reference COL=VALUE...", "audit", "The group that impact ratios are taken against."),
     Flag("--unknown VALUE...", "audit", "A group's name that means 'not known'."),
     Flag("--reject-cost C", "audit tally fit", "What abstaining costs, where an error costs 1."),
+    Flag("--cost-fp A", "fit", "What a false positive costs."),
+    Flag("--cost-fn B", "fit", "What a false negative costs, in the same units."),
+    Flag("--min-recall R", "fit", "Catch at least this share of the positives."),
+    Flag("--min-precision P", "fit", "Keep this share of the selected rows positive."),
+    Flag("--base-rate R", "fit", "The share of positives in use, if the rows were resampled."),
     Flag("--max-error R", "fit", "Keep the error among answered rows within R."),
     Flag("--budget B", "fit", "Abstain on at most this share of rows."),
     Flag(
@@ -128,7 +135,9 @@ _FLAGS = (
     Flag("--method NAME", "replay serve", "tracker or ocpq. [default: tracker]"),
     Flag("--coverage Q", "fit replay serve", "Give sets that hold the true class this often."),
     Flag("--sets lac|aps|raps", "fit", "How sets are built. [default: lac]"),
-    Flag("--per class|COL", "fit", "Make the coverage hold in each class, or each group."),
+    Flag(
+        "--per class|COL...", "fit", "Make the goal hold in each group; for sets, also each class."
+    ),
     Flag("--fair CLAIM", "fit", "demographic-parity, equal-opportunity or equalized-odds."),
     Flag("--query-rate E", "replay serve", "The share of items that are sent for a label."),
     Flag(
@@ -188,6 +197,11 @@ _FLAGS = (
     Flag("--engine embedded|spark", _ON_SPARK, "What reads the rows. [default: embedded]"),
     Flag("--master URL", _ON_SPARK, "Where --engine spark runs. [default: local[*]]"),
     Flag("--sql", "show", "Print a binary policy as a SQL expression."),
+    Flag(
+        "--dialect NAME",
+        "show",
+        "For --sql: sqlite, duckdb, postgresql, spark, bigquery, snowflake or sqlserver.",
+    ),
     Flag("--output probability|decision", "show", "What --sql prints. [default: probability]"),
     Flag(
         "--json PATH",

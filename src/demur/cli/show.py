@@ -23,9 +23,11 @@ def show(
     if options["sql"]:
         if options["json"] is not None:
             raise DemurError("--sql prints an expression, which has no --json. Give only one.")
-        print_utf8(Policy.load(file).to_sql(options["output"] or "probability"))
+        output = options["output"] or "probability"
+        print_utf8(Policy.load(file).to_sql(output, dialect=options["dialect"]))
         return
-    if options["output"] is not None:
-        raise DemurError("--output chooses what --sql prints. Give --sql too.")
+    for name in ("output", "dialect"):
+        if options[name] is not None:
+            raise DemurError(f"--{name} chooses what --sql prints. Give --sql too.")
     protect_inputs([file], options["json"])
     present(view_of(file), options["json"])

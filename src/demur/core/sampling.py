@@ -64,8 +64,34 @@ def canonical(rows: Predictions) -> tuple[Predictions, str]:
     return replace(rows.take(order[starts]), count=count), digest.hexdigest()
 
 
+def has_clusters(rows: Predictions) -> bool:
+    return "cluster" in rows.extras
+
+
+def cluster_numbers(rows: Predictions) -> Array | None:
+    """Each row's cluster, numbered from 0; or None if the rows are independent."""
+    if not has_clusters(rows):
+        return None
+    numbers: Array = np.unique(np.asarray(rows.extras["cluster"]), return_inverse=True)[1]
+    return numbers
+
+
+def independent_units(rows: Predictions) -> int:
+    """How many clusters there are, or without them how many rows."""
+    cluster = cluster_numbers(rows)
+    return rows.total_count if cluster is None else int(cluster.max(initial=-1)) + 1
+
+
 def split(rows: Predictions, shares: Sequence[float], random: np.random.Generator) -> Array:
-    """The count of each row in each part. A row's count divides as its repeats would."""
+    """The count of each row in each part. A row's count divides as its repeats would.
+
+    A cluster is never divided, so with clusters the shares are of their number.
+    """
+    if (cluster := cluster_numbers(rows)) is not None:
+        size = int(cluster.max()) + 1
+        stops = np.round(np.cumsum(shares) / sum(shares) * size)
+        place = np.searchsorted(stops, random.permutation(size), side="right")[cluster]
+        return floats(rows.counts * (place == np.arange(len(shares))[:, None]))
     left, share_left = rows.counts.astype(np.int64), float(sum(shares))
     parts = []
     for share in shares[:-1]:
@@ -89,8 +115,9 @@ def recounted(rows: Predictions, count: Array) -> Predictions:
 
 
 def folds(rows: Predictions, random: np.random.Generator) -> list[tuple[Array, Array]]:
-    """Five pairs of counts: the rows to fit on, and the rest."""
-    return [(rows.counts - part, part) for part in split(rows, [1] * 5, random)]
+    """Five pairs of counts: the rows to fit on, and the rest. Under five clusters give fewer."""
+    pairs = [(rows.counts - part, part) for part in split(rows, [1] * 5, random)]
+    return [(train, test) for train, test in pairs if train.any() and test.any()]
 
 
 def with_hard_labels(rows: Predictions) -> Predictions:
@@ -128,7 +155,7 @@ def _row_keys(rows: Predictions) -> Array:
 
 def _bits(column: Array | Categories) -> Array:
     if not isinstance(column, Categories):
-        return floats(column).view(np.uint64)
+        return column if column.dtype == np.uint64 else floats(column).view(np.uint64)
     keys = text_keys(column.names)
     if isinstance(column, Feature):
         # A number is the same however its source spells it.

@@ -1,6 +1,6 @@
 """Pieces of SQL text, from which each calibrator and each rule writes its own expression.
 
-They use only what SQLite, DuckDB and PostgreSQL share.
+They use only what SQLite, DuckDB and PostgreSQL share. policy/dialects.py adapts them to others.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +25,7 @@ class Row:
 
     `given` is the model's output, and `score` is the same with a logit turned into a probability.
     `is_among(column, names)` tests the row's group. `classes` are the negative and the positive.
+    `top_label` is the model's own answer, if the score is its confidence in that.
     """
 
     given: str
@@ -32,6 +33,7 @@ class Row:
     is_among: Callable[[str, Sequence[str]], str]
     classes: tuple[str, ...]
     allows_unseen_groups: bool
+    top_label: str | None = None
 
     def is_member(self, group: Mapping[str, str]) -> str:
         """Whether the row has each of these names, by column."""
@@ -39,6 +41,8 @@ class Row:
 
     def class_from(self, probability: str, threshold: float) -> str:
         """The positive class from the threshold upwards, and the negative below it."""
+        if self.top_label is not None:
+            return self.top_label
         negative, positive = map(text, self.classes)
         return case([(f"{probability} >= {number(threshold)}", positive)], negative)
 
@@ -55,8 +59,14 @@ def logit(probability: str) -> str:
 
 
 def softplus(value: str) -> str:
-    """ln(1 + e^x), which is x itself where EXP might overflow."""
-    return case([(f"{value} > 36.7", value)], f"LN(1 + EXP({value}))")
+    """ln(1 + e^x), which is x itself where EXP might overflow, and 0 where it might underflow."""
+    branches = [(f"{value} > 36.7", value), (f"{value} < -40", number(0))]
+    return case(branches, f"LN(1 + EXP({value}))")
+
+
+def flushed(value: str) -> str:
+    """The value, but 0 under about 1e-266: PostgreSQL raises an error if a product underflows."""
+    return f"({value} + 1e-250 - 1e-250)"
 
 
 def case(branches: Sequence[tuple[str, str]], otherwise: str) -> str:

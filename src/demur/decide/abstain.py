@@ -1,28 +1,45 @@
 """The rule that abstains on the least confident rows. Three goals set its cutoff."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
+from demur import words
 from demur.core import sql
 from demur.core.arithmetic import Array, as_fraction, rounded_to
-from demur.core.predictions import Kind, Predictions
-from demur.decide.rule import Cases, Decided, InMonitor, Rule, decide_rows
+from demur.core.predictions import Categories, Kind, Predictions
+from demur.decide.per_group import ByGroup, Group, sql_by_group, title
+from demur.decide.rule import AnswerAll, Cases, Decided, InMonitor, Rule, decide_rows
 from demur.decide.shares import Share, Shares, Trial
 
+AbstainKind: TypeAlias = Literal["reject_cost", "max_error", "budget"]
 # Errors are compared to this many decimals, so that 1 − 0.85 ties with 0.15.
 ERROR_DECIMALS = 15
 
 
-@dataclass(frozen=True, kw_only=True)
-class Abstain(Rule):
-    """Answers when the reported error, 1 − the top probability, is at most `cutoff`."""
-
-    kind: Literal["reject_cost", "max_error", "budget"]
+@dataclass(frozen=True)
+class GroupCutoff:
+    group: Group
     cutoff: float
 
-    in_monitor = InMonitor(keeps_rule=True, answers_top_class=True)
+
+@dataclass(frozen=True, kw_only=True)
+class Abstain(Rule):
+    """Answers when the `reported_error` is at most `cutoff`, as the event from the `threshold`.
+
+    Each group of the columns `by` has its own, in `cutoffs`.
+    """
+
+    kind: AbstainKind
+    cutoff: float
+    threshold: float = 0.5
+    by: tuple[str, ...] = ()
+    cutoffs: tuple[GroupCutoff, ...] = ()
+
+    added_fields = ("threshold", "by", "cutoffs")
+    class_figures = ("accuracy", "answer_rate", "selective_risk")
     tables = (
         ("answer_rate", "selective_risk"),
         ("answered_positive_wrong", "answered_negative_wrong", "positives_missed"),
@@ -34,66 +51,124 @@ class Abstain(Rule):
     }
 
     def __post_init__(self) -> None:
-        if not 0 <= self.cutoff <= 1:
+        cutoffs = (self._by_group.overall, *self._by_group.known.values())
+        if not all(0 <= cutoff <= 1 for (cutoff,) in cutoffs) or not 0 < self.threshold < 1:
             raise ValueError("the cutoff must be from 0 to 1")
 
+    @classmethod
+    def of(
+        cls, kind: AbstainKind, threshold: float, by: tuple[str, ...], found: Mapping[Group, float]
+    ) -> Self:
+        """The rule with each group's cutoff, and everyone's under the group ()."""
+        own = tuple(GroupCutoff(group, cutoff) for group, cutoff in found.items() if group)
+        return cls(kind=kind, cutoff=found[()], threshold=threshold, by=by, cutoffs=own)
+
+    @property
+    def in_monitor(self) -> InMonitor:
+        return InMonitor(keeps_rule=True, answers_top_class=self.threshold == 0.5)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.by
+
+    @property
+    def without_abstaining(self) -> Rule:
+        return AnswerAll(threshold=self.threshold)
+
+    def unseen_groups(self, groups: Mapping[str, Categories]) -> list[Group]:
+        return self._by_group.unseen(groups)
+
     def decide(self, cases: Cases) -> Decided:
-        cutoff = self.cutoff
+        cutoff = self._by_group.of_rows(cases.groups, len(cases))[:, 0]
         if self.kind == "reject_cost" and cases.precision != "float64":
-            cost = as_fraction(cutoff)
-            cutoff = max(
-                cutoff, rounded_to(cost, cases.precision), 1 - rounded_to(1 - cost, cases.precision)
-            )
-        answered = reported_error(cases.probability) <= np.round(cutoff, ERROR_DECIMALS)
-        return Decided(cases.top_class(), abstain=~answered)
+            cost, precision = as_fraction(self.cutoff), cases.precision
+            stored = max(rounded_to(cost, precision), 1 - rounded_to(1 - cost, precision))
+            cutoff = np.maximum(cutoff, stored)
+        answered = reported_error(cases, self.threshold) <= np.round(cutoff, ERROR_DECIMALS)
+        return Decided(cases.top_class(self.threshold), abstain=~answered)
 
     def describe(self) -> str:
+        event = "" if self.threshold == 0.5 else f" The event is from {self.threshold:g}."
+        if self.by:
+            return (
+                "A row is answered when its reported error is within a cutoff for each "
+                f"{words.quoted(title(self.by))}, and otherwise passed on.{event}"
+            )
         if self.cutoff == 1:
-            return "Every row is answered: none needs to be passed on to meet the goal."
+            return f"Every row is answered: none needs to be passed on to meet the goal.{event}"
+        if event:
+            low, high = self.cutoff / (2 - 2 * self.threshold), self.cutoff / (2 * self.threshold)
+            return (
+                f"A row is answered no up to a probability of {min(low, self.threshold):.6g}, and "
+                f"yes from {max(1 - high, self.threshold):.6g}. Between them it is passed on."
+            )
         return (
             f"A row is answered when its top probability is at least {1 - self.cutoff:.6g} "
             f"(a reported error of at most {self.cutoff:.6g}), and otherwise passed on."
         )
 
     def sql(self, row: sql.Row, probability: str) -> str:
-        cutoff = sql.number(round(self.cutoff, ERROR_DECIMALS) + 0.5 * 10.0**-ERROR_DECIMALS)
-        is_sure = f"{probability} <= {cutoff} OR 1 - {probability} <= {cutoff}"
-        return sql.case([(is_sure, row.class_from(probability, 0.5))], "NULL")
+        errors = [probability, f"1 - {probability}"]
+        if row.top_label is not None:
+            errors = errors[1:]
+        elif self.threshold != 0.5:
+            no, yes = sql.number(2 * (1 - self.threshold)), sql.number(2 * self.threshold)
+            errors = [f"{no} * {sql.flushed(errors[0])}", f"{yes} * ({errors[1]})"]
+
+        def limit(cutoff: float) -> str:
+            return sql.number(round(cutoff, ERROR_DECIMALS) + 0.5 * 10.0**-ERROR_DECIMALS)
+
+        known = {each.group: limit(each.cutoff) for each in self.cutoffs}
+        cutoff = sql_by_group(row, self.by, known, limit(self.cutoff))
+        is_sure = " OR ".join(f"{error} <= {cutoff}" for error in errors)
+        return sql.case([(is_sure, row.class_from(probability, self.threshold))], "NULL")
 
     def shares_before(self, trial: Trial) -> Shares:
-        return trial.accuracy(trial.old_choice())
+        choice = trial.old_choice(self.threshold)
+        return trial.accuracy(choice) | {"selective_risk": Share(choice != trial.label)}
 
     def shares_after(self, trial: Trial) -> Shares:
         decided, label = decide_rows(self, trial.after, None), trial.label
         assert decided.abstain is not None
         choice, answered = decided.choice, ~decided.abstain
-        shares = trial.accuracy(choice) | trial.changed(choice)
+        shares = trial.accuracy(choice) | trial.changed(choice, self.threshold)
         shares["answer_rate"] = Share(answered)
         shares["selective_risk"] = Share(answered & (choice != label), answered)
-        if not trial.top:
+        if trial.is_binary:
             yes, no = answered & (choice == 1), answered & (choice == 0)
             shares["answered_positive_wrong"] = Share(yes * (1 - label), yes)
             shares["answered_negative_wrong"] = Share(no * label, no)
             shares["positives_missed"] = Share(no * label, label)
         return shares
 
+    @property
+    def _by_group(self) -> ByGroup:
+        return ByGroup(self.by, {own.group: [own.cutoff] for own in self.cutoffs}, [self.cutoff])
 
-def reported_error(probability: Array) -> Array:
-    """1 − each row's top probability."""
-    error = (
-        1 - probability.max(axis=1)
-        if probability.ndim == 2
-        else np.minimum(probability, 1 - probability)
-    )
+
+def reported_error(cases: Cases, threshold: float = 0.5) -> Array:
+    """1 − each row's top probability.
+
+    For one score it is min(2(1 − T)·p, 2T·(1 − p)): the expected cost of the answer, under the
+    costs that imply the threshold T. At T = 1/2 that is the same.
+    """
+    probability = cases.probability
+    if cases.is_top_label:
+        error = 1 - probability
+    elif probability.ndim == 2:
+        error = 1 - probability.max(axis=1)
+    else:
+        error = np.minimum(2 * (1 - threshold) * probability, 2 * threshold * (1 - probability))
     rounded: Array = np.round(error, ERROR_DECIMALS)
     return rounded
 
 
-def top_errors(rows: Predictions) -> list[Array]:
-    """Each row's reported error, and whether its top class is wrong."""
+def top_errors(rows: Predictions, threshold: float = 0.5) -> list[Array]:
+    """Each row's reported error, and whether its answer is wrong."""
 
     def errors(probability: Array, label: Array) -> list[Array]:
-        return [reported_error(probability), Cases(probability, {}).top_class() != label]
+        cases = Cases(probability, {}, None, rows.precision, rows.kind is Kind.TOP_LABEL)
+        return [reported_error(cases, threshold), cases.top_class(threshold) != label]
 
     if rows.kind is Kind.CLASSES:
         return rows.by_class.per_row(errors, rows.outcome)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-from demur.core.errors import DemurError
 from demur.core.predictions import Kind
 from demur.core.tally import Cutpoints
-from demur.decide.goal import NOTHING_ASSUMED, Goal, RuleRows
+from demur.decide.goal import NOTHING_ASSUMED, Goal, RuleRows, check_threshold
 from demur.decide.rule import AnswerAll, FittedRule, Guarantee, Rule
 from demur.options import Numeric, proportion
 
@@ -23,6 +22,7 @@ class Threshold(Goal):
     needs_own_rows = False
     works_on_sums = True
     refitted_on_folds = False
+    takes_top_labels = True
     examples = ({"threshold": 0.3},)
 
     @classmethod
@@ -30,15 +30,7 @@ class Threshold(Goal):
         return cls(proportion("--threshold, as a calibrated probability,", threshold))
 
     def check(self, kind: Kind, by: Sequence[str]) -> None:
-        if self.threshold == Fraction(1, 2):
-            return
-        if kind is Kind.CLASSES:
-            raise DemurError("--threshold is for one event. Name its class with --positive.")
-        if kind is Kind.RATING:
-            raise DemurError(
-                "In a policy, --threshold cuts the calibrated probability, not the rating. Drop "
-                "it, or turn the rating into a probability first."
-            )
+        check_threshold(self.threshold, kind)
 
     def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
         # With no goal, the fit is for its probabilities.

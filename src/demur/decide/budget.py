@@ -1,5 +1,6 @@
 """The goal of `--budget`: abstain on the least confident rows, up to a share of all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
@@ -7,9 +8,10 @@ from typing import Self
 
 from demur import words
 from demur.core.arithmetic import Array
-from demur.core.predictions import Predictions
+from demur.core.predictions import Kind, Predictions
 from demur.decide.abstain import Abstain, top_errors
-from demur.decide.goal import Goal, RuleRows
+from demur.decide.goal import HALF, Goal, RuleRows, check_threshold, moved_threshold
+from demur.decide.per_group import columns_only, scope, title
 from demur.decide.rule import FittedRule, conformal_quantile
 from demur.options import Numeric, proportion
 
@@ -22,33 +24,50 @@ class ReviewBudget(Goal):
     """
 
     budget: Fraction
+    threshold: Fraction = HALF
 
     rule = Abstain
     needs_own_rows = True
     works_on_sums = False
     refitted_on_folds = True
-    examples = ({"budget": 0.3},)
+    takes_top_labels = True
+    examples = ({"budget": 0.3}, {"budget": 0.3, "per": "g"}, {"budget": 0.1, "threshold": 0.2})
 
     @classmethod
-    def parse(cls, *, budget: Numeric) -> Self:
-        return cls(proportion("--budget", budget))
+    def parse(cls, *, budget: Numeric, threshold: Numeric = HALF, per: object = None) -> Self:
+        columns = columns_only(per, "--budget")
+        return cls(proportion("--budget", budget), moved_threshold(threshold), columns=columns)
+
+    def check(self, kind: Kind, by: Sequence[str]) -> None:
+        check_threshold(self.threshold, kind)
 
     def prepare(self, rows: Predictions) -> Array:
-        return top_errors(rows)[0]
+        return top_errors(rows, float(self.threshold))[0]
 
     def fit(self, given: RuleRows) -> FittedRule:
-        rows, level = given.rows, 1 - self.budget
-        cutoff = conformal_quantile(
-            given.prepared, rows.counts, rows.weight, level, population=given.is_population
-        )
-        notes: tuple[str, ...] = ()
-        if cutoff is None and self.budget > 0:
-            notes = given.too_few(
-                f"With {words.counted(rows.total_count, 'row')}, any abstaining could overspend "
-                f"this budget, so the rule never abstains. It needs {ceil(level / self.budget):,} "
-                "rows."
+        parts, level = given.by_group(self.columns), 1 - self.budget
+        found = {
+            group: conformal_quantile(
+                part.prepared,
+                part.rows.counts,
+                part.rows.weight,
+                level,
+                given.heaviest_unit(part.rows),
             )
-        rule = Abstain(kind="budget", cutoff=1.0 if cutoff is None else cutoff)
+            for group, part in ({(): given} | parts).items()
+        }
+        notes: tuple[str, ...] = ()
+        if (short := [group for group in parts if found[group] is None]) and self.budget > 0:
+            where, each = f"With {words.counted(given.rows.total_count, 'row')}", ""
+            if self.columns:
+                where, each = f"With so few rows of {words.listed(map(title, short))}", " of each"
+            notes = given.too_few(
+                f"{where}, any abstaining could overspend this budget, so the rule never "
+                f"abstains{' there' if each else ''}. It needs {ceil(level / self.budget):,} "
+                f"rows{each}."
+            )
+        cutoffs = {group: 1.0 if cutoff is None else cutoff for group, cutoff in found.items()}
+        rule = Abstain.of("budget", float(self.threshold), self.columns, cutoffs)
         share = words.setting(100 * self.budget)
-        claim = f"At most {share}% of rows are passed on, in expectation."
+        claim = f"At most {share}% of rows are passed on{scope(self.columns)}, in expectation."
         return FittedRule(rule, given.guarantee(claim), notes)

@@ -18,12 +18,21 @@ from demur.core import sql
 from demur.core.arithmetic import Array, floats
 from demur.core.errors import DemurError
 from demur.core.estimate import Estimate
-from demur.core.groups import rows_of_each
-from demur.core.predictions import Predictions, by_class
-from demur.core.sampling import split, with_hard_labels
+from demur.core.groups import combinations, rows_of_each
+from demur.core.predictions import Categories, Predictions, by_class
+from demur.core.sampling import (
+    cluster_numbers,
+    has_clusters,
+    independent_units,
+    split,
+    with_hard_labels,
+)
+from demur.decide.evidence import rates_by_cell
 from demur.decide.goal import Goal, RuleRows
+from demur.decide.per_group import ByGroup, Group, parse_per, scope, title
 from demur.decide.rule import (
     NOT_ONE_VALUE,
+    AnswerAll,
     Cases,
     Decided,
     FittedRule,
@@ -49,6 +58,14 @@ _FEWEST_DRAWS = 20_000
 _MOST_NAMED = 3
 
 
+@dataclass(frozen=True)
+class GroupThresholds:
+    """One group's threshold, or one for each class."""
+
+    group: Group
+    thresholds: tuple[float | None, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Conformal(Rule):
     """Gives each row the set of classes whose score is at most the `threshold`.
@@ -57,7 +74,8 @@ class Conformal(Rule):
     it, plus a random share of its own. RAPS adds `penalty` for each rank past `free_ranks`.
 
     A threshold of None lets every class in. `per_class`, or `per_group` by the `column`,
-    overrides the overall `threshold`.
+    overrides the overall `threshold`. For a group and a class together, or for several columns
+    `by`, the `cells` override those.
     """
 
     kind: Literal["coverage"] = "coverage"
@@ -68,8 +86,11 @@ class Conformal(Rule):
     per_class: tuple[float | None, ...] | None = None
     column: str | None = None
     per_group: Mapping[str, float | None] | None = None
+    by: tuple[str, ...] = ()
+    cells: tuple[GroupThresholds, ...] = ()
 
-    in_monitor = InMonitor(keeps_rule=False, answers_top_class=True)
+    added_fields = ("by", "cells")
+    class_figures = ("coverage",)
     tables = (("coverage", "mean_set_size", "empty_sets"),)
     titles: ClassVar = {
         "coverage": "Coverage",
@@ -79,7 +100,21 @@ class Conformal(Rule):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return () if self.column is None else (self.column,)
+        return self.by if self.column is None else (self.column,)
+
+    @property
+    def in_monitor(self) -> InMonitor:
+        refusal = (
+            "sets one threshold for all, and would not keep this policy's coverage of each cell"
+        )
+        return InMonitor(False, answers_top_class=True, refusal=refusal if self.by else None)
+
+    @property
+    def without_abstaining(self) -> Rule:
+        return AnswerAll()
+
+    def unseen_groups(self, groups: Mapping[str, Categories]) -> list[Group]:
+        return self._by_group.unseen(groups) if self.by else []
 
     @property
     def is_randomised(self) -> bool:
@@ -100,15 +135,17 @@ class Conformal(Rule):
         where = (
             f"a threshold of {self.threshold:.6g}" if self.threshold is not None else "every class"
         )
-        if self.per_class or self.column:
-            where = f"a threshold for each {words.quoted(self.column) if self.column else 'class'}"
+        if self.per_class or self.columns:
+            each = [*map(words.quoted, self.columns), *(["class"] if self.per_class else [])]
+            where = f"a threshold for each {' and '.join(each)}"
         return f"{self.sets.upper()} sets, with {where}."
 
     def sql(self, row: sql.Row, probability: str) -> str:
         raise DemurError(NOT_ONE_VALUE)
 
     def shares_before(self, trial: Trial) -> Shares:
-        return trial.accuracy(trial.old_choice())
+        shares = trial.accuracy(trial.old_choice())
+        return shares | {"coverage": shares["accuracy"]}
 
     def shares_after(self, trial: Trial) -> Shares:
         size, label, covered, sizes = len(trial.after), trial.label, [], []
@@ -125,11 +162,13 @@ class Conformal(Rule):
         }
 
     def remarks(self, figures: Mapping[str, Estimate]) -> list[str]:
+        before = "Before the policy, a row's set is its top class alone."
         if not figures["empty_sets"].value:
-            return []
+            return [before]
         return [
+            before,
             "An empty set is valid: no class is likely enough to be needed for the coverage. "
-            "It counts as a miss, and is a row to hand to a person."
+            "It counts as a miss, and is a row to hand to a person.",
         ]
 
     def true_scores(self, standing: Array) -> tuple[Array, Array]:
@@ -142,8 +181,9 @@ class Conformal(Rule):
     def chance_covered(self, standing: Array, rows: Predictions) -> Array:
         """For each row, the chance over the draw that its set holds its true class."""
         base, spread = self.true_scores(standing)
-        limit = self._limits(Cases(base, rows.groups)).ravel()
-        room = (limit[rows.outcome.astype(np.intp)] if self.per_class else limit) - base
+        limit = self._limits(Cases(base, rows.groups))
+        label = rows.outcome.astype(np.intp) if self.per_class else 0
+        room = limit[np.arange(len(limit)), label] - base
         return floats(
             np.divide(np.clip(room, 0, spread), spread, floats(room >= 0), where=spread > 0)
         )
@@ -182,24 +222,27 @@ class Conformal(Rule):
         return sets
 
     def _limits(self, cases: Cases) -> Array:
+        """The thresholds: one row of them or one for each row, and one column or one a class."""
         # Sums taken in another order differ by more roundings than one subtraction does.
         slack = _SLACK if self.sets == "lac" else 1e-12
+        return self._by_group.of_rows(cases.groups, len(cases)) + slack
 
-        def limits(thresholds: Sequence[float | None]) -> Array:
-            return np.array([np.inf if t is None else t + slack for t in thresholds])
+    @property
+    def _by_group(self) -> ByGroup:
+        def limits(thresholds: Sequence[float | None]) -> list[float]:
+            return [np.inf if threshold is None else threshold for threshold in thresholds]
 
-        if self.column is None or self.per_group is None:
-            return limits(self.per_class or [self.threshold])
-        column = cases.groups[self.column]
-        own = limits([self.per_group.get(name, self.threshold) for name in column.names])
-        return floats(own[column.codes, None])
+        known: dict[Group, list[float]] = {c.group: limits(c.thresholds) for c in self.cells}
+        known |= {(name,): limits([own]) for name, own in (self.per_group or {}).items()}
+        return ByGroup(self.columns, known, limits(self.per_class or [self.threshold]))
 
 
 @dataclass(frozen=True)
 class Coverage(Goal):
     """Sets the threshold at the conformal quantile of the true classes' scores.
 
-    It sets one more for each class if `per_class`, or for each group of the `column`.
+    It sets one more for each class if `per_class`, for each group of the `columns`, or for each
+    pair of the two.
 
     No set holds a label outside the classes. If at most a share u of the rows have one, the sets
     must cover the others at a rate of coverage / (1 − u).
@@ -217,15 +260,14 @@ class Coverage(Goal):
         *({"coverage": 0.8, "sets": sets} for sets in get_args(SetMethod)),
         {"coverage": 0.8, "per": "class"},
         {"coverage": 0.8, "per": "g", "sets": "aps"},
+        {"coverage": 0.8, "per": ["class", "g"]},
     )
 
     @classmethod
     def parse(cls, *, coverage: Numeric, sets: str = "lac", per: object = None) -> Self:
         level = proportion("--coverage", coverage, ends=False)
-        column = None if per in (None, "class") else str(per)
-        return cls(
-            level, choice("--sets", sets, get_args(SetMethod)), per == "class", column=column
-        )
+        per_class, columns = parse_per(per)
+        return cls(level, choice("--sets", sets, get_args(SetMethod)), per_class, columns=columns)
 
     def prepare(self, rows: Predictions) -> Array:
         """Each row's standing: the true class's probability, that of the classes ranked above
@@ -255,78 +297,100 @@ class Coverage(Goal):
             given = given.recounted(count)
         rows, scored = given.rows, _Scored.of(rule, given)
         rule = replace(rule, threshold=scored.quantile(level))
-        scope, found = "", {"": rule.threshold}
-        # A new row may weigh as much as any row, whatever their classes and groups.
-        heaviest = None if rows.weight is None else float(rows.weight.max())
+        label, width = rows.outcome.astype(np.intp), len(rows.classes)
+        cell, names, found = np.zeros(len(rows), np.intp), [""], [rule.threshold]
         if self.per_class:
-            labels = rows.outcome.astype(np.intp)
-            found = scored.quantiles(labels, dict.fromkeys(rows.classes, level), heaviest)
-            rule, scope = replace(rule, per_class=tuple(found.values())), ", in each class"
-        elif self.column is not None:
-            groups = rows.groups[self.column]
-            levels = {name: of_groups.get(name, level) for name in groups.names}
-            found = scored.quantiles(groups.codes, levels, heaviest)
-            rule = replace(rule, column=self.column, per_group=found)
-            scope = f", in each group of {words.quoted(self.column)}"
+            cell, names = label, list(rows.classes)
+            found = scored.quantiles(cell, [level] * width)
+            rule = replace(rule, per_class=tuple(found))
+        if self.columns:
+            # A group that only the calibrator's rows have gets a threshold too: every class.
+            groups = sorted(_groups_of(given.unsplit, self.columns)[0])
+            own, place = _groups_of(rows, self.columns)
+            number = {group: at for at, group in enumerate(groups)}
+            cell = np.array([number[group] for group in own])[place] * len(names) + cell
+            levels = [of_groups.get(group, level) for group in groups for _ in names]
+            found = scored.quantiles(cell, levels)
+            rule = self._with_groups(rule, groups, found)
+            names = [title((*g, n) if self.per_class else g) for g in groups for n in names]
 
-        short = [name for name, threshold in found.items() if threshold is None]
-        share = f"at least {words.setting(100 * self.coverage)}% of rows{scope}"
+        where = scope(self.columns)
+        if self.per_class:
+            where = f", in each class{where.replace(', in', ' of', 1)}"
+        share = f"at least {words.setting(100 * self.coverage)}% of rows{where}"
         averaged = "" if given.is_population else ", on average over fits"
         claim = f"The set holds the true class for {share}{averaged}."
         if given.unsplit.is_outside.any():
             counting = "are in no class, so this leaves them out" if self.per_class else "count"
             claim += f" Rows with a label outside the model's classes {counting}: all are misses."
         notes: tuple[str, ...] = ()
-        if short:
-            highest = max(of_groups.get(name, level) for name in short)
+        if short := [at for at, threshold in enumerate(found) if threshold is None]:
+            highest, named = max([level, *of_groups.values()]), [names[at] for at in short]
             is_uneven = rows.weight is not None and np.ptp(rows.weight) > 0
-            if scope and is_uneven and not given.is_population:
-                notes = (self._too_light(short, highest, rows),)
+            if where and is_uneven and not given.is_population:
+                notes = (self._too_light(named, highest, rows, cell == short[0]),)
             else:
-                notes = given.too_few(self._too_few(short, highest))
+                notes = given.too_few(self._too_few(named, highest))
         return FittedRule(rule, given.guarantee(claim), notes)
+
+    def _with_groups(
+        self, rule: Conformal, groups: list[Group], found: list[float | None]
+    ) -> Conformal:
+        """The rule with these thresholds, in the fields of version 1 if they can hold them."""
+        if len(self.columns) == 1 and not self.per_class:
+            per_group = dict(zip(map(title, groups), found, strict=True))
+            return replace(rule, column=self.columns[0], per_group=per_group)
+        each = len(found) // len(groups)
+        cells = (
+            GroupThresholds(group, tuple(found[at * each : (at + 1) * each]))
+            for at, group in enumerate(groups)
+        )
+        return replace(rule, by=self.columns, cells=tuple(cells))
 
     def chance_right(self, rule: Rule, given: RuleRows) -> Array:
         assert isinstance(rule, Conformal)
         return rule.chance_covered(given.prepared, given.rows)
 
     def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
-        notes = super().cautions(rule, given)
-        if self.per_class:
-            return notes
-        target = float(self.coverage)
+        notes, covered = super().cautions(rule, given), self.chance_right(rule, given)
+        target, share = float(self.coverage), words.setting(100 * self.coverage)
         # Well under is twice the misses allowed, but from 5 to 10 points under.
         well_under = target - min(max(1 - target, 0.05), 0.1)
-        if short := _classes_under(well_under, self.chance_right(rule, given), given):
-            shown = [f"{words.quoted(name)} {words.percent(own)}" for name, own in short]
-            more = len(shown) - _MOST_NAMED
-            rest = f", and {more:,} more are well under it" if more > 0 else ""
+        if not self.per_class and (short := _classes_under(well_under, covered, given, None)):
             notes.append(
-                f"The coverage of {words.setting(100 * self.coverage)}% is for all classes "
-                f"together. Least covered: {', '.join(shown[:_MOST_NAMED])}{rest}. --per class "
-                "covers each class, with larger sets."
+                f"The coverage of {share}% is for all classes together. Least covered: {short}. "
+                "--per class covers each class, with larger sets."
             )
+        for column in given.rows.groups:
+            if self.per_class and column in self.columns:
+                continue
+            if short := _classes_under(well_under, covered, given, column):
+                notes.append(
+                    f"The coverage of {share}% is not promised for each class within a group of "
+                    f"{words.quoted(column)}. Lowest there: {short}. --per class with --per "
+                    f"{words.quoted(column)} covers each pair."
+                )
         return notes
 
-    def _levels(self, given: RuleRows) -> tuple[Fraction, dict[str, Fraction]]:
+    def _levels(self, given: RuleRows) -> tuple[Fraction, dict[Group, Fraction]]:
         """The coverage needed among labels that are classes: overall, and in each group."""
         if self.per_class or not given.unsplit.is_outside.any():
             return self.coverage, {}
         rows, parts = with_hard_labels(given.unsplit), {}
-        if self.column is not None:
-            groups = rows.groups[self.column].without_unused()
-            members = rows_of_each(groups.codes, len(groups.names))
-            parts = {name: rows.take(own) for name, own in zip(groups.names, members, strict=True)}
+        if self.columns:
+            groups, place = _groups_of(rows, self.columns)
+            members = rows_of_each(place, len(groups))
+            parts = {group: rows.take(own) for group, own in zip(groups, members, strict=True)}
         overall = _outside_share(rows, given)
-        shares = {name: _outside_share(own, given) for name, own in parts.items()}
-        worst = max(shares, key=lambda name: shares[name].most, default=None)
+        shares = {group: _outside_share(own, given) for group, own in parts.items()}
+        worst = max(shares, key=lambda group: shares[group].most, default=None)
         found, where = overall, "the rows"
         if worst is not None and shares[worst].most >= overall.most:
-            found, where = shares[worst], f"the rows of {words.quoted(worst)}"
+            found, where = shares[worst], f"the rows of {words.quoted(title(worst))}"
         room = 1 - found.most - self.coverage
         if room < 0 or (room == 0 and not given.is_population):
             raise DemurError(self._refusal(found, where))
-        levels = {name: self.coverage / (1 - share.most) for name, share in shares.items()}
+        levels = {group: self.coverage / (1 - share.most) for group, share in shares.items()}
         return self.coverage / (1 - overall.most), levels
 
     def _refusal(self, outside: "_OutsideShare", where: str) -> str:
@@ -343,29 +407,33 @@ class Coverage(Goal):
             "cover them."
         )
 
+    @property
+    def _effect(self) -> str:
+        """What it does to a class or a group to have no threshold."""
+        if self.per_class and self.columns:
+            return "each such class is in every set of its group"
+        return "they are in every set" if self.per_class else "their sets hold every class"
+
     def _too_few(self, short: list[str], level: Fraction) -> str:
         """The note on the classes or groups that have no threshold."""
         subject, effect, each = "There are", "every set holds every class", ""
-        if self.per_class or self.column is not None:
+        if self.per_class or self.columns:
             subject, each = f"{words.listed(short)} have no rows or", " of each"
-            effect = "they are in every set" if self.per_class else "their sets hold every class"
+            effect = self._effect
         return (
             f"{subject} too few rows for a coverage of {words.setting(self.coverage)}, so "
             f"{effect}. The rule needs {ceil(level / (1 - level)):,} rows{each}: "
             "add rows, or lower --coverage."
         )
 
-    def _too_light(self, short: list[str], level: Fraction, rows: Predictions) -> str:
+    def _too_light(
+        self, short: list[str], level: Fraction, rows: Predictions, is_own: Array
+    ) -> str:
         """The same note where uneven weights are the cause, with the first of them as a case."""
         assert rows.weight is not None
-        if self.column is None:
-            is_own, effect = rows.outcome == rows.classes.index(short[0]), "they are in every set"
-        else:
-            groups, effect = rows.groups[self.column], "their sets hold every class"
-            is_own = groups.codes == groups.names.index(short[0])
         return (
             f"{words.listed(short)} have too little weight for a coverage of "
-            f"{words.setting(self.coverage)}, so {effect}. A new row may be as heavy as the "
+            f"{words.setting(self.coverage)}, so {self._effect}. A new row may be as heavy as the "
             f"heaviest of all, so each must weigh as much as {ceil(level / (1 - level)):,} of "
             f"those. The rule has {words.counted(round(rows.counts[is_own].sum()), 'row')} of "
             f"{words.quoted(short[0])}, with the weight of "
@@ -382,7 +450,8 @@ class _Scored:
     score: Array
     count: Array
     weight: Array | None
-    population: bool
+    cluster: Array | None
+    new: float
 
     @classmethod
     def of(cls, rule: Conformal, given: RuleRows) -> "_Scored":
@@ -399,49 +468,52 @@ class _Scored:
             draws = (np.arange(len(row)) - (np.cumsum(pieces) - pieces)[row] + 1) / pieces[row]
         score = np.round(base[row] + draws * spread[row], 15)
         weight = None if rows.weight is None else rows.weight[row]
-        return cls(row, score, (rows.counts / pieces)[row], weight, population)
+        cluster = cluster_numbers(rows)
+        # A new row may weigh as much as any row, whatever their classes and groups.
+        new = given.heaviest_unit(rows.take(slice(0)))
+        count = (rows.counts / pieces)[row]
+        return cls(row, score, count, weight, None if cluster is None else cluster[row], new)
 
-    def quantile(
-        self, level: Fraction, chosen: Array | slice = slice(None), heaviest: float | None = None
-    ) -> float | None:
+    def quantile(self, level: Fraction, chosen: Array | slice = slice(None)) -> float | None:
+        """The conformal quantile of the chosen rows. A new cluster may be as large as theirs."""
+        count, new = self.count[chosen], self.new
         weight = None if self.weight is None else self.weight[chosen]
-        return conformal_quantile(
-            self.score[chosen],
-            self.count[chosen],
-            weight,
-            level,
-            population=self.population,
-            heaviest=heaviest,
-        )
+        if self.cluster is not None:
+            mass = count if weight is None else count * weight
+            new = float(np.bincount(self.cluster[chosen], mass).max(initial=new))
+        return conformal_quantile(self.score[chosen], count, weight, level, new)
 
-    def quantiles(
-        self, codes: Array, levels: Mapping[str, Fraction], heaviest: float | None
-    ) -> dict[str, float | None]:
-        """Each name's quantile, at its own level. The `codes` count the names in order."""
+    def quantiles(self, codes: Array, levels: Sequence[Fraction]) -> list[float | None]:
+        """Each code's quantile, at its own level."""
         parts = zip(levels, rows_of_each(codes[self.row], len(levels)), strict=True)
-        return {name: self.quantile(levels[name], part, heaviest) for name, part in parts}
+        return [self.quantile(level, part) for level, part in parts]
 
 
-def _classes_under(level: float, covered: Array, given: RuleRows) -> list[tuple[str, float]]:
-    """The classes whose coverage is surely under the level, each with it, from the lowest."""
-    from demur.metrics.intervals import Mean
-    from demur.metrics.variance import Sample
+def _groups_of(rows: Predictions, columns: Sequence[str]) -> tuple[list[Group], Array]:
+    return combinations((rows.groups[column] for column in columns), len(rows))
 
-    rows, design = given.rows, given.design
-    is_inside = ~rows.is_outside
-    label = rows.outcome.astype(np.intp)[is_inside]
-    present = np.flatnonzero(np.bincount(label))
 
-    def of_each(values: Array) -> Array:
-        return np.bincount(label, floats(values)[is_inside])[present]
+def _classes_under(level: float, covered: Array, given: RuleRows, column: str | None) -> str:
+    """The classes whose coverage is surely under the level, overall or in a column's groups.
 
-    hits, mass = of_each(rows.mass * covered), of_each(rows.mass)
-    highest = coverage = hits / mass
-    if isinstance(design, Sample):
-        squares = (of_each(design.row_variances(rows, share)) for share in (covered, 1.0))
-        highest = Mean.of_rate(hits, mass, *squares).high(design.alpha / len(present))
-    under = sorted(np.flatnonzero(highest < level), key=lambda at: coverage[at])
-    return [(rows.classes[present[at]], float(coverage[at])) for at in under]
+    They are listed from the lowest, each with its coverage.
+    """
+    inside = np.flatnonzero(~given.rows.is_outside)
+    rows, width = given.rows.take(inside), len(given.rows.classes)
+    if not len(rows):
+        return ""
+    group = 0 if column is None else rows.groups[column].codes
+    keys, cell = np.unique(group * width + rows.outcome.astype(np.intp), return_inverse=True)
+    rates = rates_by_cell(rows, cell, len(keys), covered[inside], np.ones(len(rows)))
+    coverage = rates.value
+    highest = coverage if given.alpha is None else rates.upper_bounds(given.alpha / len(keys))
+    under, shown = sorted(np.flatnonzero(highest < level), key=lambda at: coverage[at]), []
+    for at in under[:_MOST_NAMED]:
+        code, label = divmod(int(keys[at]), width)
+        within = "" if column is None else f" in {words.quoted(rows.groups[column].names[code])}"
+        shown.append(f"{words.quoted(rows.classes[label])}{within} {words.percent(coverage[at])}")
+    more = len(under) - len(shown)
+    return ", ".join(shown) + (f", and {more:,} more are well under it" if more else "")
 
 
 class _OutsideShare(NamedTuple):
@@ -459,14 +531,18 @@ def _outside_share(rows: Predictions, given: RuleRows) -> _OutsideShare:
     sides = (design.mass_of_rows(rows, side) for side in (is_outside, 1 - is_outside))
     found = design.estimate(design.rate(next(sides), next(sides)))
     seen = float(found.value or 0)
-    shares = (Fraction(share).limit_denominator(10**12) for share in (seen, found.high or seen))
+    most = found.high or seen
+    if has_clusters(rows) and given.alpha is not None:
+        rate = rates_by_cell(rows, np.zeros(len(rows), np.intp), 1, is_outside, np.ones(len(rows)))
+        most = float(rate.upper_bounds(given.alpha / 2)[0])
+    shares = (Fraction(share).limit_denominator(10**12) for share in (seen, most))
     return _OutsideShare(*shares)
 
 
 def _tuned(rule: Conformal, given: RuleRows, coverage: Fraction) -> tuple[Conformal, Array]:
     """The penalty that gives the smallest sets on a fifth of the rows, and the others' counts."""
     rows, random, population = given.rows, given.random, given.is_population
-    if not population and rows.total_count < _FEWEST_TO_TUNE:
+    if not population and independent_units(rows) < _FEWEST_TO_TUNE:
         return replace(rule, penalty=0.1, free_ranks=1), rows.counts
     fifth, rest = (rows.counts, rows.counts) if population else split(rows, [1, 4], random)
     tuning, draws = given.recounted(fifth), random.random(np.count_nonzero(fifth))

@@ -6,6 +6,7 @@ mixtures are a linear programme (Hardt, Price and Srebro, 2016).
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -18,10 +19,17 @@ from demur.core.estimate import Estimate
 from demur.core.groups import combinations, rows_of_each
 from demur.core.pav import block_starts
 from demur.core.predictions import Categories, Kind, Predictions
-from demur.decide.goal import Goal, RuleRows
+from demur.decide.goal import (
+    HALF,
+    Goal,
+    RuleRows,
+    check_one_event,
+    check_threshold,
+    moved_threshold,
+)
 from demur.decide.rule import NOT_ONE_VALUE, Cases, Decided, FittedRule, Guarantee, InMonitor, Rule
 from demur.decide.shares import Share, Shares, Trial
-from demur.options import choice
+from demur.options import Numeric, choice
 
 Criterion: TypeAlias = Literal["demographic-parity", "equal-opportunity", "equalized-odds"]
 
@@ -58,13 +66,16 @@ class Mixture:
 
 @dataclass(frozen=True, kw_only=True)
 class FairThresholds(Rule):
-    """Selects each row by its group's mixture. A group that has none is selected from 1/2."""
+    """Selects each row by its group's mixture. A group that has none is selected from the
+    `threshold`."""
 
     kind: Literal["fair"] = "fair"
     fair: Criterion
     by: tuple[str, ...]
     mixtures: tuple[Mixture, ...]
+    threshold: float = 0.5
 
+    added_fields = ("threshold",)
     in_monitor = InMonitor(keeps_rule=False, answers_top_class=False)
     tables = (("selection_rate", "tpr", "fpr"),)
     compared = ("selection_rate", "tpr", "fpr", "ppv")
@@ -86,7 +97,7 @@ class FairThresholds(Rule):
         """The chance that each row is selected."""
         groups, group = combinations((cases.groups[column] for column in self.by), len(cases))
         mixtures = {mixture.group: mixture for mixture in self.mixtures}
-        chance = cases.top_class().astype(np.float64)
+        chance = cases.top_class(self.threshold).astype(np.float64)
         for names, members in zip(groups, rows_of_each(group, len(groups)), strict=True):
             if names in mixtures:
                 chance[members] = mixtures[names].chance(cases.probability[members])
@@ -110,15 +121,15 @@ class FairThresholds(Rule):
             )
             for mixture in self.mixtures
         ]
-        unseen = row.class_from(probability, 0.5) if row.allows_unseen_groups else "NULL"
+        unseen = row.class_from(probability, self.threshold) if row.allows_unseen_groups else "NULL"
         return sql.case(branches, unseen)
 
     def shares_before(self, trial: Trial) -> Shares:
-        return _selection_shares(trial, trial.old_choice())
+        return _selection_shares(trial, trial.old_choice(self.threshold))
 
     def shares_after(self, trial: Trial) -> Shares:
-        selected = self.chance(Cases(trial.after.score, trial.before.groups))
-        return _selection_shares(trial, selected) | trial.changed(selected)
+        selected = self.chance(Cases(floats(trial.after.score), trial.before.groups))
+        return _selection_shares(trial, selected) | trial.changed(selected, self.threshold)
 
     def remarks(self, figures: Mapping[str, Estimate]) -> list[str]:
         return [
@@ -134,47 +145,55 @@ def _selection_shares(trial: Trial, selected: Array) -> Shares:
 
 @dataclass(frozen=True)
 class EqualRates(Goal):
-    """Holds the rates of a `criterion` equal across every combination of the groups."""
+    """Holds the rates of a `criterion` equal across every combination of the groups.
+
+    A `threshold` T stands for the costs that imply it: T for a false positive, 1 − T for a miss.
+    """
 
     criterion: Criterion
+    threshold: Fraction = HALF
 
     rule = FairThresholds
     needs_own_rows = True
     works_on_sums = False
     refitted_on_folds = True
-    examples = tuple({"fair": criterion} for criterion in EQUAL_RATES)
+    examples = (
+        *({"fair": criterion} for criterion in EQUAL_RATES),
+        {"fair": "equal-opportunity", "threshold": 0.3},
+    )
 
     @classmethod
-    def parse(cls, *, fair: str) -> Self:
-        return cls(choice("--fair", fair, list(EQUAL_RATES)))
+    def parse(cls, *, fair: str, threshold: Numeric = HALF) -> Self:
+        return cls(choice("--fair", fair, list(EQUAL_RATES)), moved_threshold(threshold))
 
     def check(self, kind: Kind, by: Sequence[str]) -> None:
         if not by:
             raise DemurError("--fair needs groups. Name their columns with --by.")
-        if kind is Kind.CLASSES:
-            raise DemurError("--fair is for one event. Name its class with --positive.")
+        check_one_event(kind, "--fair")
+        check_threshold(self.threshold, kind)
 
     def fit(self, given: RuleRows) -> FittedRule:
-        return _least_error(given.rows, self.criterion)
+        return _least_cost(given.rows, self.criterion, float(self.threshold))
 
     def groups_read(self, by: Sequence[str]) -> Sequence[str]:
         return by
 
     def chance_right(self, rule: Rule, given: RuleRows) -> Array:
         assert isinstance(rule, FairThresholds)
-        selected = rule.chance(Cases(given.rows.values, given.rows.groups))
+        selected = rule.chance(Cases(given.rows.score, given.rows.groups))
         return np.where(given.rows.outcome == 1, selected, 1 - selected)
 
 
-def _least_error(rows: Predictions, fair: Criterion) -> FittedRule:
-    """Minimises Σ (false − true positives) over mixtures of each group's hull, at common rates."""
+def _least_cost(rows: Predictions, fair: Criterion, threshold: float) -> FittedRule:
+    """Minimises Σ (T · false − (1 − T) · true positives) over mixtures of each group's hull, at
+    common rates."""
     from scipy import sparse
     from scipy.optimize import linprog
 
     groups, group = combinations(rows.groups.values(), len(rows))
     share = rows.mass / rows.mass.sum()
     hulls = [
-        _Hull.of(rows.values[members], share[members], rows.outcome[members])
+        _Hull.of(rows.score[members], share[members], rows.outcome[members])
         for members in rows_of_each(group, len(groups))
     ]
     figures = EQUAL_RATES[fair]
@@ -184,8 +203,9 @@ def _least_error(rows: Predictions, fair: Criterion) -> FittedRule:
     blocks = [np.vstack([np.ones(len(h.thresholds)), *(h.rate(f) for f in figures)]) for h in hulls]
     common = np.tile(-np.eye(len(figures) + 1)[:, 1:], (len(hulls), 1))
     own = sparse.block_diag([sparse.coo_array(block) for block in blocks])
+    costs = [2 * threshold * hull.false - 2 * (1 - threshold) * hull.true for hull in hulls]
     solution = linprog(
-        np.concatenate([*(hull.false - hull.true for hull in hulls), np.zeros(len(figures))]),
+        np.concatenate([*costs, np.zeros(len(figures))]),
         A_eq=sparse.hstack([own, sparse.coo_array(common)]),
         b_eq=np.tile([1] + [0] * len(figures), len(hulls)),
         options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
@@ -195,7 +215,7 @@ def _least_error(rows: Predictions, fair: Criterion) -> FittedRule:
     shares = np.split(solution.x, stops)[:-1]
     mixtures = tuple(h.mixture(g, s) for g, h, s in zip(groups, hulls, shares, strict=True))
 
-    rule = FairThresholds(fair=fair, by=tuple(rows.groups), mixtures=mixtures)
+    rule = FairThresholds(fair=fair, by=tuple(rows.groups), mixtures=mixtures, threshold=threshold)
     equal = " and ".join(_NOUNS[figure] for figure in figures)
     guarantee = Guarantee(
         f"Every group has the same expected {equal} on the rows that set the thresholds.",
@@ -209,7 +229,7 @@ def _cautions(
 ) -> tuple[str, ...]:
     """Notes on a rule that selects all or none, and on groups too small to be matched."""
     notes = []
-    selected = rows.mass @ rule.chance(Cases(rows.values, rows.groups)) / rows.mass.sum()
+    selected = rows.mass @ rule.chance(Cases(rows.score, rows.groups)) / rows.mass.sum()
     if min(selected, 1 - selected) < 1e-9:
         who = "nobody" if selected < 0.5 else "everybody"
         notes.append(f"The rule selects {who}: with the rates held equal, nothing errs less.")

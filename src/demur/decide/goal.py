@@ -3,8 +3,9 @@
 import inspect
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -14,23 +15,31 @@ import numpy as np
 from demur import decide, words
 from demur.core.arithmetic import Array, floats
 from demur.core.errors import DemurError
+from demur.core.groups import combinations, group_order, rows_of_each
 from demur.core.predictions import Kind, Predictions
-from demur.core.sampling import recounted
+from demur.core.sampling import cluster_numbers, has_clusters, recounted
 from demur.core.tally import Cutpoints
+from demur.decide.per_group import Group, title
 from demur.decide.rule import FittedRule, Guarantee, Rule, decide_rows
+from demur.decide.thresholds import Thresholds
+from demur.options import Numeric, proportion
 
 if TYPE_CHECKING:
     from demur.metrics.variance import Design
 
 NOTHING_ASSUMED = "Nothing."
+TRUE_PROBABILITIES = "The calibrated probabilities are each row's true ones."
+HALF = Fraction(1, 2)
 _ALMOST_NONE = 0.05
+_MOST_CASES = 6
 
 
 @dataclass(frozen=True)
 class RuleRows:
-    """The calibrated `rows` that set a rule, with their entries of what the goal `prepared`.
+    """The `rows` that set a rule, as it reads them, with their entries of what the goal `prepared`.
 
-    `rows_given` is the user's count, and `unsplit` has those rows as they came.
+    `rows_given` is the user's count, and `unsplit` has those rows as they came. Under a base
+    rate, the weights include the `class_weights` of a negative and of a positive.
     """
 
     rows: Predictions
@@ -39,35 +48,104 @@ class RuleRows:
     random: np.random.Generator
     rows_given: int
     unsplit: Predictions
+    class_weights: tuple[float, float] | None = None
 
     @property
     def is_population(self) -> bool:
-        from demur.metrics.variance import Population
+        return self.design.confidence_level is None
 
-        return isinstance(self.design, Population)
+    @property
+    def alpha(self) -> float | None:
+        """δ, the chance that the rows mislead a promise. A population has none."""
+        level = self.design.confidence_level
+        return None if level is None else float(1 - level)
+
+    @property
+    def confidence(self) -> float | None:
+        return None if self.alpha is None else round(1 - self.alpha, 12)
 
     def recounted(self, count: Array) -> Self:
         """The rows whose new count is above zero."""
         return replace(self, rows=recounted(self.rows, count), prepared=self.prepared[count > 0])
 
+    def by_group(self, columns: Sequence[str]) -> dict[Group, Self]:
+        """The rows of each combination of the columns' names. With no columns, all are one."""
+        if not columns:
+            return {(): self}
+        groups, group = combinations((self.rows.groups[name] for name in columns), len(self.rows))
+        members = zip(groups, rows_of_each(group, len(groups)), strict=True)
+        return {
+            names: replace(self, rows=self.rows.take(own), prepared=self.prepared[own])
+            for names, own in sorted(members, key=lambda each: [*map(group_order, each[0])])
+        }
+
+    def weights_as(self, outcome: int) -> Array | None:
+        """What each row would weigh, had it that outcome."""
+        if self.class_weights is None or self.rows.weight is None:
+            return self.rows.weight
+        own = np.array(self.class_weights)[self.rows.outcome.astype(np.intp)]
+        return floats(self.rows.weight / own * self.class_weights[outcome])
+
+    def heaviest_unit(self, part: Predictions) -> float:
+        """The mass to allow a new row: that of any row, or of any cluster in the `part`."""
+        if self.is_population:
+            return 0.0
+        heaviest = 1.0 if self.rows.weight is None else float(self.rows.weight.max())
+        if (cluster := cluster_numbers(part)) is None:
+            return heaviest
+        return float(np.bincount(cluster, part.mass).max(initial=heaviest))
+
     def guarantee(self, claim: str, confidence: float | None = None) -> Guarantee:
         """The claim, with what it assumes of these rows."""
-        assumes = "New rows come from the same distribution as the fitting rows, independently."
         if self.is_population:
-            assumes = "The fitting rows are the whole population."
-        elif self.rows.weight is not None:
+            return Guarantee(claim, "The fitting rows are the whole population.")
+        assumes = "New rows come from the same distribution as the fitting rows, independently."
+        if has_clusters(self.rows):
+            assumes = (
+                "New clusters come from the same distribution as the fitting ones, independently. "
+                "The guarantee counts effective rows, and so is approximate."
+            )
+        if self.unsplit.weight is not None:
             assumes += " The weights are right. Under uneven weights the guarantee is approximate."
         return Guarantee(claim, assumes, confidence)
 
     def too_few(self, note: str) -> tuple[str, ...]:
-        """A note of too few rows; and one on their weights, of which the largest sets the count."""
-        if self.rows.weight is None or self.is_population:
-            return (note,)
-        return note, (
-            "Uneven weights are part of the cause: the rows weigh as much as "
-            f"{self.rows.mass.sum() / self.rows.weight.max():,.1f} of the heaviest, and only that "
-            "counts. Label more of the rows that have the largest weights."
-        )
+        """A note of too few rows, and others on why they count for less than their number."""
+        return note, *self.why_few(1)
+
+    def why_few(self, groups: int) -> list[str]:
+        """Why the rows count for less than their number, where they do."""
+        rows, causes = self.rows, []
+        if self.is_population:
+            return []
+        if groups > 1:
+            causes.append(
+                f"The {groups:,} groups share the chance of being wrong. Merge small ones, or "
+                "leave them out with --where, and nothing is then promised of them apart."
+            )
+        if (cluster := cluster_numbers(rows)) is not None:
+            causes.append(
+                f"The rows are in {words.counted(cluster.max() + 1, 'cluster')}, and a new cluster "
+                "may be as large as any and wholly wrong, so it takes more clusters, not more rows "
+                "of these."
+            )
+        if rows.weight is not None and self.unsplit.weight is not None:
+            causes.append(
+                "Uneven weights are part of the cause: the rows weigh as much as "
+                f"{rows.mass.sum() / rows.weight.max():,.1f} of the heaviest, and only that "
+                "counts. Label more of the rows that have the largest weights."
+            )
+        return causes
+
+
+@dataclass(frozen=True)
+class Promise:
+    """The `level` that a goal promises of one `figure` of the report, as a floor or a ceiling."""
+
+    figure: str
+    noun: str
+    level: Fraction
+    is_ceiling: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +160,10 @@ class Goal(ABC):
         works_on_sums: Whether a tally is enough for it. If so, it gives its `cutpoints`.
         refitted_on_folds: Whether the report judges it by cross-validation.
         examples: Options that cover what it can do. Every law is tested on each.
-        column: A group column that its options name, and that is read even if `--by` omits it.
+        reads_order: Whether only the order of the scores matters to it. Its rule then reads the
+            model's own score, and every row can set it.
+        takes_top_labels: Whether a top label and its confidence are enough for it.
+        columns: The group columns that its options name, which are read even if `--by` omits them.
     """
 
     rule: ClassVar[type[Rule]]
@@ -90,7 +171,9 @@ class Goal(ABC):
     works_on_sums: ClassVar[bool]
     refitted_on_folds: ClassVar[bool]
     examples: ClassVar[Sequence[Mapping[str, object]]]
-    column: str | None = None
+    reads_order: ClassVar[bool] = False
+    takes_top_labels: ClassVar[bool] = False
+    columns: tuple[str, ...] = ()
 
     def __init_subclass__(cls) -> None:
         for name in Goal.__annotations__:
@@ -112,7 +195,12 @@ class Goal(ABC):
 
     def groups_read(self, by: Sequence[str]) -> Sequence[str]:
         """Which of the group columns its rule will read."""
-        return () if self.column is None else (self.column,)
+        return self.columns
+
+    @property
+    def promises(self) -> tuple[Promise, ...]:
+        """What it promises overall, so that the report can name a group that falls short."""
+        return ()
 
     def chance_right(self, rule: Rule, given: RuleRows) -> Array:
         """For each row, the chance that the rule answers with its true class."""
@@ -123,7 +211,7 @@ class Goal(ABC):
     def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
         """What the promise hides: that one of two outcomes almost never gets its own answer."""
         rows = given.rows
-        if len(rows.classes) != 2:
+        if len(rows.classes) != 2 or rows.kind is Kind.TOP_LABEL:
             return []
         answers = [("no", "the rows that are not events"), ("yes", "the events")]
         if rows.kind is Kind.CLASSES:
@@ -157,6 +245,60 @@ class Goal(ABC):
         return [option.name for option in found if option.default is option.empty]
 
 
+@dataclass(frozen=True, kw_only=True)
+class RankingGoal(Goal):
+    """A goal about one event, which sets thresholds on the score by tests of all the rows."""
+
+    rule = Thresholds
+    needs_own_rows = True
+    works_on_sums = False
+    # On fewer rows it would be another, more cautious rule.
+    refitted_on_folds = False
+    reads_order = True
+    examples: ClassVar[Sequence[Mapping[str, object]]] = ()
+
+    def check(self, kind: Kind, by: Sequence[str]) -> None:
+        check_one_event(kind, flags(self.required()[:1]))
+
+
+def check_one_event(kind: Kind, flag: str) -> None:
+    if kind is Kind.CLASSES:
+        raise DemurError(f"{flag} is for one event. Name its class with --positive.")
+
+
+def moved_threshold(threshold: Numeric) -> Fraction:
+    """`--threshold` beside another goal, where it stands for a ratio of costs."""
+    return proportion("--threshold, as a calibrated probability,", threshold, ends=False)
+
+
+def check_threshold(threshold: Fraction, kind: Kind) -> None:
+    """Refuses a threshold other than 1/2 where there is no one probability for it to cut."""
+    if threshold == HALF:
+        return
+    check_one_event(kind, "--threshold")
+    if kind is Kind.TOP_LABEL:
+        raise DemurError(
+            "--threshold is for one event's probability. To pass on the top labels whose "
+            f"confidence is under it, give --reject-cost {words.setting(1 - threshold)} alone."
+        )
+    if kind is Kind.RATING:
+        raise DemurError(
+            "In a policy, --threshold cuts the calibrated probability, not the rating. Drop "
+            "it, or turn the rating into a probability first."
+        )
+
+
+def named_cases(groups: Sequence[Group], case: Callable[[Group], str]) -> str:
+    """A sentence for each of the first few groups, on what its rows have."""
+    shown = [
+        f"{words.quoted(title(group))} has {case(group)}." if group else f"There are {case(group)}."
+        for group in groups[:_MOST_CASES]
+    ]
+    if rest := groups[_MOST_CASES:]:
+        shown.append(f"{words.listed(map(title, rest), 20)} fall short too.")
+    return " ".join(shown)
+
+
 @cache
 def goals() -> tuple[type[Goal], ...]:
     """Every goal that a file of this package defines."""
@@ -177,13 +319,17 @@ def goal_for(options: Mapping[str, object]) -> Goal:
     for goal in asked:
         if set(options) <= set(goal.options()):
             return goal.parse(**options)
-    if len(asked) > 1:
-        asking = [name for name in options if any(name in goal.required() for goal in asked)]
+    asking = [name for name in options if any(name in goal.required() for goal in asked)]
+    served = [goal for goal in asked if set(asking) <= set(goal.options())]
+    if asked and not served:
         raise DemurError(f"{flags(asking)} each set the rule. Give only one.")
-    stray = next(name for name in options if not asked or name not in asked[0].options())
-    owner = next(goal for goal in goals() if stray in goal.options())
-    lacking = flags(name for name in owner.required() if name not in options)
-    raise DemurError(f"{flags([stray])} goes with {lacking}. Give {lacking} too.")
+    stray = next(name for name in options if not served or name not in served[0].options())
+    owners = [goal for goal in goals() if stray in goal.options()]
+    owners = [goal for goal in owners if len(goal.required()) == 1] or owners
+    lacking = [flags(name for name in goal.required() if name not in options) for goal in owners]
+    if len(lacking) > 1:
+        raise DemurError(f"{flags([stray])} goes with {', '.join(lacking[:-1])} or {lacking[-1]}.")
+    raise DemurError(f"{flags([stray])} goes with {lacking[0]}. Give {lacking[0]} too.")
 
 
 def flags(options: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from demur.core import sql
-from demur.core.arithmetic import Array, rounded_to
+from demur.core.arithmetic import Array, floats, rounded_to
 from demur.core.estimate import Estimate
 from demur.core.predictions import Categories, Kind, Predictions
 from demur.decide.shares import Shares, Trial
@@ -40,18 +40,25 @@ class Guarantee:
 
 @dataclass(frozen=True)
 class Cases:
-    """Calibrated rows. `draws` has one number from [0, 1) for each, for a randomised rule."""
+    """Calibrated rows. `draws` has one number from [0, 1) for each, for a randomised rule.
+
+    If `is_top_label`, the probability is that the model's own answer is right. That answer stands,
+    and counts as the class 1.
+    """
 
     probability: Array
     groups: Mapping[str, Categories]
     draws: Array | None = None
     precision: str = "float64"
+    is_top_label: bool = False
 
     def __len__(self) -> int:
         return len(self.probability)
 
     def top_class(self, threshold: float = 0.5) -> Array:
         """Each row's most probable class; for one score, whether it reaches the threshold."""
+        if self.is_top_label:
+            return np.ones(len(self), dtype=np.intp)
         if self.probability.ndim == 2:
             top: Array = self.probability.argmax(axis=1)
             return top
@@ -79,11 +86,13 @@ class InMonitor:
     """What a monitor does with a rule.
 
     If it `keeps_rule`, the rows that the rule abstains on go for review. If the rule
-    `answers_top_class`, its accuracy at the fit is the alarm's baseline.
+    `answers_top_class`, its accuracy at the fit is the alarm's baseline. A `refusal` says
+    what a monitor does that would belie the rule's promise.
     """
 
     keeps_rule: bool
     answers_top_class: bool
+    refusal: str | None = None
 
 
 class Rule(ABC):
@@ -92,11 +101,15 @@ class Rule(ABC):
     Attributes:
         titles: What its figures are called, but for those that an audit has too.
         compared: The rates whose largest gap between groups the report gives.
+        class_figures: The figures that the report gives for the rows of each true class.
+        added_fields: Those that version 1 of the file lacks. At their defaults they are left out.
     """
 
     kind: str
     titles: ClassVar[Mapping[str, str]] = {}
     compared: ClassVar[tuple[str, ...]] = ()
+    class_figures: ClassVar[tuple[str, ...]] = ("accuracy",)
+    added_fields: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def decide(self, cases: Cases) -> Decided:
@@ -145,11 +158,31 @@ class Rule(ABC):
     def is_randomised(self) -> bool:
         return False
 
+    @property
+    def unused_fields(self) -> list[str]:
+        return [n for n in self.added_fields if getattr(self, n) == getattr(type(self), n)]
+
+    @property
+    def version(self) -> int:
+        """The first version of the policy file that can hold it."""
+        return 1 if len(self.unused_fields) == len(self.added_fields) else 2
+
+    @property
+    def without_abstaining(self) -> "Rule":
+        """The rule for a caller who must have one class for every row."""
+        return self
+
+    @property
+    def edges(self) -> list[tuple[tuple[str, ...], float]]:
+        """Scores at which its decision changes, each with its group, for the file's checks."""
+        return []
+
 
 def decide_rows(rule: Rule, calibrated: Predictions, draws: Array | None) -> Decided:
     """The rule's decisions on the rows; with several classes, a block of rows at a time."""
     if calibrated.kind is not Kind.CLASSES:
-        return rule.decide(Cases(calibrated.score, calibrated.groups, draws, calibrated.precision))
+        given = floats(calibrated.score), calibrated.groups, draws, calibrated.precision
+        return rule.decide(Cases(*given, is_top_label=calibrated.kind is Kind.TOP_LABEL))
 
     def decided(block: Array, rows: Array) -> list[Array]:
         groups = {name: calibrated.groups[name].take(rows) for name in rule.columns}
@@ -206,29 +239,22 @@ class AnswerAll(Rule):
 
 
 def conformal_quantile(
-    scores: Array,
-    count: Array,
-    weight: Array | None,
-    level: Fraction,
-    *,
-    population: bool = False,
-    heaviest: float | None = None,
+    scores: Array, count: Array, weight: Array | None, level: Fraction, new: float
 ) -> float | None:
     """The ⌈(n + 1) · level⌉-th smallest score, or None if there are fewer than that.
 
     A new score is at most this with a chance of at least `level` (Vovk, Gammerman and Shafer,
-    2005). Under weights, the new row is allowed the `heaviest` weight, or else the largest of
-    these. A population has no new row.
+    2005). `new` is the mass allowed for it in place of the 1: that of the heaviest row or
+    cluster, or in a population 0.
     """
     if not len(scores):
         return None
     order = np.argsort(scores)
     if weight is None:
         reached = np.cumsum(count[order])
-        needed = float(ceil((round(reached[-1]) + (not population)) * level))
+        needed = float(ceil((round(reached[-1]) + round(new)) * level))
     else:
         reached = np.cumsum((count * weight)[order])
-        new = 0 if population else heaviest or weight.max()
         needed = float(level) * (reached[-1] + new) * (1 - 1e-12)
     place = np.searchsorted(reached, needed)
     return float(scores[order[place]]) if place < len(scores) else None

@@ -19,7 +19,7 @@ class Share:
 
     value: Array
     among: Array | float = 1.0
-    most: int | None = None
+    most: float | None = None
 
 
 Shares: TypeAlias = dict[str, Share]
@@ -41,8 +41,14 @@ class Trial:
     def label(self) -> Array:
         return self.before.outcome.astype(np.intp)
 
+    @property
+    def is_binary(self) -> bool:
+        return self.before.kind.is_binary
+
     def old_choice(self, threshold: float = 0.5) -> Array:
         """The class that each row would get from the model alone."""
+        if self.before.kind is Kind.TOP_LABEL:
+            return np.ones(len(self.before))
         return self.top["before"] if self.top else floats(floats(self.before.score) >= threshold)
 
     def accuracy(self, choice: Array) -> Shares:
@@ -50,14 +56,15 @@ class Trial:
         return {"accuracy": Share(1 - self._difference(choice, self.label))}
 
     def changed(self, choice: Array, threshold: float = 0.5) -> Shares:
-        """How many of these choices have `changed` from the model's. A rating makes none."""
-        if self.before.kind is Kind.RATING:
+        """How many of these choices have `changed` from the model's. A rating makes none, and a
+        top label stands."""
+        if self.before.kind in (Kind.RATING, Kind.TOP_LABEL):
             return {}
         return {"changed": Share(self._difference(choice, self.old_choice(threshold)))}
 
     def selection(self, selected: Array) -> Shares:
         """The `selection_rate`, `tpr` and `fpr` of a yes or no. Several classes have none."""
-        if self.top:
+        if not self.is_binary:
             return {}
         label = self.label
         return {

@@ -11,14 +11,14 @@ from demur.policy.policy import FittedPolicy, decide
 class MonitoredPolicy:
     """The part of a policy that `for_monitor` keeps, ready to run on rows.
 
-    `columns` names the groups that its calibrator reads, and `baseline` is for the alarm.
+    `columns` names the groups that it reads, and `baseline` is for the alarm.
     """
 
     def __init__(self, policy: FittedPolicy) -> None:
         kept = for_monitor(policy)
         self.policy, self.baseline = kept.policy, kept.baseline
         self.classes, self.is_binary = policy.classes, policy.is_binary
-        self.columns = policy.calibrator.columns
+        self.columns = tuple(self.policy.groups)
 
     def calibrated(self, rows: Predictions) -> tuple[Array, Array]:
         """A probability for each row and class, and which rows the rule sends for review."""

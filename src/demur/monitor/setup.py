@@ -23,7 +23,7 @@ from demur.tables.labels import ClassIndex, typed_classes
 from demur.words import listed, quoted, setting
 
 _Class = StrictStr | StrictInt | StrictBool
-_DEPLOYED_PARTS = ("classes", "calibrator", "rule", "groups", "unseen", "keep_case")
+_DEPLOYED_PARTS = ("classes", "calibrator", "rule", "rule_reads", "groups", "unseen", "keep_case")
 
 
 class Setup(Strict):
@@ -96,7 +96,7 @@ class Setup(Strict):
                 differing["classes"] = ", ".join(self.order)
         if policy is not None:
             ours, theirs = self.policy or {}, to_document(policy)
-            if any(ours.get(part) != theirs[part] for part in _DEPLOYED_PARTS):
+            if any(ours.get(part) != theirs.get(part) for part in _DEPLOYED_PARTS):
                 differing["policy"] = None
         for name, value in differing.items():
             shown = "" if name in ("seed", "thresholds") or value is None else f" ({quoted(value)})"

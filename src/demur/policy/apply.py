@@ -30,6 +30,13 @@ class Applied:
     calibrated: Predictions
     decided: Decided
 
+    def answers(self, policy: FittedPolicy) -> Categories:
+        """Each usable row's class: the rule's choice, or the top label that the row came with."""
+        if policy.columns.prediction is None:
+            return Categories(self.decided.choice, policy.classes)
+        found = self.binding.names(self.batch, self.binding.roles["prediction"])
+        return found if self.used is None else found.take(np.flatnonzero(self.used))
+
 
 class Application:
     """A policy applied to a reader's rows. `counts` is complete once `steps` has run through.

@@ -24,7 +24,8 @@ from demur.tables.writers import row_writer
 class Decisions:
     """One entry for each row, in order.
 
-    `probability` is the event's, or has one column for each of `classes`. `decision` is None
+    `probability` is the event's, or has one column for each of `classes`; for a policy that reads
+    a top label, it is the chance that this is right. `decision` is None
     where the policy abstains. `abstain` and `sets` (a tuple of classes for each row) are None
     unless the goal gives them. A row with a missing input has NaN, no decision and no set, and
     counts as abstaining. Classes that are whole numbers or booleans come back as such.
@@ -64,7 +65,14 @@ def collect(application: Application) -> Decisions:
             [_filled(p, s.used, missing) for p, s in zip(parts, steps, strict=True)]
         )
 
-    decision = gathered((names[step.decided.choice] for step in steps), None)
+    answers = [step.answers(application.policy) for step in steps]
+    if application.policy.columns.prediction is None:
+        decision = gathered((names[own.codes] for own in answers), None)
+    else:
+        seen = sorted({name for own in answers for name in own.without_unused().names})
+        typed = dict(zip(seen, typed_classes(seen), strict=True))
+        spelled = (np.array([*map(typed.get, own.names)], object)[own.codes] for own in answers)
+        decision, classes = gathered(spelled, None), tuple(typed.values())
     abstain = sets = None
     if steps[0].decided.abstain is not None:
         abstain = gathered((step.decided.abstain for step in steps), True)
@@ -116,7 +124,9 @@ def added_columns(policy: FittedPolicy, step: Applied) -> dict[str, pa.Array]:
             )
         }
     )
-    columns["demur_decision"] = names.take(pa.array(decided.choice, mask=decided.abstain))
+    answers = step.answers(policy)
+    chosen = pa.array(answers.codes, mask=decided.abstain)
+    columns["demur_decision"] = pa.array(answers.names, pa.string()).take(chosen)
     if decided.abstain is not None:
         columns["demur_abstain"] = pa.array(decided.abstain)
     if decided.sets is not None:

@@ -1,6 +1,7 @@
 """The policy file: readable JSON, with input and output pairs that loading checks again."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Annotated, Any, Union
 
@@ -11,20 +12,30 @@ from demur.calibrate.base import Calibrator, Trace
 from demur.calibrate.choices import CALIBRATOR_TYPES, TRACE_TYPES
 from demur.calibrate.classes import PerClass
 from demur.core.arithmetic import Array
-from demur.core.predictions import Categories, Kind, Predictions, sigmoid, softmax
+from demur.core.predictions import Categories, Kind, Predictions, logit, sigmoid, softmax
 from demur.decide.goal import goals
 from demur.decide.rule import Guarantee, Rule
-from demur.policy.policy import FittedPolicy, Inputs, Provenance, Unseen, blank_features, decide
+from demur.policy.policy import (
+    FittedPolicy,
+    Inputs,
+    Provenance,
+    RuleReads,
+    Unseen,
+    blank_features,
+    decide,
+)
 from demur.policy.results import FitReport
 from demur.saved.atomic import PathLike
 from demur.saved.results import restored
 from demur.saved.versions import Strict, check_format, damaged, validated
 from demur.tables.documents import one_file, read_document
 
-FORMAT = "demur.policy/1"
+# A policy is written in the first version that can hold it, so that older releases open it.
+FORMAT = "demur.policy/2"
 _REMEDY = "Copy it again, or make it again with demur fit."
 _CHECKED_LOGITS = (-3.1, -1.2, -0.3, 0.4, 1.3, 3.2)
 _CHECKED_DRAWS = (0.37, 0.81, 0.12, 0.64, 0.93, 0.26)
+_CHECKED_EDGES = 12
 
 
 def _calibrator_tag(value: Any) -> str:
@@ -65,6 +76,7 @@ class _Document(Strict):
     columns: Inputs
     calibrator: _Calibrator
     rule: _Rule
+    rule_reads: RuleReads = "calibrated"
     guarantee: Guarantee
     groups: dict[str, tuple[str, ...]]
     unseen: Unseen
@@ -80,11 +92,21 @@ def to_document(policy: FittedPolicy) -> dict[str, Any]:
     """The content of the policy's file."""
     parts = {name: value for name, value in vars(policy).items() if not name.startswith("_")}
     checks = _checks(policy, *_examples(policy))
-    document = _Document(format=FORMAT, checks=checks, report=dict(policy.report), **parts)
+    name = f"{FORMAT.partition('/')[0]}/{_version(policy)}"
+    document = _Document(format=name, checks=checks, report=dict(policy.report), **parts)
     written: dict[str, Any] = document.model_dump(mode="json")
     for part in ("columns", "calibrator"):
         written[part] = {key: value for key, value in written[part].items() if value is not None}
+    for field in policy.rule.unused_fields:
+        del written["rule"][field]
+    if policy.rule_reads == "calibrated":
+        del written["rule_reads"]
     return written
+
+
+def _version(policy: FittedPolicy) -> int:
+    is_new = policy.rule_reads == "model" or policy.columns.prediction is not None
+    return 2 if is_new else max(policy.calibrator.version, policy.rule.version)
 
 
 def from_document(content: Any, title: str) -> FittedPolicy:
@@ -151,7 +173,7 @@ def _examples(policy: FittedPolicy) -> tuple[Array, list[dict[str, str]], list[f
         logits = np.cos(np.outer(logits, np.arange(1, width + 1))) * logits[:, None]
         logits = np.round(logits[: max(60 // width, 1)], 3)
     inputs = logits
-    if policy.columns.role in ("score", "probs"):
+    if policy.columns.role in ("score", "probs", "confidence"):
         inputs = np.round(sigmoid(logits), 3) if policy.is_binary else softmax(logits)
     elif policy.columns.role == "rating" and policy.calibrator.knots:
         inputs = np.quantile(policy.calibrator.knots, sigmoid(logits))
@@ -159,7 +181,23 @@ def _examples(policy: FittedPolicy) -> tuple[Array, list[dict[str, str]], list[f
         {column: names[row % len(names)] for column, names in policy.groups.items()}
         for row in range(len(inputs))
     ]
-    return inputs, groups, list(_CHECKED_DRAWS[: len(inputs)])
+    draws = list(_CHECKED_DRAWS[: len(inputs)])
+    for group, value in _beside_edges(policy):
+        inputs = np.append(inputs, value)
+        groups.append(groups[0] | dict(zip(policy.rule.columns, group, strict=True)))
+        draws.append(0.5)
+    return inputs, groups, draws
+
+
+def _beside_edges(policy: FittedPolicy) -> Iterator[tuple[tuple[str, ...], float]]:
+    """An input on each side of the rule's thresholds, where those are on the input's own scale."""
+    role = policy.columns.role
+    if policy.rule_reads == "calibrated" and not policy.calibrator.is_idle:
+        return
+    for group, edge in policy.rule.edges[:_CHECKED_EDGES]:
+        room = abs(edge) if role == "rating" else min(edge, 1 - edge)
+        for value in (edge - room / 1000, edge + room / 1000) if 1e-9 < room < np.inf else ():
+            yield group, float(logit(np.array(value))) if role in ("logit", "logits") else value
 
 
 def _checks(
@@ -172,7 +210,7 @@ def _checks(
         c: Categories(np.arange(size), tuple(row[c] for row in groups)) for c in policy.groups
     }
     rows = Predictions(
-        Kind.RATING if role == "rating" else kind,
+        {"rating": Kind.RATING, "confidence": Kind.TOP_LABEL}.get(role, kind),
         inputs,
         is_logit=role in ("logit", "logits"),
         groups=columns,

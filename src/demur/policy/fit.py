@@ -1,21 +1,29 @@
-"""Fitting a policy, which decides which rows fit the calibrator and which back the rule."""
+"""Fitting a policy: its calibrator, its rule, and what their user should be told."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from demur import words
-from demur.calibrate.base import Fitted, NoOptimumError
-from demur.calibrate.select import FEWEST_TO_VALIDATE, cross_validated
+from demur.calibrate.base_rate import Resampling
+from demur.calibrate.select import can_validate
 from demur.core.arithmetic import floats, ranks, run_starts
 from demur.core.errors import DemurError
 from demur.core.groups import combinations, group_order, with_usual_spellings
 from demur.core.predictions import Kind, Predictions
-from demur.core.sampling import canonical, concatenated, folds, recounted, split, with_hard_labels
+from demur.core.sampling import (
+    canonical,
+    folds,
+    has_clusters,
+    independent_units,
+    recounted,
+    with_hard_labels,
+)
 from demur.core.tally import Rows, check_group_limits
-from demur.decide.goal import RuleRows
-from demur.decide.rule import Rule
-from demur.metrics.variance import Population
+from demur.decide.goal import NOTHING_ASSUMED, Goal, RuleRows
+from demur.decide.rule import Guarantee, Rule
+from demur.policy.division import Division, divide
 from demur.policy.plan import Plan
 from demur.policy.policy import FittedPolicy, Inputs, Provenance
 from demur.policy.results import Basis, Compared, FitReport
@@ -24,17 +32,7 @@ from demur.policy.review import Judged, largest_gaps, review
 _FEWEST_TO_VALIDATE_A_RULE = 200
 # With fewer rows to a class, renaming would seem to help by chance.
 _ROWS_TO_SUSPECT = 20
-
-
-@dataclass(frozen=True)
-class _Calibrated:
-    """The fitted calibrator, and rows to judge it on, `before` and `after` it."""
-
-    fitted: Fitted
-    rows_used: int
-    before: Predictions
-    after: Predictions
-    basis: Basis
+_MOST_NAMED = 3
 
 
 def fit_policy(
@@ -51,18 +49,35 @@ def fit_policy(
         with_usual_spellings(replace(rows, classes=classes), keep_case=keep_case)
     )
     check_group_limits(list(rows.groups), combinations(rows.groups.values(), len(rows))[0])
+    if has_clusters(rows) and independent_units(rows) < 2:
+        raise DemurError(
+            "Every row has the same --cluster, and one cluster says nothing of the next. Check the "
+            "column. To make a policy for this cluster alone, drop --cluster."
+        )
     random = np.random.default_rng(plan.seed)
-    calibration = _calibrate(rows, plan, random)
+    resampling = None if plan.base_rate is None else Resampling.of(rows, plan.base_rate)
+    calibration = divide(rows, plan, resampling, random)
     fitted, calibrator = calibration.fitted, calibration.fitted.calibrator
 
-    hard = with_hard_labels(calibration.after)
-    given = RuleRows(hard, plan.goal.prepare(hard), plan.design, random, rows.total_count, rows)
+    own_rows = calibration.after if calibration.uncalibrated is None else calibration.uncalibrated
+    reads_model = calibration.uncalibrated is not None
+    if reads_model and calibrator.is_idle and not plan.goal.reads_order:
+        # It has learnt nothing, so the rule may as well read it, as older releases expect.
+        own_rows, reads_model = calibrator.calibrated(own_rows), False
+    hard, weights = with_hard_labels(own_rows), None
+    if resampling is not None:
+        weights = float(resampling.class_weights[0]), float(resampling.class_weights[1])
+    prepared = plan.goal.prepare(hard)
+    given = RuleRows(hard, prepared, plan.design, random, rows.total_count, rows, weights)
+    if reads_model and rows.kind is Kind.RATING:
+        _check_rising(hard)
     ruled = plan.goal.fit(given)
     judged, rule_basis = _judge_rule(calibration, ruled.rule, plan, given)
-    overall, groups = review(judged, plan.design, random)
+    overall, groups = review(judged, plan.design, random, plan.goal.columns)
     level, is_held_out = plan.design.confidence_level, calibration.basis == "held out"
     gaps = {column: largest_gaps(own, ruled.rule.compared) for column, own in groups.items()}
-    own_figures = fitted.measure(calibration.before, calibration.after) if is_held_out else {}
+    is_measured = is_held_out and not has_clusters(rows)
+    own_figures = fitted.measure(calibration.before, calibration.after) if is_measured else {}
     report = FitReport(
         rows=account,
         basis=calibration.basis,
@@ -76,7 +91,8 @@ def fit_policy(
         calibrator_figures=own_figures,
     )
 
-    notes = [*plan.goal.cautions(ruled.rule, given), *fitted.notes, *ruled.notes]
+    notes = [*plan.goal.cautions(ruled.rule, given), *_shortfalls(plan.goal, groups)]
+    notes += [*fitted.notes, *ruled.notes]
     if rows.is_outside.any():
         notes.append(_outside_note(rows))
     if _seem_misordered(rows, overall):
@@ -94,7 +110,7 @@ def fit_policy(
         columns=columns,
         calibrator=calibrator,
         rule=ruled.rule,
-        guarantee=ruled.guarantee,
+        guarantee=_at_base_rate(ruled.guarantee, plan),
         groups={name: tuple(sorted(rows.groups[name].names, key=group_order)) for name in read},
         unseen=plan.unseen,
         keep_case=keep_case,
@@ -103,54 +119,66 @@ def fit_policy(
             rows.total_count,
             digest,
             calibration.rows_used if plan.calibrator.learns else 0,
-            calibration.after.total_count if plan.goal.needs_own_rows else 0,
+            own_rows.total_count if plan.goal.needs_own_rows else 0,
         ),
         notes=tuple(notes),
+        rule_reads="model" if reads_model else "calibrated",
         _report=report,
         _trace=fitted.trace if plan.trace else None,
     )
 
 
-def _calibrate(rows: Predictions, plan: Plan, random: np.random.Generator) -> _Calibrated:
-    """Fits the calibrator, and finds rows that it has not seen: held out, or else by folds."""
-
-    def fitted_on(train: Predictions, judged: Predictions, basis: Basis) -> _Calibrated:
-        fitted, size = _fit_inside(train, plan, random)
-        after = fitted.calibrator.calibrated(judged)
-        return _Calibrated(fitted, size, judged, after, basis)
-
-    if isinstance(plan.design, Population):
-        return fitted_on(rows, rows, "fitting rows")
-    if not plan.calibrator.learns:
-        return fitted_on(rows, rows, "held out")
-    if share := _held_share(rows, plan):
-        held, train = (recounted(rows, part) for part in split(rows, [share, 1 - share], random))
-        if len(held) and len(train):
-            return fitted_on(train, held, "held out")
-    whole = fitted_on(rows, rows, "fitting rows")
-    if whole.fitted.refit is None or rows.total_count < FEWEST_TO_VALIDATE:
-        return whole
-    pairs = folds(rows, random)
-    try:
-        after = concatenated(cross_validated(whole.fitted, rows, pairs))
-    except NoOptimumError:
-        return whole
-    before = concatenated([recounted(rows, test) for _, test in pairs])
-    return replace(whole, before=before, after=after, basis="cross-validated")
+def _check_rising(rows: Predictions) -> None:
+    """Refuses a rating that ranks the positives below the negatives: its AUC is under 1/2."""
+    ratings, place = ranks(floats(rows.score))
+    positive, negative = (
+        np.bincount(place, rows.mass * (rows.outcome == side), len(ratings)) for side in (1, 0)
+    )
+    if positive @ (np.cumsum(negative) - negative / 2) < positive.sum() * negative.sum() / 2:
+        raise DemurError(
+            "No policy was made: this goal selects the highest ratings, and here the positives "
+            "have the lower ones. Check --positive. If lower ratings are riskier, give "
+            "--calibrator platt, which turns them round."
+        )
 
 
-def _fit_inside(rows: Predictions, plan: Plan, random: np.random.Generator) -> tuple[Fitted, int]:
-    """The calibrator's fit to the rows whose label is one of the classes, and their count."""
-    inside = np.flatnonzero(~rows.is_outside)
-    if len(inside) == len(rows):
-        return plan.calibrator.fit(rows, plan.design, random, plan.trace), rows.total_count
-    if not len(inside):
-        raise DemurError("No row for the calibrator has a label among the classes. Add more rows.")
-    own = rows.take(inside)
-    fitted = plan.calibrator.fit(own, plan.design, random, plan.trace)
-    if (refit := fitted.refit) is not None:
-        fitted = replace(fitted, refit=lambda count: refit(count[inside]))
-    return fitted, own.total_count
+def _at_base_rate(guarantee: Guarantee, plan: Plan) -> Guarantee:
+    """The guarantee, with any base rate as the first thing that it assumes."""
+    if plan.base_rate is None:
+        return guarantee
+    assumes = (
+        f"Positives are {words.setting(100 * plan.base_rate)}% of new rows, and only their share "
+        "differs from the fitting rows."
+    )
+    if guarantee.confidence is not None:
+        assumes += " Rows are weighted to that share, so only a promise of recall is exact."
+    others = guarantee.assumes.removeprefix(NOTHING_ASSUMED)
+    others = others.replace("New rows come from", "Within each class, new rows come from")
+    return replace(guarantee, assumes=f"{assumes} {others}".rstrip())
+
+
+def _shortfalls(goal: Goal, groups: Mapping[str, Mapping[str, Compared]]) -> Iterator[str]:
+    """Notes on the groups whose whole interval is on the wrong side of an overall promise."""
+    for promise in goal.promises:
+        sign, level = -1 if promise.is_ceiling else 1, float(promise.level)
+        for column in (name for name in groups if name not in goal.columns):
+            short = []
+            for name, own in groups[column].items():
+                figure = own.estimates("after")[promise.figure]
+                best = figure.low if promise.is_ceiling else figure.high
+                if figure.value is None:
+                    continue
+                if sign * ((figure.value if best is None else best) - level) < -1e-9:
+                    short.append((sign * figure.value, name))
+            shown = [f"{words.quoted(n)} {words.percent(abs(v))}" for v, n in sorted(short)]
+            if more := shown[_MOST_NAMED:]:
+                shown[_MOST_NAMED:] = [f"and {len(more):,} more"]
+            if shown:
+                yield (
+                    f"The {promise.noun} of {words.setting(100 * promise.level)}% is not promised "
+                    f"for each group of {words.quoted(column)}, and some miss it: "
+                    f"{', '.join(shown)}. --per {words.quoted(column)} promises it for each."
+                )
 
 
 def _outside_note(rows: Predictions) -> str:
@@ -163,34 +191,27 @@ def _outside_note(rows: Predictions) -> str:
     )
 
 
-def _held_share(rows: Predictions, plan: Plan) -> float:
-    """The share of a sample that the calibrator must not see."""
-    if plan.goal.needs_own_rows:
-        if rows.total_count < 2:
-            raise DemurError("One row cannot fit both a calibrator and a rule. Add more rows.")
-        return 0.5
-    fewest = plan.calibrator.held_out_from
-    return 0.2 if fewest is not None and rows.total_count >= fewest else 0.0
-
-
 def _judge_rule(
-    calibration: _Calibrated, rule: Rule, plan: Plan, given: RuleRows
+    calibration: Division, rule: Rule, plan: Plan, given: RuleRows
 ) -> tuple[list[Judged], Basis]:
     """Rows with a rule that was not fitted on them, where that can be had."""
     rows, after = calibration.before, calibration.after
-    whole = [Judged(rows, after, rule)]
+    reads_model = calibration.uncalibrated is not None
+    whole = [Judged(rows, after, rule, reads_model)]
     if not plan.goal.needs_own_rows:
         return whole, calibration.basis
     is_small = rows.total_count < _FEWEST_TO_VALIDATE_A_RULE
-    if not plan.goal.refitted_on_folds or isinstance(plan.design, Population) or is_small:
+    if not plan.goal.refitted_on_folds or given.is_population or is_small or not can_validate(rows):
         return whole, "fitting rows"
+    if reads_model:
+        given = replace(given, rows=rows, prepared=plan.goal.prepare(rows))
     parts = []
     for train, test in folds(rows, given.random):
         try:
             rule = plan.goal.fit(given.recounted(train)).rule
         except DemurError:
             return whole, "fitting rows"
-        parts.append(Judged(recounted(rows, test), recounted(after, test), rule))
+        parts.append(Judged(recounted(rows, test), recounted(after, test), rule, reads_model))
     return parts, "cross-validated"
 
 

@@ -26,7 +26,8 @@ _WEIGHTED = (
 def check_plan(plan: Plan) -> None:
     """Refuses a goal or a calibrator that needs the rows."""
     if not plan.goal.works_on_sums:
-        served = flags(name for goal in goals() if goal.works_on_sums for name in goal.required())
+        names = [name for goal in goals() if goal.works_on_sums for name in goal.required()]
+        served = f"{', '.join(flags([name]) for name in names[:-1])} and {flags(names[-1:])}"
         raise DemurError(
             f"{flags(plan.goal.required())} sets its rule on rows, and a tally or Spark gives "
             f"only sums, which serve {served}. {_WAY_ROUND}"
@@ -47,8 +48,8 @@ def check_sums(plan: Plan, kind: Kind, *, population: bool, weighted: bool) -> N
         )
     if kind not in (Kind.PROBABILITY, Kind.RATING):
         raise DemurError(
-            "A policy needs a score, and this tally is of --prediction. Tally the rows again "
-            "with --score, --logit or --rating."
+            "A policy from sums needs a score, and this tally is of --prediction. Tally the rows "
+            "again with --score, --logit or --rating, or fit on the rows."
         )
     if population:
         raise DemurError("A --population is fitted from its rows, on one machine. Give those.")

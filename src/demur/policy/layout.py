@@ -2,6 +2,7 @@
 
 from demur import words
 from demur.calibrate.base import TracePart
+from demur.calibrate.base_rate import BaseRate
 from demur.decide.rule import AnswerAll
 from demur.metrics.figures import FIGURES
 from demur.policy.policy import FittedPolicy, fit_report
@@ -18,14 +19,29 @@ def titles(policy: FittedPolicy) -> dict[str, str]:
 def group_tables(policy: FittedPolicy) -> list[list[tuple[str, str]]]:
     """The stage and the figure of each column, in each table of groups.
 
-    A figure that the model has without the policy gets a table to itself, before and after.
+    A figure that the model has without the policy has a column before, and one after. If all of
+    a rule's table are such, each gets a table to itself.
     """
     overall, tables = fit_report(policy).overall, _rule_tables(policy)
-    only_after = [table for table in tables if table[0] not in (overall.before or ())]
-    staged = [*_COMMON, *(name for table in tables if table not in only_after for name in table)]
-    return [[("after", name) for name in table] for table in only_after] + [
-        [(stage, name) for stage in overall.stages] for name in staged
+    mixed = [table for table in tables if not set(table) <= set(overall.before or ())]
+    alone = [*_COMMON, *(name for table in tables if table not in mixed for name in table)]
+    return [
+        [(stage, name) for name in table for stage, own in overall.stages.items() if name in own]
+        for table in (*mixed, *((name,) for name in alone))
     ]
+
+
+def class_columns(policy: FittedPolicy) -> list[tuple[str, str]]:
+    """The stage and the figure of each column in a table of classes.
+
+    For one event, a class's accuracy is among the rule's own figures already.
+    """
+    classes = fit_report(policy).overall.classes
+    if not classes:
+        return []
+    stages = next(iter(classes.values())).stages
+    names = [n for n in policy.rule.class_figures if n != "accuracy" or not policy.is_binary]
+    return [(stage, name) for name in names for stage, own in stages.items() if name in own]
 
 
 def charted(policy: FittedPolicy) -> list[str]:
@@ -47,8 +63,8 @@ def remarks(policy: FittedPolicy) -> list[str]:
 
 
 def is_promising(policy: FittedPolicy) -> bool:
-    """Whether a goal was set, so that the guarantee has assumptions to show."""
-    return policy.rule.kind != AnswerAll.kind
+    """Whether a goal or a base rate was set, so that the guarantee has assumptions to show."""
+    return policy.rule.kind != AnswerAll.kind or policy.calibrator.kind == BaseRate.kind
 
 
 def trace_parts(policy: FittedPolicy) -> list[TracePart]:

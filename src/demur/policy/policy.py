@@ -18,19 +18,24 @@ from demur.policy.results import FitReport
 from demur.words import folded, listed, quoted
 
 Unseen: TypeAlias = Literal["refuse", "overall"]
-Role: TypeAlias = Literal["score", "logit", "probs", "logits", "rating"]
+Role: TypeAlias = Literal["score", "logit", "probs", "logits", "rating", "confidence"]
+RuleReads: TypeAlias = Literal["calibrated", "model"]
+# The outcomes of a policy whose score is the confidence in a top label.
+TOP_LABEL_CLASSES = ("wrong", "right")
 
 
 @dataclass(frozen=True)
 class Inputs:
     """The columns that a policy reads. `classes` names a matrix's columns in order, and
-    `positive` is the one among them that a binary policy is about."""
+    `positive` is the one among them that a binary policy is about. `prediction` has the top
+    label that a confidence is of."""
 
     role: Role
     column: str
     id: str | None = None
     classes: tuple[str, ...] | None = None
     positive: str | None = None
+    prediction: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class FittedPolicy:
     """A calibrator, then a rule.
 
     `classes` are the negative and the positive for a binary policy. `groups` lists the names
-    that were seen in each column that the calibrator or the rule reads.
+    that were seen in each column that the calibrator or the rule reads. If `rule_reads` is
+    "model", the rule decides on the model's own score, and the calibrator gives only probabilities.
     """
 
     classes: tuple[str, ...]
@@ -62,6 +68,7 @@ class FittedPolicy:
     seed: int
     data: Provenance
     notes: tuple[str, ...] = ()
+    rule_reads: RuleReads = "calibrated"
     _report: FitReport | None
     _trace: Trace | None = field(default=None, compare=False)
 
@@ -123,7 +130,8 @@ def decide(
         calibrated = calibrated.with_probabilities(calibrated.score)
     if policy.calibrator.keeps_precision:
         calibrated = replace(calibrated, precision=rows.precision)
-    return calibrated, decide_rows(policy.rule, calibrated, draws)
+    read = rows if policy.rule_reads == "model" else calibrated
+    return calibrated, decide_rows(policy.rule, read, draws)
 
 
 def other_spellings(name: str, seen: Collection[str]) -> list[str]:

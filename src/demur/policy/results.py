@@ -16,12 +16,29 @@ StageFigures: TypeAlias = Mapping[str, Estimate | Finding]
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClassFigures:
+    """The rule's figures on the rows of one true class."""
+
+    count: int
+    before: Mapping[str, Estimate] | None = None
+    after: Mapping[str, Estimate]
+
+    @property
+    def stages(self) -> dict[str, Mapping[str, Estimate]]:
+        return ({} if self.before is None else {"before": self.before}) | {"after": self.after}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Compared:
-    """The figures of some rows `before` and `after` the policy. A rating has none before."""
+    """The figures of some rows `before` and `after` the policy. A rating has none before.
+
+    Of many `classes`, a group keeps only those that the rule does worst for.
+    """
 
     count: int
     before: StageFigures | None = None
     after: StageFigures
+    classes: Mapping[str, ClassFigures] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.after.get("accuracy"), Estimate):

@@ -8,13 +8,14 @@ import numpy as np
 
 from demur.core.arithmetic import dot, floats, fractions
 from demur.core.estimate import Estimate, estimate
-from demur.core.groups import MISSING, group_order, rows_of_each
+from demur.core.groups import MISSING, combinations, group_order, rows_of_each
 from demur.core.histogram import histograms
 from demur.core.predictions import Categories, Kind, Predictions
 from demur.core.reduce import tally_batch, tally_top_labels
-from demur.core.sampling import concatenated, with_hard_labels
+from demur.core.sampling import concatenated, has_clusters, with_hard_labels
 from demur.core.tally import Cutpoints, Layout
 from demur.core.top_label import TopLabels
+from demur.decide.per_group import title
 from demur.decide.rule import Rule
 from demur.decide.shares import Share, Shares, Trial
 from demur.metrics.calibration import judge_calibration
@@ -22,16 +23,27 @@ from demur.metrics.figures import estimates, measure
 from demur.metrics.measure import Measure
 from demur.metrics.settings import SAMPLE_TOLERANCE, Settings
 from demur.metrics.variance import Design, Population
+from demur.metrics.verdicts import Finding
+from demur.policy.cells import NO_ROWS, CellFigures, class_figures
 from demur.policy.results import Compared, StageFigures
+
+_UNJUDGED = (
+    "A fit does not judge calibration on clustered rows. Apply the policy to other rows, and audit "
+    "those with --cluster."
+)
 
 
 @dataclass(frozen=True)
 class Judged:
-    """The same rows `before` and `after` the calibrator, and the rule to judge on them."""
+    """The same rows `before` and `after` the calibrator, and the rule to judge on them.
+
+    If the rule `reads_model`, it decides on the rows before.
+    """
 
     before: Predictions
     after: Predictions
     rule: Rule
+    reads_model: bool
 
 
 @dataclass(frozen=True)
@@ -50,9 +62,12 @@ class _Stage:
 
 
 def review(
-    parts: Sequence[Judged], design: Design, random: np.random.Generator
+    parts: Sequence[Judged], design: Design, random: np.random.Generator, per: Sequence[str]
 ) -> tuple[Compared, dict[str, dict[str, Compared]]]:
-    """The figures of all the rows, and of each group by its column."""
+    """The figures of all the rows, and of each group by its column.
+
+    Where a promise is made `per` several columns, their combinations are listed too.
+    """
     rows = concatenated([part.before for part in parts])
     stages = {"after": _Stage.of(concatenated([part.after for part in parts]), design)}
     if rows.kind is not Kind.RATING:
@@ -62,27 +77,42 @@ def review(
     decided, shares = [], {name: list[Shares]() for name in stages}
     for place, part in enumerate(parts):
         top = {name: choices[place] for name, choices in tops.items()}
-        trial = Trial(with_hard_labels(part.before), with_hard_labels(part.after), top, random)
+        before = after = with_hard_labels(part.before)
+        if not part.reads_model:
+            after = with_hard_labels(part.after)
+        elif top:
+            top["after"] = top["before"]
+        trial = Trial(before, after, top, random)
         decided.append(trial.before)
         shares["after"].append(part.rule.shares_after(trial))
         if "before" in stages:
             shares["before"].append(part.rule.shares_before(trial))
     hard, joined = concatenated(decided), {name: _joined(own) for name, own in shares.items()}
 
-    def figures(stage: str, column: str | None) -> list[StageFigures]:
-        scores = _score_figures(stages[stage], _grouping(rows, column), design)
-        rates = _rule_figures(hard, _grouping(hard, column), joined[stage], design)
+    names = parts[0].rule.class_figures
+    of_classes = {s: {n: own[n] for n in names if n in own} for s, own in joined.items()}
+
+    def figures(stage: str, columns: Sequence[str]) -> list[StageFigures]:
+        scores = _score_figures(stages[stage], _grouping(rows, columns), design)
+        rates = _rule_figures(hard, _grouping(hard, columns), joined[stage], design)
         return [{**first, **second} for first, second in zip(scores, rates, strict=True)]
 
-    def table(column: str | None) -> dict[str, Compared]:
-        groups, found = _grouping(rows, column), {stage: figures(stage, column) for stage in stages}
+    def table(columns: Sequence[str]) -> dict[str, Compared]:
+        groups, found = _grouping(rows, columns), {s: figures(s, columns) for s in stages}
         counts = np.bincount(groups.codes, floats(rows.counts))
+        classes = class_figures(hard, _grouping(hard, columns), of_classes, _alpha(design))
         return {
-            name: Compared(count=round(counts[code]), **{s: found[s][code] for s in stages})
+            name: Compared(
+                count=round(counts[code]),
+                # A top label's rows are only known to be right or wrong.
+                classes=None if rows.kind is Kind.TOP_LABEL else classes[code],
+                **{stage: found[stage][code] for stage in stages},
+            )
             for code, name in sorted(enumerate(groups.names), key=lambda e: group_order(e[1]))
         }
 
-    return table(None)[""], {column: table(column) for column in rows.groups}
+    listed = [*((column,) for column in rows.groups), *([tuple(per)] if len(per) > 1 else [])]
+    return table(())[""], {title(columns): table(columns) for columns in listed}
 
 
 def largest_gaps(
@@ -99,10 +129,13 @@ def largest_gaps(
     return {stage: {rate: gap(stage, rate) for rate in rates} for stage in stages}
 
 
-def _grouping(rows: Predictions, column: str | None) -> Categories:
-    if column is None:
-        return Categories(np.zeros(len(rows), dtype=np.intp), ("",))
-    return rows.groups[column].without_unused()
+def _grouping(rows: Predictions, columns: Sequence[str]) -> Categories:
+    groups, group = combinations((rows.groups[column] for column in columns), len(rows))
+    return Categories(group, tuple(map(title, groups)))
+
+
+def _alpha(design: Design) -> float | None:
+    return None if isinstance(design, Population) else design.alpha
 
 
 def _score_figures(stage: _Stage, groups: Categories, design: Design) -> Iterator[StageFigures]:
@@ -118,7 +151,19 @@ def _score_figures(stage: _Stage, groups: Categories, design: Design) -> Iterato
     for part in histograms(tally.cells, np.arange(size), size):
         finding = judge_calibration(part, settings, tolerance, size).finding
         measured = measure(part, settings, ("log_loss", "brier", "ece"))
-        yield {"calibration": finding, **estimates(measured, design)}
+        figures = estimates(measured, design)
+        if has_clusters(stage.rows):
+            # Their noise is that of independent rows, which would make too much of these.
+            gap = replace(finding.gap, low=None, high=None)
+            finding = Finding(
+                verdict="undecided",
+                gap=gap,
+                p_value=None,
+                tolerance=finding.tolerance,
+                summary=_UNJUDGED,
+            )
+            figures = {name: replace(own, low=None, high=None) for name, own in figures.items()}
+        yield {"calibration": finding, **figures}
 
 
 def _joined(parts: Sequence[Shares]) -> Shares:
@@ -135,8 +180,13 @@ def _rule_figures(
     rows: Predictions, groups: Categories, shares: Shares, design: Design
 ) -> Iterator[dict[str, Estimate]]:
     """Each group's figures of the rule, with the noise that the design gives them."""
-    reason = "no such rows in this group"
-    for members in rows_of_each(groups.codes, len(groups.names)):
+    reason, size = NO_ROWS, len(groups.names)
+    if has_clusters(rows):
+        alpha = _alpha(design)
+        cells = {n: CellFigures(rows, groups.codes, size, s, alpha) for n, s in shares.items()}
+        yield from ({name: own[at] for name, own in cells.items()} for at in range(size))
+        return
+    for members in rows_of_each(groups.codes, size):
         own, measured = rows.take(members), {}
         for name, share in shares.items():
             value, among = share.value[members], np.asarray(share.among)[members]

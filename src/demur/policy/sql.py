@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from demur.core import sql
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING
+from demur.policy.dialects import PORTABLE, Dialect
 from demur.policy.policy import FittedPolicy, other_spellings
+from demur.tables.cells import MISSING_WORDS
 from demur.words import folded
 
 OUTPUTS = ("probability", "decision")
@@ -20,7 +22,7 @@ _BEYOND_LOWER = {letter: letter.casefold() for letter in "ßİ"}
 _AS_SQLITE = str.maketrans(_BEYOND_LOWER | {a: a.lower() for a in string.ascii_uppercase})
 
 
-def to_sql(policy: FittedPolicy, output: str) -> str:
+def to_sql(policy: FittedPolicy, output: str, dialect: Dialect = PORTABLE) -> str:
     """The expression for one of `OUTPUTS`.
 
     NULL stands for a missing or impossible input, an unseen group, or an abstention.
@@ -35,6 +37,8 @@ def to_sql(policy: FittedPolicy, output: str) -> str:
         seen = policy.groups[column]
         forms = [form for name in names for form in (name, *other_spellings(name, seen))]
         group = f"COALESCE(NULLIF({sql.trimmed(column)}, ''), {sql.text(MISSING)})"
+        if dialect.collation is not None:
+            group = f"({group} COLLATE {dialect.collation})"
         if policy.keep_case:
             return f"{group} IN ({', '.join(map(sql.text, forms))})"
         for letter, spelled in _BEYOND_LOWER.items():
@@ -43,20 +47,27 @@ def to_sql(policy: FittedPolicy, output: str) -> str:
         return f"LOWER({group}) IN ({', '.join(cased)})"
 
     role, column = policy.columns.role, policy.columns.column
-    given = f"CAST({sql.identifier(column)} AS DOUBLE PRECISION)"
+    number, is_probability = dialect.number(column), role in ("score", "confidence")
+    given = number if is_probability else dialect.bounded(number)
     score = sql.sigmoid(given) if role == "logit" else given
-    row = sql.Row(given, score, is_among, policy.classes, policy.unseen == "overall")
-    probability = policy.calibrator.sql(row)
-    value = probability if output == "probability" else policy.rule.sql(row, probability)
-    conditions = [f"{given} BETWEEN 0 AND 1" if role == "score" else f"ABS({given}) <= 1e308"]
-    if row.allows_unseen_groups:
+    conditions = [f"{number} BETWEEN 0 AND 1" if is_probability else f"ABS({number}) <= 1e308"]
+    top_label, checked = None, list(policy.groups) if policy.unseen == "overall" else []
+    if (prediction := policy.columns.prediction) is not None:
+        top_label, checked = sql.trimmed(prediction), [*checked, prediction]
+        blanks = ", ".join(map(sql.text, sorted(MISSING_WORDS)))
+        conditions.append(f"LOWER({top_label}) NOT IN ({blanks})")
+    row = sql.Row(given, score, is_among, policy.classes, policy.unseen == "overall", top_label)
+    value = probability = policy.calibrator.sql(row)
+    if output == "decision":
+        value = policy.rule.sql(row, score if policy.rule_reads == "model" else probability)
+    if dialect.hides_absent_columns:
         doubtful = like_own_values(policy)
-        conditions += [sql.is_present(name) for name in policy.groups if name not in doubtful]
-    else:
+        conditions += [sql.is_present(name) for name in checked if name not in doubtful]
+    if not row.allows_unseen_groups:
         conditions += [is_among(name, seen) for name, seen in policy.groups.items()]
     # Only a branch of its own is sure to be tested before the cast, which could raise an error.
-    unreadable = f"WHEN NOT ({sql.is_number(column)}) THEN NULL"
-    return f"CASE {unreadable} WHEN {' AND '.join(conditions)} THEN {value} END"
+    unreadable = "".join(f"WHEN {test} THEN NULL " for test in dialect.unreadable(column))
+    return dialect.spelled(f"CASE {unreadable}WHEN {' AND '.join(conditions)} THEN {value} END")
 
 
 def like_own_values(policy: FittedPolicy) -> list[str]:

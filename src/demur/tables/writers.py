@@ -1,4 +1,4 @@
-"""Writes rows in batches: as CSV, Parquet or JSON Lines, by the name of the file."""
+"""Writes rows in batches: as CSV, Parquet, JSON Lines or Excel, by the name of the file."""
 
 import gzip
 import json
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +19,15 @@ from demur.saved.atomic import PathLike, replacing
 from demur.tables.table import without_views
 from demur.words import listed, quoted
 
+if TYPE_CHECKING:
+    from demur.tables.workbook import Sheet
+
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _PARQUET, _JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson")
 _FORMULA = r"^\s*[-=+@][\s\S]|^[\t\r]"
 _SIGNED_NUMBER = r"(?i)^\s*[-+]([\d.,/ ]+(e[-+]?\d+)?%?|inf|infinity|nan)\s*$"
+_NUMERAL = r"(?i)^(-?(0|[1-9]\d{0,14})(\.\d+)?(e-\d+)?|na|nan|n/a|null|)$"
+_EXCEL_TYPES = (pa.types.is_integer, pa.types.is_float64, pa.types.is_boolean, pa.types.is_date)
 
 
 @dataclass(frozen=True)
@@ -53,10 +58,10 @@ def row_writer(path: PathLike, *, raw_text: bool) -> Iterator[Writer]:
     """A writer whose file appears only if the block ends well. '-' is CSV on standard output."""
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix not in (*_SEPARATORS, *_PARQUET, *_JSON_LINES):
+    if suffix not in (*_SEPARATORS, *_PARQUET, *_JSON_LINES) and not name.endswith(".xlsx"):
         raise DemurError(
-            f"Rows cannot be written as {quoted(suffix)}. End the name in .csv, .tsv, .parquet "
-            "or .jsonl."
+            f"Rows cannot be written as {quoted(name[name.rindex(suffix) :])}. End the name in "
+            ".csv, .tsv, .parquet, .jsonl or .xlsx."
         )
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(replacing(path))
@@ -64,6 +69,10 @@ def row_writer(path: PathLike, *, raw_text: bool) -> Iterator[Writer]:
             stream = stack.enter_context(gzip.GzipFile("", "wb", 4, stream, mtime=0))
         if suffix in _PARQUET:
             yield _ParquetWriter(stream, stack)
+        elif suffix == ".xlsx":
+            from demur.tables.workbook import new_sheet
+
+            yield _ExcelWriter(stack.enter_context(new_sheet(stream)))
         elif suffix in _JSON_LINES:
             yield _JsonLinesWriter(stream)
         else:
@@ -124,6 +133,34 @@ class _JsonLinesWriter:
             key = json.dumps(column.name, ensure_ascii=False)
             members.append(_wrapped(f"{opening}{key}:", values.cast(pa.large_string()), closing))
         _write_lines(self._stream, members, ",")
+
+
+class _ExcelWriter:
+    """Numbers, booleans and dates as Excel's own, and all else as text.
+
+    A CSV file has only text, so a column in which every cell is a numeral counts as numbers.
+    """
+
+    def __init__(self, sheet: "Sheet") -> None:
+        self._sheet = sheet
+
+    def write(self, columns: Sequence[Column]) -> None:
+        cells, parsed = [], set()
+        for place, column in enumerate(columns):
+            values = without_views(column.values)
+            values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+            kind = values.type
+            if pa.types.is_timestamp(kind) and kind.tz is None:
+                values = values.cast(pa.timestamp("us"), safe=False)
+            elif pa.types.is_float32(kind):
+                # By way of text, 0.3 stays 0.3 and does not become 0.30000001.
+                values = values.cast(pa.string()).cast(pa.float64())
+            elif not any(is_own(kind) for is_own in _EXCEL_TYPES):
+                values = _as_text(values)
+                if pc.all(pc.match_substring_regex(values, _NUMERAL)).as_py():
+                    parsed.add(place)
+            cells.append(values.to_pylist())
+        self._sheet.add([column.name for column in columns], cells, parsed)
 
 
 class _ParquetWriter:

@@ -6,7 +6,7 @@ from demur import words
 from demur.metrics.verdicts import Finding
 from demur.policy import layout
 from demur.policy.policy import FittedPolicy, fit_report
-from demur.policy.results import Compared
+from demur.policy.results import ClassFigures, Compared
 from demur.report.blocks import (
     Block,
     Cell,
@@ -51,18 +51,25 @@ def _description(policy: FittedPolicy) -> Iterator[tuple[str, str]]:
     yield from (("Note", note) for note in policy.notes[:MOST_ROWS])
     inputs = policy.columns
     reads = f"{inputs.role} {words.quoted(inputs.column)}"
+    if inputs.prediction is not None:
+        reads += f" of the top label {words.quoted(inputs.prediction)}"
     if policy.groups:
         reads += f", and the groups in {words.listed(policy.groups)}"
     if policy.calibrator.features:
         reads += f", and the features {words.listed(policy.calibrator.features)}"
     yield "Reads", f"The {reads}."
-    if policy.is_binary:
+    if inputs.prediction is not None:
+        yield "Classes", "The top label stands. The probability is that it is right."
+    elif policy.is_binary:
         negative, positive = map(words.quoted, policy.classes)
         yield "Classes", f"{positive} is the event, against {negative}."
     else:
         yield "Classes", f"{words.listed(policy.classes)}."
     yield "Calibrator", policy.calibrator.describe()
-    yield "Rule", policy.rule.describe()
+    rule = policy.rule.describe()
+    if policy.rule_reads == "model" and not policy.calibrator.is_idle:
+        rule += " It reads what the model gave, not the calibrated probability."
+    yield "Rule", rule
     if layout.is_promising(policy):
         yield "Assumes", policy.guarantee.assumes
     if policy.rule.is_randomised:
@@ -107,7 +114,9 @@ def _basis(policy: FittedPolicy) -> Iterator[str]:
     if report.confidence_level is None:
         yield "The rows were declared to be the whole population, so these figures have no noise."
         return
-    if data.calibrator_rows and data.rule_rows:
+    if data.calibrator_rows and data.calibrator_rows + data.rule_rows > data.rows:
+        yield f"The rule owes nothing to the calibrator, and {data.rule_rows:,} rows set it."
+    elif data.calibrator_rows and data.rule_rows:
         yield (
             f"{data.calibrator_rows:,} rows fitted the calibrator, and the other "
             f"{data.rule_rows:,} set the rule."
@@ -121,6 +130,45 @@ def _basis(policy: FittedPolicy) -> Iterator[str]:
         yield "The best fit to these rows is not calibration on new ones: check on more."
 
 
+@outline.section(150, "By true class")
+def classes(policy: FittedPolicy) -> Iterator[Block]:
+    yield from _class_table(policy, "Class", fit_report(policy).overall.classes or {}, "classes")
+
+
+def _class_table(
+    policy: FittedPolicy, corner: str, found: Mapping[str, ClassFigures], what: str
+) -> Iterator[Block]:
+    """The rule's figures for each class. Of too many, those that it surely does worst for."""
+    if not (figures := layout.class_columns(policy)):
+        return
+
+    def best_case(name: str) -> float:
+        figure = found[name].after[policy.rule.class_figures[0]]
+        return (figure.value if figure.high is None else figure.high) or 0.0
+
+    shown = foremost(found, best_case)
+    yield _figure_table(policy, corner, shown, figures)
+    yield from capped(len(shown), len(found), f"{what}, the weakest")
+
+
+def _figure_table(
+    policy: FittedPolicy,
+    corner: str,
+    parts: Mapping[str, Compared | ClassFigures],
+    figures: list[tuple[str, str]],
+) -> TextTable:
+    titles, names = layout.titles(policy), [name for _, name in figures]
+    header = [
+        f"{titles[name]} {stage}" if names.count(name) > 1 or len(names) == 1 else titles[name]
+        for stage, name in figures
+    ]
+    rows: list[list[Cell | str]] = [
+        [f"{shortened(name)} ({part.count:,})", *(cell(part.stages[s][n]) for s, n in figures)]
+        for name, part in parts.items()
+    ]
+    return TextTable((f"{shortened(corner)} (rows)", *header), rows)
+
+
 @outline.section(200, "By group")
 def groups(policy: FittedPolicy) -> Iterator[Block]:
     if columns := fit_report(policy).groups:
@@ -128,18 +176,20 @@ def groups(policy: FittedPolicy) -> Iterator[Block]:
 
 
 def _by_column(policy: FittedPolicy, column: str) -> Iterator[Block]:
-    report, titles = fit_report(policy), layout.titles(policy)
+    report = fit_report(policy)
     found = report.groups[column]
     shown = foremost(found, lambda name: -found[name].count)
     yield Charts(list(_charts(policy, f"groups/{column}", shown)))
-    for figures in layout.group_tables(policy):
-        is_staged = len({name for _, name in figures}) == 1
-        header = [f"{titles[n]} {stage}" if is_staged else titles[n] for stage, n in figures]
-        rows: list[list[Cell | str]] = [
-            [f"{shortened(group)} ({part.count:,})", *(cell(part.stages[s][n]) for s, n in figures)]
-            for group, part in shown.items()
-        ]
-        yield TextTable((f"{shortened(column)} (rows)", *header), rows)
+    first, *others = (_figure_table(policy, column, shown, f) for f in layout.group_tables(policy))
+    # A group's figure can hide its rare class's, so the two stand together.
+    pairs = {
+        f"{group} & {name}": own
+        for group, part in found.items()
+        for name, own in (part.classes or {}).items()
+    }
+    yield first
+    yield from _class_table(policy, f"{column} & class", pairs, "groups' classes")
+    yield from others
     yield from capped(len(shown), len(found), "groups, the largest")
     if gaps := (report.gaps or {}).get(column):
         yield _stage_table(policy, "Largest gap in", gaps)
