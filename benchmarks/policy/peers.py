@@ -70,6 +70,36 @@ def mapie_cutoff(score: Array, label: Array, max_error: float) -> float:
     return float(np.max(peer.valid_predict_params, initial=-1))
 
 
+def mapie_threshold(
+    score: Array,
+    label: Array,
+    risk: str,
+    level: float,
+    alpha: float,
+    procedure: str,
+    size: int,
+    start: float,
+) -> float | None:
+    """The highest threshold that Learn then Test allows for a recall, or the lowest for a precision.
+
+    A `size` of 0 takes MAPIE's own grid. Otherwise the grid is that many of the scores: for a
+    precision, from where the rows selected are a share `start` of the positives' number.
+    """
+    falling, positives, grid = np.sort(score)[::-1], label.sum(), np.linspace(0, 0.99, 100)
+    if size and risk == "recall":
+        lowest = np.sort(score[label == 1])[: max(round(2 * (1 - level) * positives), 1)]
+        grid = np.unique(np.quantile(lowest, np.linspace(0, 1, size), method="lower"))
+    elif size:
+        places = np.linspace(start * positives, positives / level, size).astype(int)
+        grid = np.unique(falling[places])[::-1]
+    peer = BinaryClassificationController(
+        two_columns, risk, level, 1 - alpha, list_predict_params=grid, fwer_method=procedure
+    )
+    with warnings.catch_warnings(action="ignore"):
+        valid = peer.calibrate(score, label).valid_predict_params
+    return float(valid.max() if risk == "recall" else valid.min()) if len(valid) else None
+
+
 def fairlearn_chances(fair: str, score: Array, label: Array, group: Array) -> Any:
     """A function from new scores and groups to the chance of being selected."""
     constraint = (

@@ -143,7 +143,7 @@ def test_classes_are_matched_by_name():
             lambda text: text[:300],
             "cut off or damaged.*demur fit|cut off or damaged.*make it again",
         ),
-        (lambda text: text.replace("demur.policy/1", "demur.policy/2"), "newer demur.*Upgrade"),
+        (lambda text: text.replace("demur.policy/1", "demur.policy/3"), "newer demur.*Upgrade"),
         (lambda text: text.replace('"temperature": 2.0', '"temperature": 2.5'), "was it edited"),
         (lambda text: text.replace('"temperature": 2.0', '"temperature": -2'), "above 0"),
         (
@@ -195,7 +195,8 @@ def test_a_refused_fit_writes_nothing(cli, write, tmp_path, flags, message):
 
 def test_a_guaranteed_rule_gets_rows_of_its_own():
     rows = calibrated(1001)
-    split, whole = demur.fit(rows, coverage=0.9).data, demur.fit(rows, reject_cost=0.1).data
+    split = demur.fit(rows, coverage=0.9, calibrator="platt").data
+    whole = demur.fit(rows, reject_cost=0.1).data
     assert (split.calibrator_rows + split.rule_rows, whole.calibrator_rows) == (1001, 1001)
     assert demur.fit(rows, coverage=0.9, calibrator="none").data.rule_rows == 1001
     assert demur.fit(rows, budget=0.1, seed=1).rule != demur.fit(rows, budget=0.1, seed=2).rule

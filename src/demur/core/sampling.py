@@ -9,6 +9,7 @@ import numpy as np
 
 from demur.core import limits
 from demur.core.arithmetic import Array, floats, fractions, run_starts
+from demur.core.cells import compact
 from demur.core.draws import mixed, text_keys
 from demur.core.errors import DemurError
 from demur.core.matrix import Matrix
@@ -72,8 +73,17 @@ def cluster_numbers(rows: Predictions) -> Array | None:
     """Each row's cluster, numbered from 0; or None if the rows are independent."""
     if not has_clusters(rows):
         return None
-    numbers: Array = np.unique(np.asarray(rows.extras["cluster"]), return_inverse=True)[1]
+    ids = np.asarray(rows.extras["cluster"])
+    if ids.dtype == np.intp:
+        return compact(ids, int(ids.max(initial=0)) + 1)[1]
+    numbers: Array = np.unique(ids, return_inverse=True)[1]
     return numbers
+
+
+def with_numbered_clusters(rows: Predictions) -> Predictions:
+    """The rows with small numbers in place of their clusters' hashes, which saves many sorts."""
+    cluster = cluster_numbers(rows)
+    return rows if cluster is None else replace(rows, extras={**rows.extras, "cluster": cluster})
 
 
 def independent_units(rows: Predictions) -> int:

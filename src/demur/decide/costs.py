@@ -63,7 +63,7 @@ class LeastCost(Rule):
 
     @property
     def tables(self) -> tuple[tuple[str, ...], ...]:
-        return (("expected_cost", "selection_rate", "tpr", "fpr"), ("handed_over",))
+        return (("expected_cost",), ("handed_over",), ("selection_rate", "tpr", "fpr"))
 
     @property
     def in_monitor(self) -> InMonitor:

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from demur.core.arithmetic import Array, floats, run_numbers, run_starts
+from demur.core.cells import compact
 from demur.core.predictions import Predictions
 from demur.core.sampling import cluster_numbers
 
@@ -146,7 +147,7 @@ def rates_by_cell(
     scale, cluster = rows.squares, cluster_numbers(rows)
     if cluster is not None:
         width = int(cluster.max()) + 1
-        keys, unit = np.unique(cell * width + cluster, return_inverse=True)
+        keys, unit = compact(cell * width + cluster, size * width)
         sides = np.bincount(unit, rows.mass * sides[0]), np.bincount(unit, rows.mass * sides[1])
         cell, scale = keys // width, np.ones(len(keys))
         np.maximum.at(heaviest, cell, sides[0] + sides[1])

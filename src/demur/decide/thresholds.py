@@ -89,7 +89,7 @@ class Thresholds(Rule):
     @property
     def tables(self) -> tuple[tuple[str, ...], ...]:
         if self.hands_over:
-            return (("caught", "ppv", "selection_rate"), ("handed_over",))
+            return (("caught", "handed_over"), ("ppv", "selection_rate"))
         return (("tpr", "ppv", "selection_rate"),)
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from demur.core.arithmetic import Array
+from demur.core.cells import compact
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.predictions import Categories, Predictions
 from demur.decide.evidence import rates_by_cell
@@ -53,9 +54,7 @@ def class_figures(
     if not len(inside):
         return found
     own = rows.take(inside)
-    keys, cell = np.unique(
-        groups.codes[inside] * width + own.outcome.astype(np.intp), return_inverse=True
-    )
+    keys, cell = compact(groups.codes[inside] * width + own.outcome.astype(np.intp), len(found) * width)
 
     def of(share: Share) -> CellFigures:
         taken = Share(share.value[inside], np.asarray(share.among)[inside], share.most)

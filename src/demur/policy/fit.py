@@ -19,6 +19,7 @@ from demur.core.sampling import (
     independent_units,
     recounted,
     with_hard_labels,
+    with_numbered_clusters,
 )
 from demur.core.tally import Rows, check_group_limits
 from demur.decide.goal import NOTHING_ASSUMED, Goal, RuleRows
@@ -48,6 +49,7 @@ def fit_policy(
     rows, digest = canonical(
         with_usual_spellings(replace(rows, classes=classes), keep_case=keep_case)
     )
+    rows = with_numbered_clusters(rows)
     check_group_limits(list(rows.groups), combinations(rows.groups.values(), len(rows))[0])
     if has_clusters(rows) and independent_units(rows) < 2:
         raise DemurError(

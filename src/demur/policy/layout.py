@@ -22,12 +22,13 @@ def group_tables(policy: FittedPolicy) -> list[list[tuple[str, str]]]:
     A figure that the model has without the policy has a column before, and one after. If all of
     a rule's table are such, each gets a table to itself.
     """
-    overall, tables = fit_report(policy).overall, _rule_tables(policy)
-    mixed = [table for table in tables if not set(table) <= set(overall.before or ())]
-    alone = [*_COMMON, *(name for table in tables if table not in mixed for name in table)]
+    overall, tables = fit_report(policy).overall, list[tuple[str, ...]]()
+    for table in (*_rule_tables(policy), _COMMON):
+        is_staged = table == _COMMON or set(table) <= set(overall.before or ())
+        tables += [(name,) for name in table] if is_staged else [table]
     return [
         [(stage, name) for name in table for stage, own in overall.stages.items() if name in own]
-        for table in (*mixed, *((name,) for name in alone))
+        for table in tables
     ]
 
 
