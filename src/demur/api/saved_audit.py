@@ -22,6 +22,10 @@ class _SavedSettings(Strict):
     adverse: bool | None = None
     reversed: bool = False
     reference: dict[str, str] | None = None
+    cost_fp: float | None = None
+    cost_fn: float | None = None
+    chance: str | None = None
+    period: str | None = None
 
     def restored(self) -> Settings:
         threshold, cost, level = (
@@ -30,6 +34,9 @@ class _SavedSettings(Strict):
         )
         threshold = Cutpoints().threshold if threshold is None else threshold
         tolerance = {claim: as_written(value) for claim, value in self.tolerance.items()}
+        costs = None
+        if self.cost_fp is not None and self.cost_fn is not None:
+            costs = as_written(self.cost_fp), as_written(self.cost_fn)
         return Settings(
             self.kind,
             self.labelled,
@@ -39,6 +46,9 @@ class _SavedSettings(Strict):
             adverse=self.adverse,
             reversed=self.reversed,
             reference=self.reference,
+            costs=costs,
+            chance=self.chance,
+            period=self.period,
             has_threshold=self.threshold is not None or self.kind is not Kind.RATING,
         )
 

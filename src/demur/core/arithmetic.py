@@ -15,6 +15,8 @@ Array: TypeAlias = NDArray[Any]
 Number: TypeAlias = float | Fraction
 
 _WORTH_PACKING = 4096
+# A table this many times the input's length is still cheaper to fill than the input is to sort.
+_DENSE_FACTOR = 8
 
 
 def is_exact(values: Array | Number) -> bool:
@@ -172,3 +174,15 @@ def run_starts(ordered: Array) -> Array:
 def run_numbers(starts: Array, size: int) -> Array:
     """Which run each of `size` values is in."""
     return np.repeat(np.arange(len(starts)), np.diff(starts, append=size))
+
+
+def compact(keys: Array, size: int) -> tuple[Array, Array]:
+    """The distinct keys, all below `size`, in order, and each key's place among them."""
+    if size > _DENSE_FACTOR * len(keys):
+        return ranks(keys)
+    is_used = np.zeros(size, dtype=bool)
+    is_used[keys] = True
+    distinct = np.flatnonzero(is_used)
+    place = np.empty(size, dtype=np.intp)
+    place[distinct] = np.arange(len(distinct))
+    return distinct, place[keys]

@@ -8,6 +8,7 @@ import numpy as np
 
 from demur.core.arithmetic import (
     Array,
+    compact as compact,
     is_exact,
     ranks,
     run_numbers,
@@ -16,9 +17,8 @@ from demur.core.arithmetic import (
     totals_by,
 )
 from demur.core.grid import Grid
+from demur.core.replicates import Replicates, joined_replicates
 
-# A table this many times the input's length is still cheaper to fill than the input is to sort.
-_DENSE_FACTOR = 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Cells:
     for squared weights, and exists only under sampling weights, as does `heaviest`, the largest
     weight of either outcome. `score_mass` is the sum of weight × score, and exists only on the
     grid, where `score` names a cell. `totals` holds sums that are kept for each group as a whole.
+
+    Where few rows have labels, `label_noise` is Σw²(1 − π)/π² by outcome, for a chance π of being
+    labelled. Once all the rows' sums are estimated from those, each term is times its squared
+    residual, and `label_weight` is the largest w/π. `replicates` exists only with clusters.
     """
 
     group: Array
@@ -38,6 +42,9 @@ class Cells:
     squares: Array | None = None
     score_mass: Array | None = None
     heaviest: Array | None = None
+    label_noise: Array | None = None
+    label_weight: Array | None = None
+    replicates: Replicates | None = None
 
     def __len__(self) -> int:
         return len(self.score)
@@ -62,7 +69,19 @@ class Cells:
     def regrouped(self, new_group: Array, size: int) -> "Cells":
         """The same entries, not pooled, with group g renumbered `new_group[g]`."""
         totals = {name: totals_by(new_group, sums, size) for name, sums in self.totals.items()}
-        return replace(self, group=new_group.take(self.group), totals=totals)
+        own = self.replicates
+        own = None if own is None else replace(own, group=new_group.take(own.group))
+        return replace(self, group=new_group.take(self.group), totals=totals, replicates=own)
+
+    def of_groups(self, is_kept: Array) -> "Cells":
+        """The entries of some groups, which are numbered again."""
+        number, own = np.cumsum(is_kept) - 1, self.replicates
+        if own is not None:
+            own = own.taken(np.flatnonzero(is_kept[own.group]))
+            own = replace(own, group=number[own.group])
+        cells = self._taken(np.flatnonzero(is_kept[self.group]))
+        totals = {name: sums[is_kept] for name, sums in self.totals.items()}
+        return replace(cells, group=number[cells.group], totals=totals, replicates=own)
 
     def as_positives(self) -> "Cells":
         """The same rows, all with the outcome 1, and with none of their losses."""
@@ -70,8 +89,11 @@ class Cells:
         def moved(sums: Array | None) -> Any:
             return None if sums is None else np.stack([0 * sums[0], sums[0] + sums[1]])
 
+        if (own := self.replicates) is not None:
+            own = replace(own, mass=moved(own.mass), score_mass=moved(own.score_mass), losses={})
         return replace(
             self,
+            replicates=own,
             mass=moved(self.mass),
             squares=moved(self.squares),
             score_mass=moved(self.score_mass),
@@ -105,21 +127,29 @@ class Cells:
 
     def _added(self, scores: Array, rank: Array) -> "Cells":
         """With the entries of each group and `rank` added up, under `scores[rank]`."""
-        score_mass = self.score_mass
         size = self.group_count
         keys, index = compact(rank.astype(np.int64) * size + self.group, len(scores) * size)
-        heaviest = None
-        if (weights := self.largest_weights) is not None:
-            heaviest = np.zeros(len(keys))
-            np.maximum.at(heaviest, index, weights)
-        return Cells(
+
+        def added(values: Array | None) -> Any:
+            return None if values is None else totals_by(index, values, len(keys))
+
+        def largest(values: Array | None) -> Array | None:
+            if values is None:
+                return None
+            found = np.zeros(len(keys))
+            np.maximum.at(found, index, values)
+            return found
+
+        return replace(
+            self,
             group=(keys % size).astype(np.int32),
             score=scores[keys // size],
-            mass=totals_by(index, self.mass, len(keys)),
-            totals=self.totals,
-            squares=None if self.squares is None else totals_by(index, self.squares, len(keys)),
-            score_mass=None if score_mass is None else totals_by(index, score_mass, len(keys)),
-            heaviest=heaviest,
+            mass=added(self.mass),
+            squares=added(self.squares),
+            score_mass=added(self.score_mass),
+            heaviest=largest(self.largest_weights),
+            label_noise=added(self.label_noise),
+            label_weight=largest(self.label_weight),
         )
 
 
@@ -131,26 +161,21 @@ def joined(parts: Sequence[Cells]) -> Cells:
         score_mass = np.hstack(
             [p.mass * p.score if p.score_mass is None else p.score_mass for p in parts]
         )
-    squares = [part.squares for part in parts if part.squares is not None]
-    heaviest = [weights for part in parts if (weights := part.largest_weights) is not None]
+
+    def side_by_side(name: str) -> Array | None:
+        found = [values for part in parts if (values := getattr(part, name)) is not None]
+        return np.hstack(found) if found else None
+
+    replicates = [part.replicates for part in parts if part.replicates is not None]
     return Cells(
         group=np.concatenate([part.group for part in parts]),
         score=np.concatenate([part.score for part in parts]),
         mass=np.hstack([part.mass for part in parts]),
         totals={name: np.sum([p.totals[name] for p in parts], axis=0) for name in first.totals},
-        squares=np.hstack(squares) if squares else None,
+        squares=side_by_side("squares"),
         score_mass=score_mass,
-        heaviest=np.concatenate(heaviest) if heaviest else None,
+        heaviest=side_by_side("largest_weights"),
+        label_noise=side_by_side("label_noise"),
+        label_weight=side_by_side("label_weight"),
+        replicates=joined_replicates(replicates).pooled() if replicates else None,
     )
-
-
-def compact(keys: Array, size: int) -> tuple[Array, Array]:
-    """The distinct keys, all below `size`, in order, and each key's place among them."""
-    if size > _DENSE_FACTOR * len(keys):
-        return ranks(keys)
-    is_used = np.zeros(size, dtype=bool)
-    is_used[keys] = True
-    distinct = np.flatnonzero(is_used)
-    place = np.empty(size, dtype=np.intp)
-    place[distinct] = np.arange(len(distinct))
-    return distinct, place[keys]

@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from demur.core.arithmetic import Array, Number, floats, is_exact, run_starts, running_total, total
 from demur.core.cells import Cells
+from demur.core.replicates import SliceReplicates
 
 
 @dataclass(frozen=True)
 class Histogram:
     """The sums of one slice, by score. The arrays mean what they do in `Cells`, but all the sums
-    are filled in. Only a sampling design reads `squares`, `heaviest` and what is made of them."""
+    are filled in. Only a sampling design reads `squares`, `heaviest` and what is made of them, and
+    the last three fields. Here `label_noise` is of both outcomes, and `label_weight` is the most
+    that a label at each score could have weighed."""
 
     score: Array
     mass: Array
@@ -23,6 +27,9 @@ class Histogram:
     is_pooled: bool
     heaviest: Array | None = None
     heaviest_of_any_slice: float = 1.0
+    label_noise: Array | None = None
+    label_weight: Any = None
+    replicates: SliceReplicates | None = None
 
     def __len__(self) -> int:
         return len(self.score)
@@ -30,6 +37,11 @@ class Histogram:
     @property
     def is_unweighted(self) -> bool:
         return self.squares is self.mass
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether the rows are independent, and each outcome is known."""
+        return self.label_noise is None and self.replicates is None
 
     @property
     def negative(self) -> Array:
@@ -62,8 +74,8 @@ class Histogram:
 
     @cached_property
     def base_rate(self) -> Number:
-        positives = total(self.positive)
-        return positives / (positives + total(self.negative))
+        positives, negatives = (max(sums, 0 * sums) for sums in map(total, self.mass[::-1]))
+        return positives / (positives + negatives)
 
     @property
     def rows(self) -> int:
@@ -89,9 +101,15 @@ class Histogram:
         if len(starts) == len(self):
             return self
         mass = np.add.reduceat(self.mass, starts, axis=1)
+
+        def reduced(how: np.ufunc, values: Array | None) -> Array | None:
+            return None if values is None else how.reduceat(values, starts)
+
         return replace(
             self,
-            heaviest=None if self.heaviest is None else np.maximum.reduceat(self.heaviest, starts),
+            heaviest=reduced(np.maximum, self.heaviest),
+            label_noise=reduced(np.add, self.label_noise),
+            label_weight=reduced(np.maximum, self.label_weight),
             score=self.score[starts],
             mass=mass,
             squares=mass if self.is_unweighted else np.add.reduceat(self.squares, starts, axis=1),
@@ -115,6 +133,9 @@ class Histogram:
             squares=mass if self.is_unweighted else self.squares[:, ::-1],
             score_mass=-self.score_mass[:, ::-1],
             heaviest=None if self.heaviest is None else self.heaviest[::-1],
+            label_noise=None if self.label_noise is None else self.label_noise[::-1],
+            label_weight=None if self.label_noise is None else self.label_weight[::-1],
+            replicates=self.replicates and self.replicates.negated(),
         )
 
     def split_by_outcome(self) -> "Histogram":
@@ -155,10 +176,38 @@ def histograms(cells: Cells, slice_of_group: Array, size: int) -> Iterator[Histo
     cells = cells.regrouped(slice_of_group.astype(np.min_scalar_type(size)), size)
     cells = replace(cells, heaviest=cells.largest_weights)
     heaviest = 1.0 if cells.heaviest is None else float(cells.heaviest.max())
-    order = np.argsort(cells.group, kind="stable") if size > 1 else None
-    stops = np.cumsum(np.bincount(cells.group, minlength=size)).tolist()
-    for index, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
-        yield _histogram(cells, None if order is None else order[start:stop], index, heaviest)
+    own = cells.replicates
+    # Clusters of one row each are independent rows.
+    if own is not None and own.sizes.largest <= 1:
+        own = None
+    of_replicates = own and _entries_of_each(own.group, size)
+    for index, chosen in enumerate(_entries_of_each(cells.group, size)):
+        found = _histogram(cells, chosen, index, heaviest)
+        if cells.label_weight is not None:
+            found = _with_unseen_labels(found, float(cells.label_weight.max()))
+        if own and of_replicates:
+            part = next(of_replicates)
+            replicates = SliceReplicates.of(own, slice(None) if part is None else part)
+            found = replace(found, replicates=replicates)
+        yield found
+
+
+def _entries_of_each(group: Array, size: int) -> Iterator[Array | None]:
+    """The entries of each group, in order; None where one group has them all."""
+    order = np.argsort(group, kind="stable") if size > 1 else None
+    stops = np.cumsum(np.bincount(group, minlength=size)).tolist()
+    for start, stop in zip([0, *stops], stops, strict=False):
+        yield None if order is None else order[start:stop]
+
+
+def _with_unseen_labels(histogram: Histogram, heaviest: float) -> Histogram:
+    """With a label's weight at the scores that have none: that of their whole run, since its rows
+    may have had little chance, but no more than the `heaviest` label's."""
+    is_unseen = histogram.label_weight == 0
+    starts = run_starts(is_unseen)
+    runs = np.minimum(np.add.reduceat(histogram.weight, starts), heaviest)
+    unseen = np.repeat(runs, np.diff(starts, append=len(histogram)))
+    return replace(histogram, label_weight=np.where(is_unseen, unseen, histogram.label_weight))
 
 
 def whole_histogram(cells: Cells) -> Histogram:
@@ -185,6 +234,8 @@ def _histogram(cells: Cells, chosen: Array | None, index: int, heaviest: float) 
         is_pooled=cells.on_grid,
         heaviest=None if cells.heaviest is None else take(cells.heaviest),
         heaviest_of_any_slice=heaviest,
+        label_noise=None if cells.label_noise is None else take(cells.label_noise).sum(axis=0),
+        label_weight=None if cells.label_weight is None else take(cells.label_weight),
     )
     if not (score[1:] == score[:-1]).any():
         return entries

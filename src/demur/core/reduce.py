@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,17 @@ from demur.core import limits, losses, threads
 from demur.core.arithmetic import Array, floats, fractions, full, like, totals_by
 from demur.core.cells import Cells
 from demur.core.groups import combinations
-from demur.core.predictions import Kind, Predictions
-from demur.core.tally import Layout, Sums, check_group_limits, of_one_table, settle
+from demur.core.predictions import Categories, Kind, Predictions
+from demur.core.grid import Grid
+from demur.core.replicates import ClusterSizes, Replicates
+from demur.core.tally import Layout, Sums, band_grid, check_group_limits, check_strata, of_one_table, settle
 from demur.core.top_label import TopLabels
 
 _PATIENCE = 7
+# A proxy is kept as the nearest of these. It only guides a model that the labels then correct.
+_PROXY_LEVELS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 1])
+_PROXY_EDGES = (_PROXY_LEVELS[1:] + _PROXY_LEVELS[:-1]) / 2
+_PROXIES = (*(f"{level:g}" for level in _PROXY_LEVELS), "")
 
 
 def tally_batches(
@@ -25,10 +32,15 @@ def tally_batches(
     def reduced(job: tuple[Predictions, Sums | None]) -> Sums:
         return tally_batch(job[0], layout_of(job[0]), so_far=job[1])
 
+    def parts(batch: Predictions) -> list[Predictions]:
+        is_drawn = batch.label is not None and layout_of(batch).chance
+        return [batch, replace(batch, label=None)] if is_drawn else [batch]
+
     jobs = (
-        (_checked(batch), (unlabelled if batch.label is None else labelled).merged)
+        (_checked(part), (unlabelled if part.label is None else labelled).merged)
         for batch in batches
         if len(batch)
+        for part in parts(batch)
     )
     for part in threads.mapped(reduced, jobs):
         (labelled if part.layout.labelled else unlabelled).add(part)
@@ -60,6 +72,8 @@ class _Merger:
 
 def tally_batch(batch: Predictions, layout: Layout, *, so_far: Sums | None = None) -> Sums:
     """The tally of one batch. It goes straight to the grid if the tally `so_far` is there."""
+    if layout.chance and batch.label is not None:
+        batch = by_inverse_chance(batch)
     if batch.kind is not Kind.CLASSES:
         score = fractions(batch.score) if layout.population else batch.score
         row_losses = {}
@@ -77,6 +91,12 @@ def tally_batch(batch: Predictions, layout: Layout, *, so_far: Sums | None = Non
     is_on_grid = bool(so_far and so_far.class_cells and so_far.class_cells.on_grid)
     entries = _class_entries(batch, batch.score, batch.label, layout)
     return replace(tally, class_cells=settle(entries, layout, per_class=True, on_grid=is_on_grid))
+
+
+def by_inverse_chance(rows: Predictions) -> Predictions:
+    """Labelled rows, each weighted to stand for those that were not picked."""
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    return replace(rows, weight=weight / np.asarray(rows.extras.get("chance", 1.0)))
 
 
 def tally_top_labels(
@@ -99,15 +119,43 @@ def _tally(
     so_far: Sums | None,
 ) -> Sums:
     """The sums of one score and outcome for each row, by group."""
-    groups, group = combinations(batch.groups.values(), len(batch))
-    check_group_limits(list(batch.groups), groups)
+    groups, group = combinations(_strata(batch, layout), len(batch))
+    check_strata(layout if layout.by else replace(layout, by=tuple(batch.groups)), groups)
     ideal_cells = None
     if layout.population and label is not None and batch.kind is Kind.PROBABILITY:
         ideal_losses = _losses(label, label, label)
         ideal_cells = _entries(batch, group, label, label, ideal_losses, layout).pooled()
     entries = _entries(batch, group, score, label, row_losses, layout)
+    if layout.chance and label is not None and entries.squares is not None:
+        unpicked = 1 - np.asarray(batch.extras.get("chance", 1.0))
+        entries = replace(entries, label_noise=entries.squares * unpicked)
+    if layout.clustered:
+        keys = np.asarray(batch.extras["cluster"])
+        sizes, grid = ClusterSizes.of(keys, batch.count), band_grid(layout, per_class=False)
+        entries = _with_replicates(entries, keys, sizes, row_losses, grid)
     cells = settle(entries, layout, on_grid=bool(so_far and so_far.cells.on_grid))
     return Sums(layout, tuple(groups), cells, None, ideal_cells, batch.precision)
+
+
+def _strata(batch: Predictions, layout: Layout) -> list[Categories]:
+    """The columns whose names make a tally's groups."""
+    roles = [f"segment {name}" for name in layout.segments] + ["time"] * bool(layout.period)
+    columns: list[Any] = [*batch.groups.values(), *(batch.extras[role] for role in roles)]
+    if layout.has_proxy:
+        proxy = np.asarray(batch.extras["proxy"])
+        level = np.searchsorted(_PROXY_EDGES, proxy, side="right")
+        columns.append(Categories(np.where(np.isnan(proxy), len(_PROXIES) - 1, level), _PROXIES))
+    return columns
+
+
+def _with_replicates(
+    entries: Cells, keys: Array, sizes: ClusterSizes, row_losses: dict[str, Array], grid: Grid
+) -> Cells:
+    """Entries of one row each, with their sums by replicate too."""
+    mass, weight = entries.mass, entries.mass[0] + entries.mass[1]
+    sums = {name: weight * np.where(np.isinf(v), 0, v) for name, v in row_losses.items()}
+    rows = Replicates(entries.group, keys, entries.score, mass, mass * entries.score, sums, sizes)
+    return replace(entries, replicates=rows.pooled(grid.place(floats(entries.score))))
 
 
 def _checked(batch: Predictions) -> Predictions:
@@ -123,7 +171,9 @@ def _is_all_distinct(tally: Sums) -> bool:
 
 
 def _size(tally: Sums) -> int:
-    return len(tally.cells) + len(tally.class_cells or ())
+    sheets = [cells for cells in (tally.cells, tally.class_cells) if cells]
+    own = [cells.replicates for cells in sheets if cells.replicates]
+    return sum(map(len, sheets)) + sum(len(each) + len(each.sizes.keys) for each in own)
 
 
 def _losses(
@@ -149,7 +199,12 @@ def _class_entries(batch: Predictions, score: Array, label: Array, layout: Layou
         count=None if batch.count is None else batch.count[row],
     )
     row_losses = {"brier": losses.brier(flat, outcome)}
-    return _entries(repeated, column, flat, outcome, row_losses, layout)
+    entries = _entries(repeated, column, flat, outcome, row_losses, layout)
+    if not layout.clustered:
+        return entries
+    keys, grid = np.asarray(batch.extras["cluster"]), band_grid(layout, per_class=True)
+    sizes = ClusterSizes.of(keys, batch.count)
+    return _with_replicates(entries, keys[row], sizes, row_losses, grid)
 
 
 def _entries(

@@ -1,9 +1,10 @@
 """The mergeable summary of any number of rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache
+from itertools import compress
 from typing import Literal, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ EXACT_CELLS = 1_000_000
 _GRID_BITS = 10
 # Coarser, because there is one set of cells for every class.
 _CLASS_GRID_BITS = 6
+# Far coarser again, because there is one set of bands for every replicate.
+_BAND_BITS, _RATING_BAND_BITS, _CLASS_BAND_BITS = 3, 5, 1
 
 
 @dataclass(frozen=True)
@@ -74,16 +77,28 @@ class Layout(HasCutpoints):
     period: str | None = None
     bands: tuple[str, ...] = ()
 
+    @property
+    def period_place(self) -> int:
+        """Where a group's period is. Its names are those of `by`, then of the `segments`, then
+        its period and its proxy's value, if there are such."""
+        return len(self.by) + len(self.segments)
+
+    @property
+    def width(self) -> int:
+        """The number of names that a group has."""
+        return self.period_place + (self.period is not None) + self.has_proxy
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sums:
     """A tally's content: sums per group and score.
 
-    `groups` lists the combinations of names, one name per `by` column, that `cells` numbers. With
+    `groups` lists the combinations of names, as `Layout` orders them, that `cells` numbers. With
     several classes, `cells` is about the top label and `class_cells` has one group per class. In a
     population, `ideal_cells` is the tally of the label used as its own score. `unlabelled` has the
     rows that were left out only for a missing label, and `lost_unlabelled` counts those of which a
-    version 1 file kept nothing.
+    version 1 file kept nothing. Where rows were labelled by `chance`, `unlabelled` has every row
+    without its label, and `cells` weighs each labelled row by the inverse of its chance.
     """
 
     layout: Layout
@@ -114,8 +129,22 @@ class Sums:
         """The sums of the labelled and the unlabelled rows, with having a label as the outcome."""
         if self.unlabelled is None:
             return self
+        if self.layout.chance:
+            return self.unlabelled
         labelled = replace(self.unlabelled, groups=self.groups, cells=self.cells.as_positives())
         return labelled.merged([self.unlabelled])
+
+    def of_groups(self, keeps: Callable[[tuple[str, ...]], bool]) -> "Sums | None":
+        """The sums of some groups, or None if there are none. The classes' cells stay whole."""
+        is_kept = np.array([keeps(group) for group in self.groups])
+        if not is_kept.any():
+            return None
+        return replace(
+            self,
+            groups=tuple(compress(self.groups, is_kept)),
+            cells=self.cells.of_groups(is_kept),
+            unlabelled=self.unlabelled and self.unlabelled.of_groups(keeps),
+        )
 
     def group_names(self) -> dict[str, list[str]]:
         """The names that occur in each `by` column."""
@@ -138,7 +167,7 @@ class Sums:
             _check_mergeable(self.layout, other.layout)
         _check_precisions({part.precision for part in parts})
         groups = tuple(sorted({group for part in parts for group in part.groups}))
-        check_group_limits(self.layout.by, groups)
+        check_strata(self.layout, groups)
         number = {group: index for index, group in enumerate(groups)}
 
         def aligned(cells: Cells, part: Sums) -> Cells:
@@ -192,6 +221,30 @@ def settle(
     return cells.pooled(_grid(layout.cutpoints.scores, bits, layout.kind is not Kind.RATING))
 
 
+def band_grid(layout: Layout, *, per_class: bool) -> Grid:
+    """The bands of scores that replicates keep their sums in."""
+    is_rating = layout.kind is Kind.RATING
+    bits = _CLASS_BAND_BITS if per_class else _RATING_BAND_BITS if is_rating else _BAND_BITS
+    return _grid(layout.cutpoints.scores, bits, not is_rating)
+
+
+def check_strata(layout: Layout, groups: Sequence[tuple[str, ...]]) -> None:
+    """Refuses more groups, segments or periods, or combinations of them, than the limits allow."""
+    size = len(layout.by)
+    check_group_limits(layout.by, groups if layout.width == size else [*{g[:size] for g in groups}])
+    fixes = {f"--segment {quoted(name)}": "Give --bands for it" for name in layout.segments}
+    if layout.period:
+        fixes["--time"] = "Give a longer --period, or choose dates with --where"
+    for place, (flag, fix) in enumerate(fixes.items(), size):
+        if len({group[place] for group in groups}) > limits.GROUPS_PER_COLUMN:
+            raise DemurError(f"{flag} makes more than {limits.GROUPS_PER_COLUMN:,} slices. {fix}.")
+    if len(groups) > limits.STRATA:
+        raise DemurError(
+            f"The groups, segments, periods and proxy values combine in over {limits.STRATA:,} "
+            "ways. Audit fewer of them at a time."
+        )
+
+
 def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> None:
     """Refuses more groups, or more intersections, than the limits allow."""
     for place, column in enumerate(by):
@@ -209,7 +262,7 @@ def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> 
         )
 
 
-_grid = lru_cache(maxsize=4)(Grid)
+_grid = lru_cache(maxsize=8)(Grid)
 
 
 def _mixed_columns(parts: Sequence[Sums]) -> list[str]:
@@ -260,6 +313,12 @@ def _described(layout: Layout) -> dict[str, object]:
         "--reject-cost": layout.cutpoints.reject_cost,
         "--bins": layout.cutpoints.bins,
         "--exact": layout.exact,
+        "--cluster": layout.clustered,
+        "--chance": layout.chance,
+        "--proxy": layout.has_proxy,
+        "--segment": layout.segments,
+        "--period": layout.period,
+        "--bands": layout.bands,
     }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from scipy import special
 
 from demur.core.arithmetic import dot, running_total
@@ -29,21 +30,29 @@ def auc(histogram: Histogram, settings: Settings) -> Estimate:
     if not positives > 0 or not negatives > 0:
         return undefined(NO_NEGATIVES if positives > 0 else NO_POSITIVES)
     outscored = (negatives_below[:-1] + negative / 2) / negatives
-    area = min(dot(positive, outscored) / positives, positives / positives)
+    area = min(max(dot(positive, outscored), 0 * positives) / positives, positives / positives)
     design = settings.design
     if isinstance(design, Population):
         return estimate(area)
 
     outscoring = 1 - (positives_below[:-1] + positive / 2) / positives
-    sides = design.mean(histogram, outscored, 1), design.mean(histogram, outscoring, 0)
+    factor = 1.0
+    if not histogram.is_independent:
+        shares = np.array([[1 / negatives], [1 / positives]])
+        influence = (np.stack([outscoring, outscored]) - area) * shares
+        factor = design.effect(histogram, influence, shares).at(design.alpha / 2)
+    sides = [
+        design.independent_mean(histogram, placement, outcome).inflated(factor)
+        for placement, outcome in ((outscored, 1), (outscoring, 0))
+    ]
     low, high = _interval(float(area), sides, design.alpha)
     if not histogram.is_pooled:
         return estimate(area, (low, high))
-    tied = float(dot(positive, negative) / positives / negatives / 2)
+    tied = float(abs(dot(positive, negative)) / positives / negatives / 2)
     return replace(estimate(area, (max(low - tied, 0), min(high + tied, 1))), grid_error=tied)
 
 
-def _interval(area: float, sides: tuple[Mean, Mean], alpha: float) -> tuple[float, float]:
+def _interval(area: float, sides: list[Mean], alpha: float) -> tuple[float, float]:
     """The interval from the variance of each side's placements: its rows' shares of right pairs.
 
     DeLong's variance is the sum over sides of variance / (size − 1). With few misranked rows, the

@@ -35,7 +35,7 @@ def compare_groups(
     tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings, floors: Array | None
 ) -> GroupResults:
     """Describes each group, and judges the claims. `every_row` adds the rows with no label."""
-    described, drawn = _described(tally, every_row, grouping, settings, floors)
+    described, drawn = describe_groups(tally, every_row, grouping, settings, floors)
     titles, rated = grouping.titles(), grouping.titles(with_small=False)
     reference = None if grouping.reference is None else intersection_title(grouping.reference)
     applicable = next(iter(described.values())).measures
@@ -53,7 +53,7 @@ def compare_groups(
     }:
         counts = {title: described[names].slice.count for names, title in titles.items()}
         tolerance = settings.tolerance["calibration_within_groups"]
-        claims["calibration_within_groups"] = judge_within_groups(tests, counts, tolerance)
+        claims["calibration_within_groups"] = judge_within_groups(tests, counts, tolerance, settings.design)
 
     slices = {
         names: replace(each.slice, excluded=grouping.excluded.get(names))
@@ -78,16 +78,18 @@ def compare_groups(
     return GroupResults(slices, measures, selected, reference, Fairness(**claims), drawn)
 
 
-def _described(
-    tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings, floors: Array | None
+def describe_groups(
+    tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings, floors: Array | None = None, *, is_charted: bool = True
 ) -> tuple[dict[Names, Described], dict[str, Curve]]:
     """Every slice, and the reliability curves of a single column's largest."""
     tolerance = settings.tolerance["calibration_within_groups"]
     rows, charted = sizes(grouping.name_of, tally.groups, tally.cells.totals["rows"]), []
-    if len(grouping.columns) == 1 and settings.labelled and settings.kind.has_probabilities:
+    if is_charted and len(grouping.columns) == 1 and settings.labelled and settings.kind.has_probabilities:
         charted = sorted(grouping.names, key=lambda names: -rows.get(names, 0))[:_MOST_CURVES]
     described, drawn = {}, {}
     for names, part in grouping.histograms(tally.groups, tally.cells):
+        if part.totals.get("labelled") == 0:
+            continue
         described[names] = describe_slice(
             part, settings, tolerance=tolerance, family=len(rows), band_floors=floors
         )

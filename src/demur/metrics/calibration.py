@@ -12,14 +12,12 @@ from demur import words
 from demur.core.arithmetic import Number, running_total, total
 from demur.core.estimate import Estimate, best_value, estimate, infinite, undefined
 from demur.core.histogram import Histogram
-from demur.metrics.calibration_null import (
-    range_p_value,
-)
+from demur.metrics.calibration_null import range_p_value
 from demur.metrics.gross_errors import gross_error_tests, grossly_off
-from demur.metrics.intervals import Mean, normal_quantile, sum_margin
+from demur.metrics.intervals import Effect, Mean, normal_quantile, sum_margin
 from demur.metrics.rates import outcome_rate
 from demur.metrics.settings import Settings
-from demur.metrics.variance import Population, Sample
+from demur.metrics.variance import Design, Population, Sample
 from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
 
 # The search for a gross error has a wide margin of its own, so it needs little of the 5%.
@@ -80,8 +78,9 @@ def judge_calibration(
     if isinstance(design, Population):
         return _judge_population(histogram, settings, tolerance, excess, worst)
 
-    gap = _sample_gap(histogram, design, abs(excess), family)
-    range_p = min(family * range_p_value(histogram, design, excess) / (1 - _GROSS_SHARE), 1.0)
+    effect = design.residual_effect(histogram)
+    gap = _sample_gap(histogram, design, abs(excess), family, effect)
+    range_p = min(family * range_p_value(histogram, design, excess, effect) / (1 - _GROSS_SHARE), 1.0)
     gross, suspect = gross_error_tests(histogram, design)
     gross_p = min(family * gross.p_value / _GROSS_SHARE, 1.0)
     finding = Finding("holds", gap, "", float(tolerance), min(range_p, gross_p))
@@ -99,15 +98,15 @@ def judge_calibration(
         bound = f"at most {words.number(gap.high)} (tolerance {words.setting(tolerance)})"
         summary = f"{_agreement(settings)}: the gap is {bound}."
         return CalibrationTest(replace(finding, summary=summary))
-    needed = _rows_needed(histogram, design, gap, float(tolerance), family)
-    summary = f"Too few rows to tell: {undecided_ending(gap, tolerance, needed)}"
+    needed = _rows_needed(histogram, design, gap, float(tolerance), family, effect)
+    summary = f"Too few {design.scarce[0]} to tell: {undecided_ending(gap, tolerance, needed, design)}"
     return CalibrationTest(
         replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
     )
 
 
 def judge_within_groups(
-    tests: Mapping[str, CalibrationTest], group_rows: Mapping[str, int], tolerance: Fraction
+    tests: Mapping[str, CalibrationTest], group_rows: Mapping[str, int], tolerance: Fraction, design: Design
 ) -> Finding:
     """Judges the worst group's calibration, from tests that already allow for their number."""
     findings = {name: test.finding for name, test in tests.items()}
@@ -133,8 +132,8 @@ def judge_within_groups(
             (findings[g].rows_needed or math.inf) / max(group_rows[g], 1) for g in open_groups
         ]
         needed = rows_to_decide(sum(group_rows.values()), math.sqrt(max(factors)), 1.0)
-        ending = undecided_ending(gap, tolerance, needed)
-        summary = f"Too few rows to tell in {words.listed(open_groups, 3)}: {ending}"
+        ending = undecided_ending(gap, tolerance, needed, design)
+        summary = f"Too few {design.scarce[0]} to tell in {words.listed(open_groups, 3)}: {ending}"
         return replace(result, verdict="undecided", summary=summary, rows_needed=needed)
     bound = best_value(gap) if gap.high is None else gap.high
     size = f": no gap is above {words.number(bound)}" if bound > 0 else ""
@@ -173,7 +172,7 @@ def _judge_population(
     return CalibrationTest(replace(finding, summary=f"{_agreement(settings)}{ending}."))
 
 
-def _sample_gap(histogram: Histogram, design: Sample, excess: float, family: int) -> Estimate:
+def _sample_gap(histogram: Histogram, design: Sample, excess: float, family: int, effect: Effect) -> Estimate:
     """The gap with its interval.
 
     The true gap is reached on one fixed range, so its upper bound needs no allowance for the
@@ -184,14 +183,17 @@ def _sample_gap(histogram: Histogram, design: Sample, excess: float, family: int
     if not scale > 1e-300:
         # Scores this close to 0 are lost in rounding, and so is an excess of their size.
         return _unscalable(excess if excess > 1e-200 * weight else 0.0)
-    variance = float(total(design.residual_variances(histogram, histogram.mean_score)))
+    variance = max(float(total(design.residual_variances(histogram, histogram.mean_score))), 0.0)
     alpha, unit = design.alpha, design.heaviest(histogram)
-    above = sum_margin(variance, unit, alpha / 2)
-    below = sum_margin(variance, unit, alpha / 2 / family / _RANGE_TAIL_FACTOR)
+    above, below = (
+        float(effect.at(tail)) * sum_margin(variance / float(effect.at(tail)), unit, tail)
+        for tail in (alpha / 2, alpha / 2 / family / _RANGE_TAIL_FACTOR)
+    )
 
     base_rate = outcome_rate(histogram, design).mean
     if base_rate is None or share != histogram.base_rate:
         base_rate = Mean(share, share * (1 - share), design.effective_rows(histogram))
+        base_rate = base_rate.inflated(effect.factor)
     least, most = base_rate.interval(alpha)
     smallest, largest = min(least, 1 - most), min(most, 1 - least, 0.5)
     high = (excess + above) / weight / smallest if smallest > 1e-12 else math.inf
@@ -199,7 +201,7 @@ def _sample_gap(histogram: Histogram, design: Sample, excess: float, family: int
 
 
 def _rows_needed(
-    histogram: Histogram, design: Sample, gap: Estimate, tolerance: float, family: int
+    histogram: Histogram, design: Sample, gap: Estimate, tolerance: float, family: int, effect: Effect
 ) -> int | None:
     """Rows to show what lies beyond noise in this gap, or to show that it is small."""
     if gap.value is None:
@@ -210,7 +212,7 @@ def _rows_needed(
         total(design.residual_variances(histogram, score)),
         total(design.null_variances(histogram, score)),
     )
-    error = math.sqrt(variance) / float(histogram.total_weight * scale)
+    error = math.sqrt(variance * effect.factor) / float(histogram.total_weight * scale)
     beyond_noise = max(gap.value - _MEAN_BROWNIAN_RANGE * error, 0.0)
     if beyond_noise > tolerance and share == histogram.base_rate:
         critical = normal_quantile(alpha / family / _RANGE_TAIL_FACTOR)
@@ -227,7 +229,7 @@ def _off_range(histogram: Histogram, settings: Settings, scores: slice) -> OffRa
     lowest, highest = histogram.score[scores][[0, -1]]
     share = weight / histogram.total_weight
     said = total(histogram.expected[scores]) / weight
-    happened = total(histogram.positive[scores]) / weight
+    happened = min(max(total(histogram.positive[scores]), 0 * weight), weight) / weight
     return OffRange(lowest, highest, share, said, happened, whole, settings.kind.is_binary)
 
 

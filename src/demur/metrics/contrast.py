@@ -39,7 +39,8 @@ class Contrast:
 
     @cached_property
     def means(self) -> Noise:
-        return stacked([measure.mean for measure in self.measures if measure.mean])
+        means: Noise = stacked([measure.mean for measure in self.measures if measure.mean])
+        return means
 
     @property
     def gap(self) -> Number:

@@ -19,7 +19,8 @@ from demur.core.pav import isotonic_fit
 from demur.core.predictions import Kind
 from demur.metrics.rates import first_selected
 from demur.metrics.settings import Settings
-from demur.metrics.variance import Design, Population
+from demur.metrics.variance import Design, Population, Sample
+from demur.metrics.smooth import smooth_curve
 
 Curve: TypeAlias = Mapping[str, list[float]]
 
@@ -32,6 +33,8 @@ def curves(histogram: Histogram, settings: Settings) -> dict[str, Curve]:
     found = {}
     if settings.kind.has_probabilities:
         found["reliability"] = reliability_curve(histogram, settings.design)
+        if isinstance(design := settings.design, Sample) and (smooth := smooth_curve(histogram, design)):
+            found["smooth"] = _curve(**smooth)
         found["risk"] = risk_curve(histogram, settings)
     if settings.kind in (Kind.PROBABILITY, Kind.RATING) and 0 < histogram.base_rate < 1:
         found["roc"] = roc_curve(settings.oriented(histogram))
@@ -49,14 +52,15 @@ def reliability_curve(histogram: Histogram, design: Design) -> Curve:
         return _curve(
             score=bands.mean_score, outcome_rate=bands.positive / bands.weight, share=share
         )
-    rows = np.clip(np.rint(bands.weight / design.units_by_score(bands)), 1, limits.DRAWN_ROWS)
+    units = design.units_by_score(bands) * design.range_effect(bands).factor
+    rows = np.clip(np.rint(bands.weight / units), 1, limits.DRAWN_ROWS)
     chance = np.clip(np.round(bands.mean_score, 12), 0, 1)
     drawn = np.random.default_rng(0).binomial(
         rows.astype(np.int64), chance, (_BAND_SIMULATIONS, len(bands))
     )
     fits = _isotonic_rows(drawn / rows * share, share)
     low, high = np.quantile(fits, [design.alpha / 2, 1 - design.alpha / 2], axis=0)
-    fitted = isotonic_fit(bands.positive, bands.weight)
+    fitted = np.clip(isotonic_fit(bands.positive, bands.weight), 0, 1)
     return _curve(score=bands.mean_score, outcome_rate=fitted, share=share, low=low, high=high)
 
 
@@ -64,7 +68,7 @@ def roc_curve(histogram: Histogram) -> Curve:
     """The true against the false positive rate, as the threshold falls."""
     bands = histogram.pooled(histogram.band_starts(_MOST_POINTS))
     negatives, positives = running_total(bands.mass[:, ::-1])
-    return _curve(fpr=negatives / negatives[-1], tpr=positives / positives[-1])
+    return _curve(fpr=_rising(negatives / negatives[-1]), tpr=_rising(positives / positives[-1]))
 
 
 def risk_curve(histogram: Histogram, settings: Settings) -> Curve:
@@ -83,7 +87,7 @@ def risk_curve(histogram: Histogram, settings: Settings) -> Curve:
         kept = np.unique(np.searchsorted(floats(answer_rate), steps))
     return _curve(
         answer_rate=answer_rate[kept],
-        selective_risk=mistakes[kept] / answered[kept],
+        selective_risk=np.clip(mistakes[kept] / answered[kept], 0, 1),
         reject_cost=errors[kept],
     )
 
@@ -100,6 +104,12 @@ def net_benefit_curve(histogram: Histogram) -> Curve:
         model=positives - below[1, cut] - (negatives - below[0, cut]) * odds,
         select_all=positives - negatives * odds,
     )
+
+
+def _rising(shares: Array) -> Array:
+    """Running shares from 0 to 1, without the dips that few labels leave in them."""
+    shares = np.clip(floats(shares), 0, 1)
+    return (np.maximum.accumulate(shares) + np.minimum.accumulate(shares[::-1])[::-1]) / 2
 
 
 def _isotonic_rows(positive: Array, weight: Array) -> Array:

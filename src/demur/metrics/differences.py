@@ -5,12 +5,13 @@ inherits their care at small counts and near 0 and 1.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from demur.core.arithmetic import Array, floats
-from demur.metrics.intervals import Noise, normal_quantile
+from demur.metrics.intervals import Inflated, Noise, correlation, normal_quantile
 
 # Up to this many groups, trying every pair is quicker than finding which pairs could matter.
 _FEW_GROUPS = 64
@@ -31,14 +32,14 @@ def surely_above(means: Noise, tail: float, factor: float = 1.0) -> Pairs:
     """Every pair that could have the largest lower bound, `difference − margin`."""
     value = means.value
     down, up = value - means.low(tail), means.high(tail) - value
-    return _pairs(value, factor, _leaders(value, -down), _leaders(-value, -up), down, up)
+    return _pairs(means, factor, _leaders(value, -down), _leaders(-value, -up), down, up)
 
 
 def possibly_above(means: Noise, tail: float, factor: float = 1.0) -> Pairs:
     """Every pair that could have the largest upper bound, `difference + margin`."""
     value = means.value
     down, up = value - means.low(tail), means.high(tail) - value
-    return _pairs(value, factor, _leaders(value, up), _leaders(-value, down), up, down)
+    return _pairs(means, factor, _leaders(value, up), _leaders(-value, down), up, down)
 
 
 def equality_p_value(means: Noise, tail: float) -> float:
@@ -48,9 +49,13 @@ def equality_p_value(means: Noise, tail: float) -> float:
     fast. Starting from the level that the verdict uses keeps the two on the same side of it.
     """
     quantile = normal_quantile(tail)
-    for _ in range(12):
+    # With few clusters a margin grows far faster than that, so the steps must shrink.
+    is_clustered = isinstance(means, Inflated) and means.effect.shared is not None
+    for step in range(12):
         pairs = surely_above(means, float(special.ndtr(-quantile)))
         stretch = float((pairs.difference / np.maximum(pairs.margin, 1e-300)).max())
+        if is_clustered:
+            stretch = float(np.clip(stretch, 2 ** -(0.5**step * 2), 2 ** (0.5**step * 2)))
         before, quantile = quantile, min(quantile * stretch, _FURTHEST_NORMAL)
         if quantile < 0.01 or abs(quantile - before) < 1e-3:
             break
@@ -65,11 +70,12 @@ def ratio_bounds(means: Noise, alpha: float) -> tuple[Array, Array]:
         down, up = value - means.low(tail), means.high(tail) - value
         rivals = _leaders(value, up if lower else -down)
         own, other = np.arange(count)[:, None], rivals[None, :]
+        shared = correlation(means, own, other)
         if lower:
-            ratios = _ratio_low(value[own], down[own], value[other], up[other])
+            ratios = _ratio_low(value[own], down[own], value[other], up[other], shared)
         else:
             with np.errstate(divide="ignore", over="ignore"):
-                ratios = 1 / _ratio_low(value[other], down[other], value[own], up[own])
+                ratios = 1 / _ratio_low(value[other], down[other], value[own], up[own], shared)
         return floats(np.where(own == other, 1, np.minimum(ratios, 1)).min(axis=1))
 
     return bounds(alpha / 2, lower=True), bounds(alpha / 2 / max(count - 1, 1), lower=False)
@@ -82,28 +88,37 @@ def ratio_bounds_against(means: Noise, reference: int, alpha: float) -> tuple[Ar
     """
     value = means.value
     down, up = value - means.low(alpha / 2), means.high(alpha / 2) - value
-    low = _ratio_low(value, down, value[reference], up[reference])
+    shared = correlation(means, np.arange(len(value)), reference)
+    low = _ratio_low(value, down, value[reference], up[reference], shared)
     with np.errstate(divide="ignore", over="ignore"):
-        high = 1 / _ratio_low(value[reference], down[reference], value, up)
+        high = 1 / _ratio_low(value[reference], down[reference], value, up, shared)
     low[reference] = high[reference] = 1
     return low, high
 
 
-def _ratio_low(top: Array, top_down: Array, bottom: Array, bottom_up: Array) -> Array:
+def _ratio_low(top: Array, top_down: Array, bottom: Array, bottom_up: Array, shared: Any) -> Array:
     """The least r at which the lower bound on `top − r × bottom` reaches zero."""
     room = top**2 - top_down**2
-    root = np.sqrt(np.maximum((top * bottom) ** 2 - (bottom**2 - bottom_up**2) * room, 0))
-    return floats(room / np.maximum(top * bottom + root, 1e-300))
+    cross = top * bottom - shared * top_down * bottom_up
+    root = np.sqrt(np.maximum(cross**2 - (bottom**2 - bottom_up**2) * room, 0))
+    return floats(room / np.maximum(cross + root, 1e-300))
 
 
 def _pairs(
-    value: Array, factor: float, firsts: Array, seconds: Array, own: Array, other: Array
+    means: Noise, factor: float, firsts: Array, seconds: Array, own: Array, other: Array
 ) -> Pairs:
-    """Every pair of a first and another second, with MOVER's margin √(own² + other²)."""
+    """Every pair of a first and another second, with MOVER's margin."""
     first, second = (side.ravel() for side in np.meshgrid(firsts, seconds, indexing="ij"))
     first, second = first[first != second], second[first != second]
-    margin = np.hypot(factor * own[first], other[second])
-    return Pairs(first, second, factor * value[first] - value[second], margin)
+    margin = joint_margin(factor * own[first], other[second], correlation(means, first, second))
+    return Pairs(first, second, factor * means.value[first] - means.value[second], margin)
+
+
+def joint_margin(own: Any, other: Any, shared: Any) -> Array:
+    """√(own² + other² − 2ρ·own·other): a difference's margin, where its terms correlate by ρ."""
+    if not np.any(shared):
+        return floats(np.hypot(own, other))
+    return floats(np.sqrt(np.maximum(own**2 + other**2 - 2 * shared * own * other, 0)))
 
 
 def _leaders(value: Array, other: Array) -> Array:

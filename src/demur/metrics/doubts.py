@@ -13,14 +13,14 @@ from demur.metrics.between_groups import GroupResults
 from demur.metrics.figures import FIGURES, OF_EVERY_ROW
 from demur.metrics.grouping import Grouping
 from demur.metrics.impact import all_or_none, direction_doubt, favourable, reference_doubt
-from demur.metrics.missing_labels import MANY_LOST, labels_doubt, lost_labels_doubt, scores_doubt
+from demur.metrics.missing_labels import MANY_LOST, lost_labels_doubt, scores_doubt
+from demur.metrics.repeats import repeats_doubt
 from demur.metrics.results import Doubt, Fairness, Results, Slice
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Population
 from demur.metrics.verdicts import Finding
 
 AnySlice = TypeVar("AnySlice", bound=Slice)
-Value = TypeVar("Value")
 
 OF_GOOD_NEWS = ("impact_ratio", "favourable_rate", "demographic_parity")
 _OF_THE_DECISION = {
@@ -29,6 +29,8 @@ _OF_THE_DECISION = {
 } - {"base_rate", "selection_rate"}
 # Hardly anyone is selected if they are under this share of all, and under this of the events.
 _SCARCE, _OF_EVENTS = 0.01, 0.05
+# Fewer clusters all err the same way by chance more than once in 20 times.
+_FEWEST_CLUSTERS = 6
 _GOOD_NEWS = re.compile(r"(n|no|num|number|total)?(selected|hire[ds]|advanced|offer(s|ed)|passed)")
 _TOTALS = ("total", "all", "overall", "subtotal", "grand total")
 
@@ -42,13 +44,16 @@ def find_doubts(
     settings: Settings,
     *,
     hiring: bool,
+    of_labels: Sequence[Doubt | None],
 ) -> list[Doubt]:
-    """Every doubt that the sums give reason for, the gravest first."""
+    """Every doubt that the sums give reason for, with those `of_labels`, the gravest first."""
     design = settings.design
     found = [
         scores_doubt(tally, every_row, design),
         lost_labels_doubt(tally),
-        None if every_row is tally else labels_doubt(every_row, grouped, settings),
+        *of_labels,
+        _clusters_doubt(tally),
+        repeats_doubt(tally),
         *_column_doubts(tally, grouped),
         _ranking_doubt(overall, settings),
         _scarcity_doubt(overall) if grouped else None,
@@ -64,6 +69,23 @@ def find_doubts(
         rates = favourable(own.selected, settings.adverse, own.reference)
         found.append(reference_doubt(rates, design))
     return [doubt for doubt in found if doubt is not None]
+
+
+def cluster_count(tally: Sums) -> int | None:
+    own = (tally.with_every_row() if tally.layout.chance else tally).cells.replicates
+    return None if own is None else own.sizes.count
+
+
+def _clusters_doubt(tally: Sums) -> Doubt | None:
+    count = cluster_count(tally)
+    if count is None or count >= _FEWEST_CLUSTERS or count == tally.cells.totals["rows"].sum():
+        return None
+    return Doubt(
+        "clusters",
+        f"With {words.counted(count, 'cluster')}, the rows cannot show what holds in others: a "
+        f"verdict needs at least {_FEWEST_CLUSTERS}. To judge just those that are here, give the "
+        "column as --segment in place of --cluster.",
+    )
 
 
 def baseline_doubt(
@@ -87,16 +109,20 @@ def baseline_doubt(
     )
 
 
-def obstacle(results: Results, name: str) -> str | None:
-    """Why a claim, or a bound on the figure of that name, cannot be shown to hold."""
+def obstacle(results: Results, name: str, column: str = "") -> str | None:
+    """Why a claim, or a bound on the figure of that name, cannot be shown to hold: of all the rows,
+    or of the slices of a `column`."""
     about, overall = {doubt.about for doubt in results.doubts or ()}, results.overall
     if "leak" in about:
         return "The label is given as the model's output too, so this shows nothing of the model."
     if "rows" in about:
         return "Some kinds of row are left out, so the rest cannot show this of all."
+    if "clusters" in about and words.folded(column) != words.folded(results.columns["cluster"]):
+        return f"Too few clusters to tell: a verdict needs at least {_FEWEST_CLUSTERS} clusters."
     # Under weights it is not known whether rows with no label are counted twice.
-    is_of_every_row = name in (*OF_EVERY_ROW, "demographic_parity")
-    if "labels" in about and (not is_of_every_row or "weight" in results.columns):
+    is_of_every_row = name in (*OF_EVERY_ROW, "demographic_parity", "psi")
+    is_counted_twice = "weight" in results.columns and not results.settings.chance
+    if "labels" in about and (not is_of_every_row or is_counted_twice):
         return "The rows that have labels are not like the rest, so they cannot show this of all."
     if "ranking" in about and name in OF_GOOD_NEWS:
         return "The scores rank the wrong way, so those selected may be the wrong ones."
@@ -113,31 +139,33 @@ def withheld(results: Results) -> Results:
     if not results.doubts:
         return results
 
-    def finding(claim: str, found: Finding) -> Finding:
-        if found.verdict == "fails" or (why := obstacle(results, claim)) is None:
+    def finding(claim: str, found: Finding, column: str) -> Finding:
+        if found.verdict == "fails" or (why := obstacle(results, claim, column)) is None:
             return found
         return replace(found, verdict="undecided", summary=why, rows_needed=None)
 
-    def part(own: AnySlice) -> AnySlice:
-        return replace(own, calibration=own.calibration and finding("calibration", own.calibration))
+    def part(own: AnySlice, column: str = "") -> AnySlice:
+        found = own.calibration and finding("calibration", own.calibration, column)
+        return replace(own, calibration=found)
 
-    def claims(own: Fairness) -> Fairness:
-        return Fairness(**{claim: finding(claim, found) for claim, found in own.items()})
+    def parts(slices: Mapping[str, AnySlice], column: str = "") -> dict[str, AnySlice]:
+        return {name: part(own, column) for name, own in slices.items()}
 
-    crossed = results.intersection_fairness
+    def claims(own: Fairness, column: str = "") -> Fairness:
+        return Fairness(**{claim: finding(claim, found, column) for claim, found in own.items()})
+
+    crossed, segments = results.intersection_fairness, results.segments
     return replace(
         results,
         overall=part(results.overall),
-        groups=_each(results.groups, lambda groups: _each(groups, part)),
-        fairness=_each(results.fairness, claims),
+        groups={column: parts(own, column) for column, own in results.groups.items()},
+        fairness={column: claims(own, column) for column, own in results.fairness.items()},
         intersections=results.intersections and [part(own) for own in results.intersections],
         intersection_fairness=crossed and claims(crossed),
-        classes=results.classes and _each(results.classes, part),
+        classes=results.classes and parts(results.classes),
+        segments=segments and {column: parts(own, column) for column, own in segments.items()},
+        periods=results.periods and parts(results.periods),
     )
-
-
-def _each(values: Mapping[str, Value], change: Callable[[Value], Value]) -> dict[str, Value]:
-    return {name: change(value) for name, value in values.items()}
 
 
 def _column_doubts(tally: Sums, grouped: Sequence[Grouping]) -> Iterator[Doubt]:

@@ -20,11 +20,14 @@ from demur.core.predictions import Kind
 from demur.core.tally import Sums
 from demur.metrics.between_groups import GroupResults, compare_groups
 from demur.metrics.curves import curves
-from demur.metrics.doubts import find_doubts, withheld
-from demur.metrics.grouping import Grouping, GroupRules, groupings, unmet_unknowns
+from demur.metrics.doubts import cluster_count, find_doubts, withheld
+from demur.metrics.chances import chances_doubt
+from demur.metrics.few_labels import estimated, with_chances
+from demur.metrics.strata import periods, segments, without_unlabelled_periods
+from demur.metrics.grouping import Grouping, GroupRules, groupings, period_grouping, segment_groupings, unmet_unknowns
 from demur.metrics.hiring import hiring_tables
-from demur.metrics.missing_labels import lost_labels_note
-from demur.metrics.results import Ideal, Intersection, Results, Slice
+from demur.metrics.missing_labels import labels_doubt, lost_labels_note
+from demur.metrics.results import Doubt, Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings
 from demur.metrics.slices import describe_slice, listed_scores, with_every_row
 from demur.metrics.tradeoff import explain_tradeoff
@@ -34,19 +37,22 @@ _WORTH_THREADS = 200_000
 
 def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
     """Works out every figure, curve and verdict: overall, by group and by class."""
-    every_row = tally.with_every_row()
-    all_groupings = groupings(every_row, rules)
-    named = {
-        g.columns[0]: g.reference[0] for g in all_groupings[: len(tally.layout.by)] if g.reference
-    }
-    settings = replace(settings, reference=named or None)
+    given, every_row = tally, tally.with_every_row()
+    all_groupings, by_segment = groupings(every_row, rules), segment_groupings(every_row, rules)
+    by_period = period_grouping(every_row, rules)
+    strata = [*by_segment, *([by_period] if by_period else [])]
+    single = (*all_groupings[: len(tally.layout.by)], *strata)
+    named = {each.columns[0]: each.reference[0] for each in single if each.reference}
+    settings = _as_collected(replace(settings, reference=named or None), tally)
+    tally, first_doubts = _as_if_labelled(given, [*all_groupings, *strata], by_period, settings)
+    every_row = tally if given.unlabelled is None else every_row
     whole = whole_histogram(tally.cells)
     breakdown, compared = _breakdown(tally, every_row, whole, all_groupings, settings)
     has_curves = settings.labelled and settings.kind not in (Kind.DECISION, Kind.CLASS_DECISION)
     drawn, digest = _side_by_side(
         tally.cells,
         lambda: curves(whole, settings) if has_curves else None,
-        partial(_digest, tally),
+        partial(_digest, given),
     )
     doubts = find_doubts(
         tally,
@@ -56,8 +62,9 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         breakdown["overall"],
         settings,
         hiring=rules.hiring,
+        of_labels=first_doubts,
     )
-    notes = [*tally.notes, *(note for grouping in all_groupings for note in grouping.notes)]
+    notes = [*tally.notes, *(note for grouping in (*all_groupings, *strata) for note in grouping.notes)]
     if tally.lost_unlabelled:
         notes.append(lost_labels_note(tally))
     notes = [*(doubt.summary for doubt in doubts), *notes, *unmet_unknowns(all_groupings, rules)]
@@ -68,7 +75,7 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         columns=tally.columns,
         notes=tuple(dict.fromkeys(notes)),
         doubts=doubts or None,
-        on_grid=tally.on_grid,
+        on_grid=given.on_grid,
         classes=_classes(tally, settings),
         ideal=_ideal(tally, breakdown["overall"], rules, settings),
         hiring=hiring_tables(tally, every_row, all_groupings, settings) if rules.hiring else None,
@@ -76,8 +83,37 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         curves=drawn,
         group_curves={column: each.curves for column, each in compared.items() if each.curves}
         or None,
+        clusters=cluster_count(given),
+        segments={g.columns[0]: segments(tally, every_row, g, settings) for g in by_segment} or None,
+        periods=by_period and periods(tally, every_row, by_period, settings),
     )
     return withheld(results)
+
+
+def _as_collected(settings: Settings, tally: Sums) -> Settings:
+    """The settings with how the rows were collected, and what more evidence would take."""
+    layout, rows = tally.layout, float(tally.cells.totals["rows"].sum())
+    scarce = settings.scarce
+    if layout.chance:
+        scarce = "labels", rows / float(tally.with_every_row().cells.totals["rows"].sum())
+    if (clusters := cluster_count(tally)) is not None and clusters < rows:
+        scarce = "clusters", clusters / rows * scarce[1]
+    return replace(settings, chance=layout.chance, period=layout.period, scarce=scarce)
+
+
+def _as_if_labelled(
+    tally: Sums, grouped: Sequence[Grouping], by_period: Grouping | None, settings: Settings
+) -> tuple[Sums, list[Doubt | None]]:
+    """The sums that the figures with a label are of, and the doubts that they are of every row."""
+    bare = None
+    if by_period is not None:
+        tally, bare = without_unlabelled_periods(tally, by_period)
+    if tally.unlabelled is None:
+        return tally, [bare]
+    if not tally.layout.chance:
+        return tally, [labels_doubt(tally.with_every_row(), grouped, settings), bare]
+    tally = with_chances(tally)
+    return estimated(tally), [chances_doubt(tally, grouped, settings), bare]
 
 
 def _side_by_side(cells: Cells, *jobs: Callable[[], Any]) -> list[Any]:

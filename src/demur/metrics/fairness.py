@@ -19,7 +19,7 @@ from demur.metrics.impact import FourFifths, all_or_none, favourable, four_fifth
 from demur.metrics.measure import Measure
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design, Population, Sample
-from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
+from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending, would_settle
 
 PARITY_CLAIMS = {
     "demographic_parity": ("selection_rate",),
@@ -87,12 +87,12 @@ def judge_parity(
     subject = " and the ".join(_NOUNS[contrast.figure] for contrast in everything)
     if isinstance(design, Sample) and (finding.gap.high or 0) > tolerance:
         needed = _rows_needed(contrasts, rows, float(tolerance), design.alpha)
-        ending = undecided_ending(finding.gap, tolerance, needed)
-        summary = f"Too few rows to compare the {subject}: {ending}"
+        ending = undecided_ending(finding.gap, tolerance, needed, design)
+        summary = f"Too few {design.scarce[0]} to compare the {subject}: {ending}"
         return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
     if ratios.pair:
         return _unsure_ratio(
-            finding, contrasts[0], ratios.pair, rows_to_decide(rows, *ratios.noise)
+            finding, contrasts[0], ratios.pair, rows_to_decide(rows, *ratios.noise), design
         )
     return replace(finding, summary=_agreement(subject, finding.gap, tolerance))
 
@@ -177,10 +177,10 @@ def _agreement(subject: str, gap: Estimate, tolerance: Fraction) -> str:
 
 
 def _unsure_ratio(
-    finding: Finding, rates: Contrast, pair: tuple[int, int], needed: int | None
+    finding: Finding, rates: Contrast, pair: tuple[int, int], needed: int | None, design: Design
 ) -> Finding:
     """The finding as undecided, because a pair's ratio may be under four fifths."""
-    ending = f"; about {needed:,} rows would settle it" if needed else ""
+    ending = f"; {would_settle(needed, design)}" if needed else ""
     higher, lower = (
         f"{words.percent(rates.values[place])} for {words.quoted(rates.names[place])}"
         for place in pair

@@ -4,9 +4,13 @@ A figure here is in the JSON, the reports and `--require` once `Slice` has a fie
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
+import numpy as np
+
+from demur.core.arithmetic import constant
+from demur.metrics.ranking import average_precision, ks
 from demur.core.estimate import Estimate
 from demur.core.histogram import Histogram
 from demur.core.predictions import Kind
@@ -71,6 +75,10 @@ def _has_direction(part: SliceSums) -> bool:
     return _decides(part) and part.settings.adverse is not None
 
 
+def _has_costs(part: SliceSums) -> bool:
+    return _decides(part) and part.settings.costs is not None
+
+
 def _gives_chances(part: SliceSums) -> bool:
     return part.settings.kind.has_probabilities
 
@@ -114,6 +122,13 @@ def _favourable_rate(part: SliceSums) -> Measure:
     return selected.opposite if part.settings.adverse else selected
 
 
+def _expected_cost(part: SliceSums) -> Measure:
+    """The mean cost of the decision's false positives and false negatives."""
+    c, costs = part.once(rates.confusion), part.settings.costs or ()
+    prices = np.array([constant(price, part.histogram.score) for price in (0, *costs)])
+    return rates.mean_price(prices, (c.tp + c.tn, c.fp, c.fn), part.settings.design)
+
+
 def _mean_score(title: str, applies: Applies, outcome: int | None = None) -> Figure:
     return Figure(
         title,
@@ -154,6 +169,13 @@ FIGURES = {
         by_group=False,
     ),
     "auc": Figure("AUC", "scores", _LABELLED_RANKING, lambda s: s.once(auc)),
+    "average_precision": Figure(
+        "Average precision", "scores", _LABELLED_RANKING, lambda s: s.once(average_precision), by_group=False
+    ),
+    "ks": Figure("KS", "scores", _LABELLED_RANKING, lambda s: s.once(ks), by_group=False),
+    "observed_expected": Figure(
+        "Observed / expected", "scores", _LABELLED_SCORE, lambda s: s.once(scores.observed_expected)
+    ),
     "ece": _diagnostic("ECE", ece, "ece", _labelled(_gives_chances)),
     "ece_if_calibrated": _diagnostic(
         "ECE if calibrated", ece, "ece_if_calibrated", _labelled(_gives_chances)
@@ -174,8 +196,12 @@ FIGURES = {
     "tpr": _rate("True positive rate", lambda c: (c.tp, c.fn), NO_POSITIVES),
     "fpr": _rate("False positive rate", lambda c: (c.fp, c.tn), NO_NEGATIVES),
     "fnr": _rate("False negative rate", lambda c: (c.fn, c.tp), NO_POSITIVES),
+    "specificity": replace(
+        _rate("Specificity", lambda c: (c.tn, c.fp), NO_NEGATIVES), by_group=False
+    ),
     "ppv": _rate("Precision (PPV)", lambda c: (c.tp, c.fp), NOBODY_SELECTED),
     "npv": _rate("Negative PV", lambda c: (c.tn, c.fn), EVERYBODY_SELECTED),
+    "expected_cost": Figure("Expected cost", "decisions", _labelled(_has_costs), _expected_cost),
     "mean_score_positive": _mean_score("Positives' score (u)", _LABELLED_SCORE, 1),
     "mean_score_negative": _mean_score("Negatives' score (v)", _LABELLED_SCORE, 0),
     "answer_rate": _abstention("Answer rate", "answer_rate", _abstains),

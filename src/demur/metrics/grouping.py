@@ -24,6 +24,7 @@ Names: TypeAlias = tuple[str, ...]
 # A sample with more groups than this, nearly all of one row, was grouped by an id.
 _FEW_GROUPS = 100
 SMALL_SHARE = Fraction(1, 50)
+_PERIOD = "period"
 # What applicant systems write where a person gave no category, in lower case and letters alone.
 _USUALLY_UNKNOWN = re.compile(
     r"un(known|k|specified|disclosed|reported|identified|available|answered|declared|stated)"
@@ -76,11 +77,16 @@ class Grouping:
     excluded: Mapping[Names, Exclusion]
     reference: Names | None = None
     notes: tuple[str, ...] = ()
+    is_of_clusters: bool = False
 
     def histograms(
         self, groups: Sequence[Names], cells: Cells
     ) -> Iterator[tuple[Names, Histogram]]:
-        """Each slice that has rows among these cells, whose groups are `groups`."""
+        """Each slice that has rows among these cells, whose groups are `groups`.
+
+        A slice that is one whole cluster is about that cluster, whose own rows are independent.
+        """
+        cells = replace(cells, replicates=None) if self.is_of_clusters else cells
         present = {self.name_of[group] for group in groups}
         names = [name for name in self.names if name in present]
         number = {name: place for place, name in enumerate(names)}
@@ -100,13 +106,41 @@ class Grouping:
 def groupings(tally: Sums, rules: GroupRules) -> list[Grouping]:
     """A grouping for each `by` column, then their intersection if there are several."""
     by = tally.layout.by
-    references = {_one_of(column, by, "a column of --by"): name for column, name in rules.reference}
-    if len(references) < len(rules.reference):
-        raise DemurError("--reference names two groups of one column. Give one for each column.")
-    found = [_by_column(tally, column, rules, references.get(column)) for column in by]
+    references = _references_by_column(tally, rules)
+    found = [_by_column(tally, c, at, rules, references.get(c)) for at, c in enumerate(by)]
     if len(found) > 1:
         found.append(_intersection(tally, found))
     return [_without_small(tally, each) for each in found] if rules.omit_small else found
+
+
+def segment_groupings(tally: Sums, rules: GroupRules) -> list[Grouping]:
+    """A grouping for each segment column."""
+    plain, layout = GroupRules(rules.keep_case), tally.layout
+    return [_by_column(tally, c, at, plain, None) for at, c in enumerate(layout.segments, len(layout.by))]
+
+
+def period_grouping(tally: Sums, rules: GroupRules) -> Grouping | None:
+    """The periods in order of time, if there are any. The reference is the first unless named."""
+    if tally.layout.period is None:
+        return None
+    name_of = {group: (group[tally.layout.period_place] or MISSING,) for group in tally.groups}
+    names = sorted(set(name_of.values()), key=lambda names: (names == (MISSING,), names))
+    dated, column = [name for (name,) in names if name != MISSING], tally.columns["time"]
+    references = _references_by_column(tally, rules)
+    named = references.get(column, references.get(_PERIOD))
+    reference = dated[:1] if named is None else [_one_of(named, dated, "a period")]
+    return Grouping((column,), names, name_of, {}, tuple(reference) or None)
+
+
+def _references_by_column(tally: Sums, rules: GroupRules) -> dict[str, str]:
+    layout, what = tally.layout, "a column of --by"
+    columns = list(layout.by)
+    if layout.period:
+        columns, what = [*dict.fromkeys([*columns, tally.columns["time"], _PERIOD])], f"{what} or --time"
+    references = {_one_of(column, columns, what): name for column, name in rules.reference}
+    if len(references) < len(rules.reference):
+        raise DemurError("--reference names two groups of one column. Give one for each column.")
+    return references
 
 
 def unmet_unknowns(found: Sequence[Grouping], rules: GroupRules) -> list[str]:
@@ -123,9 +157,9 @@ def intersection_title(names: tuple[str, ...]) -> str:
     return " & ".join(repr(name) if {"&", "'", '"'} & set(name) else name for name in names)
 
 
-def _by_column(tally: Sums, column: str, rules: GroupRules, reference: str | None) -> Grouping:
+def _by_column(tally: Sums, column: str, place: int, rules: GroupRules, reference: str | None) -> Grouping:
     """The groups of one column, each under its commonest spelling."""
-    place, rows = tally.layout.by.index(column), tally.cells.totals["rows"]
+    rows = tally.cells.totals["rows"]
     typed = [group[place] for group in tally.groups]
     shown = usual_spellings(zip(typed, rows, strict=True), keep_case=rules.keep_case)
     name_of = {group: (shown[group[place]],) for group in tally.groups}
@@ -143,6 +177,13 @@ def _by_column(tally: Sums, column: str, rules: GroupRules, reference: str | Non
             f"In {words.quoted(column)}, {words.listed(usual, 20)} are taken as not known: counted "
             "apart, and in no ratio. --unknown names others. Rename any that is a real category."
         )
+    is_of_clusters = words.folded(column) == words.folded(tally.columns.get("cluster", "\0"))
+    is_of_clusters &= not any(band.rpartition("=")[0] == column for band in tally.layout.bands)
+    if is_of_clusters:
+        notes.append(
+            f"Each slice of {words.quoted(column)} is one cluster. Its figures are about that one "
+            "alone, and take its rows as independent."
+        )
     if reference is not None:
         known = [name for name in names if name not in (MISSING, *unknown)]
         reference = _one_of(reference, known, f"a known group of {words.quoted(column)}")
@@ -153,6 +194,7 @@ def _by_column(tally: Sums, column: str, rules: GroupRules, reference: str | Non
         {(name,): "unknown" for name in unknown},
         None if reference is None else (reference,),
         tuple(notes),
+        is_of_clusters,
     )
 
 
@@ -167,7 +209,9 @@ def _intersection(tally: Sums, parts: Sequence[Grouping]) -> Grouping:
     ]
     met = tuple(part.reference[0] for part in parts if part.reference)
     reference = met if met in names else None
-    return Grouping(tally.layout.by, names, name_of, dict.fromkeys(unknown, "unknown"), reference)
+    excluded: dict[Names, Exclusion] = dict.fromkeys(unknown, "unknown")
+    is_of_clusters = any(part.is_of_clusters for part in parts)
+    return Grouping(tally.layout.by, names, name_of, excluded, reference, (), is_of_clusters)
 
 
 def _without_small(tally: Sums, grouping: Grouping) -> Grouping:

@@ -8,7 +8,7 @@ does not.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -66,6 +66,14 @@ class Mean:
     def allowing_for(self, heaviest: float, weight: float) -> "Mean":
         """With a made-up row as heavy as `heaviest`, where all the rows have that `weight`."""
         return replace(self, extra_weight=max(heaviest * self.size / weight, 1.0))
+
+    def about(self, value: Any) -> "Mean":
+        """The same noise about another value."""
+        return replace(self, value=value)
+
+    def inflated(self, factor: Any) -> "Mean":
+        """With so many times the variance, as if from fewer rows."""
+        return replace(self, size=self.size / factor)
 
     def low(self, tail: float) -> Array:
         """A bound that a true mean of values in [0, 1] is below with chance at most `tail`."""
@@ -152,6 +160,11 @@ class WeightedRate:
         point = rate * scale / (rate * scale + 1 - rate)
         return floats(np.where(self.hits > 0, special.betainc(hits, misses, point), 1))
 
+    def inflated(self, factor: Any) -> "WeightedRate":
+        """With so many times the variance, as if from fewer and heavier rows."""
+        hits, misses, *noise = vars(self).values()
+        return WeightedRate(hits, misses, *(factor * each for each in noise))
+
     def with_sums(self, change: Callable[[Any], Any]) -> "WeightedRate":
         """With each of the four sums changed, as by choosing among arrays or by scaling."""
         sums = ("hits", "misses", "hit_squares", "miss_squares")
@@ -174,12 +187,95 @@ class WeightedRate:
         return hits / hit_scale, misses / miss_scale, miss_scale / hit_scale
 
 
-Noise: TypeAlias = Mean | WeightedRate
+@dataclass(frozen=True)
+class Effect:
+    """How many times a variance is that of independent rows with labels; scalars or arrays.
+
+    It is the product of what few `labels` and what `clusters` do. The second is an estimate with
+    `df` degrees of freedom, and cannot truly exceed `most`, the rows of the largest cluster. The
+    product of two figures' `shared` vectors is their correlation.
+    """
+
+    labels: Any = 1.0
+    clusters: Any = 1.0
+    df: Any = np.inf
+    most: Any = 1.0
+    shared: Array | None = None
+
+    @property
+    def factor(self) -> Any:
+        return self.labels * np.clip(self.clusters, 1, self.most)
+
+    def at(self, tail: float) -> Any:
+        """The factor for a bound with this tail: times (t / z)², for Student's quantile t."""
+        if np.all(self.most <= 1):
+            return self.labels
+        tail = min(max(tail, 1e-100), 0.4)
+        widening = special.stdtrit(np.maximum(self.df, 0.5), tail) / special.ndtri(tail)
+        widening = np.where(self.df < 0.5, np.inf, np.fmin(abs(widening), 1e50))
+        return self.labels * np.minimum(np.maximum(self.clusters, 1) * widening**2, self.most)
+
+    def with_labels(self, labels: Any, rows: int) -> "Effect":
+        """With the effect of few labels too, in a slice of so many rows."""
+        return replace(self, labels=labels, most=min(self.most, max(rows, 1)))
 
 
-def stacked(parts: Sequence[Noise]) -> Noise:
+@dataclass(frozen=True)
+class Inflated:
+    """The noise that `independent` rows would have, times a design's effect."""
+
+    independent: Any
+    effect: Effect
+
+    @property
+    def value(self) -> Any:
+        return self.independent.value
+
+    @property
+    def opposite(self) -> "Inflated":
+        return replace(self, independent=self.independent.opposite)
+
+    def about(self, value: Any) -> "Inflated":
+        return replace(self, independent=self.independent.about(value))
+
+    def at(self, tail: float) -> Any:
+        """The independent rows that would give the same bound with this tail."""
+        return self.independent.inflated(self.effect.at(tail))
+
+    def low(self, tail: float) -> Array:
+        return floats(self.at(tail).low(tail))
+
+    def high(self, tail: float) -> Array:
+        return floats(self.at(tail).high(tail))
+
+    def interval(self, alpha: float, **limits: float) -> tuple[float, float]:
+        low, high = self.at(alpha / 2).interval(alpha, **limits)
+        return low, high
+
+
+Noise: TypeAlias = Mean | WeightedRate | Inflated
+
+
+def stacked(parts: Sequence[Any]) -> Any:
     """Several means of one kind, as one that holds arrays."""
-    return type(parts[0])(*np.array([list(vars(part).values()) for part in parts]).T)
+    if not is_dataclass(first := parts[0]):
+        return None if first is None else np.array(parts, dtype=np.float64)
+    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    return type(parts[0])(*map(stacked, columns))
+
+
+def correlation(means: Noise, first: Array | int, second: Array | int) -> Any:
+    """The correlation of pairs of stacked means, through the clusters that they share.
+
+    What independent rows would leave is never shared, so a difference keeps that much noise.
+    """
+    if not isinstance(means, Inflated) or (shared := means.effect.shared) is None:
+        return 0.0
+    firsts, seconds = np.unique(first), np.unique(second)
+    table = shared[firsts] @ shared[seconds].T
+    found = table[np.searchsorted(firsts, first), np.searchsorted(seconds, second)]
+    excess = np.sqrt(1 - 1 / np.clip(means.effect.clusters, 1, means.effect.most))
+    return np.minimum(found, excess[first] * excess[second])
 
 
 def gamma_quantile(mean: float, variance: float, level: float) -> float:

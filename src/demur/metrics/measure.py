@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from demur.core.arithmetic import Number
+import numpy as np
+
+from demur.core.arithmetic import Array, Number
+from demur.core.histogram import Histogram
 from demur.metrics.intervals import Noise
 
 
@@ -41,15 +44,35 @@ class Mass:
     """The weight of some rows, with what their design needs to know of its noise.
 
     `squares` is Σw². Under sampling weights, `heaviest` is the largest weight at their scores,
-    whatever the outcome, and `unit` is the usual weight of a row with their outcome.
+    whatever the outcome, and `unit` is the usual weight of a row with their outcome. Unless the rows
+    are independent, `histogram` has them, at the outcomes and scores in `places`.
     """
 
     weight: Number
     squares: Number = 0.0
     unit: float = 0.0
     heaviest: float | None = None
+    histogram: Histogram | None = None
+    places: tuple[tuple[int, slice], ...] = ()
 
     def __add__(self, other: "Mass") -> "Mass":
         unit = max(self.unit, other.unit)
         heaviest = self.heaviest and max(self.heaviest, other.heaviest or 0.0)
-        return Mass(self.weight + other.weight, self.squares + other.squares, unit, heaviest)
+        sums = self.weight + other.weight, self.squares + other.squares
+        return Mass(*sums, unit, heaviest, self.histogram, self.places + other.places)
+
+    @property
+    def possible(self) -> "Mass":
+        """With no sum below 0, as an estimate from few labels may be."""
+        if self.weight > 0 and self.squares > 0:
+            return self
+        weight = max(self.weight, 0.0)
+        return replace(self, weight=weight, squares=weight * max(self.unit, self.heaviest or 1.0))
+
+    def marks(self) -> Array:
+        """1 at each outcome and score of these rows, and 0 at the histogram's others."""
+        assert self.histogram is not None
+        marks = np.zeros(self.histogram.mass.shape)
+        for place in self.places:
+            marks[place] = 1
+        return marks

@@ -1,9 +1,11 @@
 """The counts behind the rates of a decision, and mean scores."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from demur.core.arithmetic import count_below, total
+import numpy as np
+
+from demur.core.arithmetic import Array, count_below, dot, total
 from demur.core.histogram import Histogram
 from demur.metrics.measure import Mass, Measure
 from demur.metrics.settings import Settings
@@ -52,7 +54,16 @@ def mean_score(histogram: Histogram, design: Design, outcome: int | None = None)
         summed, weight = total(histogram.expected), histogram.total_weight
     else:
         summed, weight = total(histogram.score_mass[outcome]), total(histogram.mass[outcome])
+    # An estimate from few labels may pass what any rows could give.
+    summed = min(max(summed, 0 * summed), weight)
     mean = design.mean(histogram, histogram.mean_score, outcome) if weight > 0 else None
     # On the grid, the cells' means give the noise but only approximate the value.
-    mean = mean and replace(mean, value=summed / weight)
+    mean = mean and mean.about(summed / weight)
     return Measure(summed, weight, mean, NO_POSITIVES if outcome else NO_NEGATIVES)
+
+
+def mean_price(prices: Array, parts: Sequence[Mass], design: Design) -> Measure:
+    """The mean cost of a row, where each part's rows have one price."""
+    mass = np.array([max(part.weight, 0 * part.weight) for part in parts])
+    most = max(float(prices.max()), 1e-60)
+    return Measure(dot(prices, mass), total(mass), design.mean_of_parts(prices, parts), most=most)

@@ -64,6 +64,12 @@ class Slice(Record):
     by_score: Sequence[ScoreBand] | None = field(default=None, repr=False)
     favourable_rate: Estimate | None = None
     excluded: Exclusion | None = None
+    observed_expected: Estimate | None = None
+    average_precision: Estimate | None = None
+    ks: Estimate | None = None
+    specificity: Estimate | None = None
+    expected_cost: Estimate | None = None
+    labelled: int | None = None
 
     def __repr__(self) -> str:
         shown = (f"{k}={v!r}" for k, v in vars(self).items() if v is not None and k != "by_score")
@@ -75,6 +81,16 @@ class Intersection(Slice):
     """The slice where several groups meet. `groups` maps each column to its group's name."""
 
     groups: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False)
+class Period(Slice):
+    """The slice of one period. All but the reference have the population stability index beside
+    what noise alone would give, and the `change` in some figures since the reference."""
+
+    psi: Estimate | None = None
+    psi_if_stable: Estimate | None = None
+    change: Mapping[str, Estimate] | None = None
 
 
 @dataclass(frozen=True)
@@ -157,7 +173,8 @@ class Doubt(Record):
 
     It is `about` the `rows` that are in no figure, the `labels` that are missing, a `leak` of
     the label, the `columns` given, the scores' `ranking`, a `selection` of almost nobody or
-    everybody, the `direction` of good news, the `reference` group, or the `baseline`.
+    everybody, the `direction` of good news, the `reference` group, the `baseline`, rows that are
+    `repeats`, too few `clusters`, or `periods` with no labels.
     """
 
     about: Literal[
@@ -170,6 +187,9 @@ class Doubt(Record):
         "direction",
         "reference",
         "baseline",
+        "repeats",
+        "clusters",
+        "periods",
     ]
     summary: str
 
@@ -223,6 +243,9 @@ class Results(Breakdown):
     sha256: str | None = None
     curves: Mapping[str, Curve] | None = None
     group_curves: Mapping[str, Mapping[str, Curve]] | None = None
+    clusters: int | None = None
+    segments: Mapping[str, Mapping[str, Slice]] | None = None
+    periods: Mapping[str, Period] | None = None
 
     @property
     def mode(self) -> str:

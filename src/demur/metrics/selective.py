@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from demur.core.arithmetic import constant, count_below, count_up_to, dot, total
+from demur.core.arithmetic import constant, count_below, count_up_to
 from demur.core.histogram import Histogram
 from demur.metrics.measure import Measure
-from demur.metrics.rates import first_selected
+from demur.metrics.rates import first_selected, mean_price
 from demur.metrics.settings import Settings
 
 
@@ -27,11 +27,9 @@ def abstention(histogram: Histogram, settings: Settings) -> dict[str, Measure]:
     wrong = design.mass(histogram, 1, low) + design.mass(histogram, 0, high)
     passed = design.mass(histogram, 0, middle) + design.mass(histogram, 1, middle)
     prices = np.array([constant(price, histogram.score) for price in (0, 1, cost)])
-    mass = np.array([part.weight for part in (right, wrong, passed)])
-    mean_price = design.mean_of_parts(prices, (right, wrong, passed))
     return {
         "answer_rate": design.rate(right + wrong, passed),
         "answered_wrong": design.rate(wrong, right + passed),
         "selective_risk": design.rate(wrong, right, "nothing in this group is answered"),
-        "total_cost": Measure(dot(prices, mass), total(mass), mean_price),
+        "total_cost": mean_price(prices, (right, wrong, passed), design),
     }

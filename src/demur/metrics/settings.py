@@ -1,7 +1,7 @@
 """The choices that an audit is judged under."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -35,6 +35,8 @@ class Settings(HasCutpoints):
 
     `adverse` says that being selected is bad news, and is None where that was not given. `reversed`
     says that a lower rating means a likelier event. `reference` names a group for some columns.
+    `costs` are those of a false positive and of a false negative. `chance` says how rows were
+    picked for a label, and `scarce` is as in `Sample`.
     """
 
     kind: Kind
@@ -47,6 +49,10 @@ class Settings(HasCutpoints):
     reversed: bool = False
     has_threshold: bool = True
     reference: Mapping[str, str] | None = None
+    costs: tuple[Fraction, Fraction] | None = None
+    chance: str | None = None
+    period: str | None = None
+    scarce: tuple[str, float] = field(default=("rows", 1.0), compare=False)
 
     @property
     def selects(self) -> bool:
@@ -69,7 +75,7 @@ class Settings(HasCutpoints):
 
     @cached_property
     def design(self) -> Design:
-        return design_at(self.confidence_level)
+        return design_at(self.confidence_level, self.scarce)
 
     def to_dict(self) -> dict[str, Any]:
         cost, level = self.cutpoints.reject_cost, self.confidence_level
@@ -78,6 +84,10 @@ class Settings(HasCutpoints):
             "adverse": self.adverse,
             "reversed": self.reversed or None,
             "reference": self.reference,
+            "cost_fp": self.costs and float(self.costs[0]),
+            "cost_fn": self.costs and float(self.costs[1]),
+            "chance": self.chance,
+            "period": self.period,
         }
         return {
             "kind": self.kind.value,

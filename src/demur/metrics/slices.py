@@ -53,6 +53,8 @@ def describe_slice(
         figures["calibration"] = calibration.finding
     if settings.labelled and settings.kind is Kind.PROBABILITY:
         figures["certain_count"] = round(histogram.totals["certain"])
+    if "labelled" in histogram.totals:
+        figures["labelled"] = round(histogram.totals["labelled"])
     if band_floors is not None:
         figures["by_score"] = _by_score(histogram, band_floors, settings)
     measures = {name: each for name, each in measured.items() if isinstance(each, Measure)}
@@ -61,12 +63,17 @@ def describe_slice(
 
 def with_every_row(labelled: Described, every_row: Histogram, settings: Settings) -> Described:
     """The slice, with the figures that need no label worked out from all its scored rows."""
-    measured = measure(every_row, settings, OF_EVERY_ROW)
+    # Where no row has a label, the scores of all are the only ones to show.
+    has_labels = labelled.slice.count and labelled.slice.labelled != 0
+    names = OF_EVERY_ROW if has_labels else (*OF_EVERY_ROW, "mean_score", "answer_rate")
+    measured = measure(every_row, settings, names)
     figures: dict[str, Any] = estimates(measured, settings.design)
     measures = {name: each for name, each in measured.items() if isinstance(each, Measure)}
     for name, side in (("ppv", "selected"), ("npv", "unselected")):
-        if (own := getattr(labelled.slice, name)) and own.value is None and labelled.slice.count:
+        if (own := getattr(labelled.slice, name)) and own.value is None and has_labels:
             figures[name] = replace(own, reason=f"no {side} row of this group has a label")
+    if settings.chance and not has_labels:
+        figures |= {"count": every_row.rows, "labelled": 0}
     return labelled._replace(
         slice=replace(labelled.slice, **figures), measures=labelled.measures | measures
     )

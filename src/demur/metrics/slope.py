@@ -1,5 +1,7 @@
 """The calibration slope and intercept: a logistic fit of the outcome on the score's logit."""
 
+from functools import partial
+
 import numpy as np
 
 from demur.core.arithmetic import Array, floats, run_starts
@@ -37,23 +39,25 @@ def calibration_line(histogram: Histogram, settings: Settings) -> dict[str, Esti
 
     if not len(logits):
         slope = intercept = undefined("every score is exactly 0 or 1")
-    elif not positive.any() or not negative.any():
-        slope = intercept = undefined(NO_NEGATIVES if positive.any() else NO_POSITIVES)
+    elif not positive.sum() > 0 or not negative.sum() > 0:
+        slope = intercept = undefined(NO_NEGATIVES if positive.sum() > 0 else NO_POSITIVES)
     else:
         bands = _banded(points)
-        intercept = _last_coefficient(points, bands, settings.design, with_slope=False)
+        fit = partial(_last_coefficient, points, bands, settings.design, (histogram, inside))
+        intercept = fit(with_slope=False)
         if logits[0] == logits[-1]:
             slope = undefined("every score is the same")
         elif are_separated(logits, positive, negative):
             slope = undefined("the scores part the outcomes perfectly")
         else:
-            slope = _last_coefficient(points, bands, settings.design, with_slope=True)
+            slope = fit(with_slope=True)
     return {"slope": slope, "intercept": intercept}
 
 
 def _banded(points: Histogram) -> Histogram:
     """Many logits pooled in narrow bands, which moves a fit and its variance by about 1e-6."""
-    if len(points) < _WORTH_BANDS:
+    # Masses that few labels made negative have no mean logit.
+    if len(points) < _WORTH_BANDS or points.mass.min() < 0:
         return points
     along = points.score - points.score[0]
     width = min(along[-1] / _FEWEST_BANDS, _WIDEST_BAND) or 1.0
@@ -79,12 +83,13 @@ def _gradient(points: Histogram, coefficients: Array, with_slope: bool) -> Array
 
 
 def _last_coefficient(
-    points: Histogram, bands: Histogram, design: Design, *, with_slope: bool
+    points: Histogram, bands: Histogram, design: Design, source: tuple[Histogram, slice], *, with_slope: bool
 ) -> Estimate:
     """The slope, or the intercept alone, with Wald's interval.
 
     The bands give the fit and its interval; one Newton step then takes it to the points' fit.
     The variance is the model's, or the sandwich estimate where that is clearly larger.
+    `source` has the slice, and the scores of it that are the points.
     """
     regressors, offset = _model(bands.score, with_slope)
     coefficients = fit_logistic(regressors, bands.positive, bands.weight, offset=offset)
@@ -112,18 +117,28 @@ def _last_coefficient(
     spread = observed if observed > _OVERDISPERSED * modelled else modelled
     if not np.isfinite(spread):
         return undefined(_UNSETTLED)
-    margin = normal_quantile(design.alpha / 2) * spread**0.5
+    factor = 1.0
+    if not (histogram := source[0]).is_independent:
+        own, shift = _model(points.score, with_slope)
+        chance, leverage = sigmoid(combined(coefficients, own) + shift), combined(sensitivity, own)
+        moves, among = np.zeros(histogram.mass.shape), np.zeros(len(histogram))
+        moves[:, source[1]] = leverage * np.stack([-chance, 1 - chance])
+        among[source[1]] = leverage**2 * chance * (1 - chance)
+        factor = float(design.effect(histogram, moves, among).at(design.alpha / 2))
+        spread = max(spread, observed)
+    margin = normal_quantile(design.alpha / 2) * (factor * spread) ** 0.5
     low, high = value - margin, value + margin
-    if not with_slope and modelled > 1 / _FEW_SURPRISES:
-        ends = [_score_bound(bands, value, side, design) for side in (-1, 1)]
+    if not with_slope and factor * modelled > 1 / _FEW_SURPRISES:
+        ends = [_score_bound(bands, value, side, design, factor) for side in (-1, 1)]
         low, high = min(low, value + ends[0]), max(high, value + ends[1])
     return estimate(value, (low, high))
 
 
-def _score_bound(bands: Histogram, intercept: float, side: int, design: Sample) -> float:
+def _score_bound(bands: Histogram, intercept: float, side: int, design: Sample, factor: float) -> float:
     """How far the intercept can shift to one side before a score test, with a correction for
-    continuity, rejects it."""
-    half_row, quantile = design.unit(bands) / 2, normal_quantile(design.alpha / 2)
+    continuity, rejects it. `factor` is the design's effect."""
+    half_row = factor * design.unit(bands) / 2
+    quantile = normal_quantile(design.alpha / 2) * factor**0.5
     kept, rejected = 0.0, _FURTHEST_SHIFT
     for _ in range(16):
         shift = (kept + rejected) / 2

@@ -1,8 +1,8 @@
 """The sampling design: how the rows were drawn, and so how sure a figure of them is.
 
 A figure works out its own value, and asks the design for everything about its noise. A
-`Population` has none. A `Sample` of independent rows gets it from the squared weights, which no
-figure reads for itself; another way of drawing rows would override that class's methods.
+`Population` has none. A `Sample` gets it from the squared weights, which no figure reads for
+itself. Where the rows come in clusters, or few have labels, it multiplies that by an `Effect`.
 """
 
 from collections.abc import Sequence
@@ -13,11 +13,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from demur.core.arithmetic import Array, dot, total, totals_by
+from demur.core.arithmetic import Array, dot, floats, total, totals_by
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.histogram import Histogram
 from demur.core.predictions import Predictions
-from demur.metrics.intervals import Mean, Noise, WeightedRate
+from demur.metrics import effects
+from demur.metrics.few_labels import binary_losses
+from demur.metrics.intervals import Effect, Inflated, Mean, Noise, WeightedRate
 from demur.metrics.measure import Mass, Measure
 
 _ALL = slice(None)
@@ -28,6 +30,7 @@ class Population:
     """The rows are the whole distribution, so a figure is exact and has no interval."""
 
     confidence_level: None = None
+    scarce: tuple[str, float] = ("rows", 1.0)
 
     def mass(self, histogram: Histogram, outcome: int, scores: slice = _ALL) -> Mass:
         """The rows with one outcome, at some of the scores."""
@@ -52,9 +55,13 @@ class Population:
 
 @dataclass(frozen=True)
 class Sample:
-    """Independent rows, each with a sampling weight w. Intervals are at the `confidence_level`."""
+    """Random rows, each with a sampling weight w. Intervals are at the `confidence_level`.
+
+    `scarce` names what more evidence would take, and says how many of those there are to a row.
+    """
 
     confidence_level: Fraction
+    scarce: tuple[str, float] = ("rows", 1.0)
 
     @cached_property
     def alpha(self) -> float:
@@ -64,10 +71,13 @@ class Sample:
     def mass(self, histogram: Histogram, outcome: int, scores: slice = _ALL) -> Mass:
         """The rows with one outcome, at some of the scores."""
         weight = total(histogram.mass[outcome, scores])
-        if histogram.heaviest is None:
-            return Mass(weight, weight)
-        squares, unit = total(histogram.squares[outcome, scores]), histogram.units[outcome]
-        return Mass(weight, squares, unit, self.heaviest(histogram, scores))
+        found = Mass(weight, weight)
+        if histogram.heaviest is not None:
+            squares, unit = total(histogram.squares[outcome, scores]), histogram.units[outcome]
+            found = Mass(weight, squares, unit, self.heaviest(histogram, scores))
+        if histogram.is_independent:
+            return found
+        return replace(found, histogram=histogram, places=((outcome, scores),))
 
     def mass_of_rows(self, rows: Predictions, share: Array) -> Mass:
         """The rows, each counted by its `share` from 0 to 1."""
@@ -76,48 +86,121 @@ class Sample:
 
     def rate(self, hits: Mass, misses: Mass, reason: str = "") -> Measure:
         """hits / (hits + misses). `reason` says why, should there be neither."""
+        if hits.histogram is not None:
+            whole = max(hits.weight + misses.weight, 0.0)
+            # One side's estimate may be below 0. The rate is then 0 or 1, of the same rows.
+            hits, misses = (replace(m, weight=min(m.weight, whole)).possible for m in (hits, misses))
         given = hits + misses
-        mean: Noise | None = None
+        mean: Mean | WeightedRate | None = None
         if given.weight > 0 and given.heaviest is None:
             mean = Mean.of_rate(hits.weight, given.weight, hits.squares, given.squares)
         elif given.weight > 0:
             # A row not seen yet may be like any at its scores, or like others with its outcome.
             heaviest = (max(side.heaviest or 0.0, side.unit) for side in (hits, misses))
             mean = WeightedRate(hits.weight, misses.weight, hits.squares, misses.squares, *heaviest)
-        return Measure(hits.weight, given.weight, mean, reason, is_rate=True)
+        noise: Noise | None = mean
+        if mean and hits.histogram is not None:
+            noise = self._inflated(mean, hits.histogram, hits.marks(), given.marks())
+        return Measure(hits.weight, given.weight, noise, reason, is_rate=True)
 
-    def mean_of_parts(self, values: Array, parts: Sequence[Mass]) -> Mean:
+    def mean_of_parts(self, values: Array, parts: Sequence[Mass]) -> Mean | Inflated:
         """The mean of a value that is the same for all the rows of each part."""
+        histogram = parts[0].histogram
+        parts = parts if histogram is None else [part.possible for part in parts]
         mass, squares = np.array([(part.weight, part.squares) for part in parts]).T
         heaviest = max(part.heaviest or 0.0 for part in parts)
-        return Mean.of(values, mass, squares).allowing_for(heaviest, mass.sum())
+        mean = Mean.of(values, mass, squares).allowing_for(heaviest, mass.sum())
+        if histogram is None:
+            return mean
+        each = sum(value * part.marks() for value, part in zip(values, parts, strict=True))
+        return self._inflated(mean, histogram, each, 1.0)
 
-    def mean(self, histogram: Histogram, values: Array, outcome: int | None = None) -> Mean:
+    def mean(
+        self, histogram: Histogram, values: Array, outcome: int | None = None
+    ) -> Mean | Inflated:
         """The mean of a value for each score, among the rows with one `outcome` or all.
 
         Two rows of values are those of the negatives and of the positives.
         """
+        mean = self.independent_mean(histogram, values, outcome)
+        if histogram.is_independent:
+            return mean
+        among = 1.0 if outcome is None else floats(np.arange(2) == outcome)[:, None]
+        return self._inflated(mean, histogram, values, among)
+
+    def independent_mean(
+        self, histogram: Histogram, values: Array, outcome: int | None = None
+    ) -> Mean:
+        """The same, were the rows independent and all labelled. The caller adds the `effect`."""
         if values.ndim == 2:
             mass, squares = histogram.mass, histogram.squares
         elif outcome is None:
             mass, squares = histogram.weight, histogram.weight_squares
         else:
             mass, squares = histogram.mass[outcome], histogram.squares[outcome]
+        if histogram.label_noise is not None:
+            # Estimated masses may be negative, and give a mean that no rows could have.
+            unit = histogram.unit if outcome is None else max(histogram.units[outcome], histogram.unit)
+            found = Mean.of(values, mass, mass * unit)
+            value = np.clip(found.value, values.min(), values.max())
+            return replace(found, value=value, size=mass.sum() / unit)
         if histogram.is_unweighted:
             return Mean.of(values, mass, mass)
         return Mean.of(values, mass, squares).allowing_for(self.heaviest(histogram), mass.sum())
 
-    def mean_loss(self, histogram: Histogram, loss: str) -> Mean:
+    def mean_loss(self, histogram: Histogram, loss: str) -> Mean | Inflated:
         """The mean of a loss that the tally summed row by row."""
         totals = histogram.totals
-        weighted = squared = (histogram.total_weight, totals[loss], totals[f"{loss}.squared"])
+        if histogram.label_noise is not None and "loss_weight" not in totals:
+            return self.mean(histogram, binary_losses(histogram.mean_score)[loss])
+        weight = float(totals.get("loss_weight", histogram.total_weight))
+        weighted = squared = (weight, totals[loss], totals[f"{loss}.squared"])
         if f"squares.{loss}" in totals:
             sums = totals[f"squares.{loss}"], totals[f"squares.{loss}.squared"]
-            squared = (total(histogram.weight_squares), *sums)
+            squared = (float(totals.get("squares.loss_weight", total(histogram.weight_squares))), *sums)
         mean = Mean.from_sums(weighted, squared)
-        if histogram.is_unweighted:
+        if histogram.label_noise is not None:
+            mean = mean.allowing_for(histogram.label_weight.max(), weight)
+        elif not histogram.is_unweighted:
+            mean = mean.allowing_for(self.heaviest(histogram), weight)
+        if histogram.replicates is None:
             return mean
-        return mean.allowing_for(self.heaviest(histogram), float(histogram.total_weight))
+        variance = mean.variance / mean.size * weight**2
+        return Inflated(mean, effects.of_loss(histogram, loss, weight, variance))
+
+    def effect(self, histogram: Histogram, influence: Array, among: Array | float = 1.0) -> Effect:
+        """The design's effect on a figure that a row of each outcome and score moves by its
+        `influence`. `among` says how far each counts in the figure's denominator."""
+        if histogram.is_independent:
+            return Effect()
+        influence, among = (np.broadcast_to(v, histogram.mass.shape) for v in (influence, among))
+        # Only ratios matter, and fourth powers of the values as they come could underflow.
+        influence, among = (v / (abs(v).max() or 1.0) for v in (influence, among))
+        return effects.of_figure(histogram, influence, among)
+
+    def residual_effect(self, histogram: Histogram) -> Effect:
+        """The design's effect on the running sum of Y − S."""
+        return Effect() if histogram.is_independent else effects.of_residuals(histogram)
+
+    def range_effect(
+        self, bands: Histogram, first: Array | None = None, stop: Array | None = None
+    ) -> Effect:
+        """Its effect on each run of bands, from `first` up to `stop`; or on each band."""
+        if bands.is_independent:
+            return Effect()
+        first = np.arange(len(bands)) if first is None else first
+        return effects.of_ranges(bands, first, first + 1 if stop is None else stop)
+
+    def effect_of_rows(
+        self, rows: Predictions, values: Array, among: Array | float = 1.0
+    ) -> Effect:
+        """Its effect on a sum of one value for each row, whose mean is 0."""
+        return effects.of_rows(rows, values, among)
+
+    def _inflated(
+        self, mean: Mean | WeightedRate, histogram: Histogram, values: Any, among: Array | float
+    ) -> Inflated:
+        return Inflated(mean, self.effect(histogram, among * (values - mean.value), among))
 
     def mean_of_rows(self, rows: Predictions, values: Array, among: Array | float = 1.0) -> Mean:
         """The mean of a value for each row, counting each as far as it is `among` those meant."""
@@ -135,6 +218,9 @@ class Sample:
             bands.over_ranges(sums, first, stop)
             for sums in (bands.positive, bands.weight, bands.squares[1], bands.weight_squares)
         )
+        if bands.label_noise is not None:
+            hits = np.clip(hits, 0, weight)
+            hit_squares = hits * squares / weight
         return Mean.of_rate(hits, weight, hit_squares, np.maximum(squares, weight**2 / bands.rows))
 
     def running_rates(
@@ -197,9 +283,9 @@ class Sample:
 Design: TypeAlias = Population | Sample
 
 
-def design_at(confidence_level: Fraction | None) -> Design:
+def design_at(confidence_level: Fraction | None, scarce: tuple[str, float] = ("rows", 1.0)) -> Design:
     """A sample, or with no level a population."""
-    return Population() if confidence_level is None else Sample(confidence_level)
+    return Population() if confidence_level is None else Sample(confidence_level, scarce)
 
 
 def _estimate(measure: Measure, interval: Any) -> Estimate:

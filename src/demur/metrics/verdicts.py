@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from demur import words
 from demur.core.estimate import Estimate
 from demur.core.records import Record
+from demur.metrics.variance import Design
 
 Verdict: TypeAlias = Literal["holds", "fails", "undecided"]
 
@@ -45,12 +46,10 @@ def rows_to_decide(rows: int, margin: float, room: float) -> int | None:
     """The rows at which a margin, shrinking as 1/√n, would fit in the room; None if too many."""
     if not rows or not room > 0 or not margin / room < math.sqrt(_HOPELESS_ROWS / rows):
         return None
-    needed = rows * max((margin / room) ** 2, 1.5)
-    scale = 10 ** max(math.floor(math.log10(needed)) - 1, 0)
-    return int(math.ceil(round(needed / scale, 6)) * scale)
+    return _rounded_up(rows * max((margin / room) ** 2, 1.5))
 
 
-def undecided_ending(gap: Estimate, tolerance: Fraction, rows_needed: int | None) -> str:
+def undecided_ending(gap: Estimate, tolerance: Fraction, rows_needed: int | None, design: Design) -> str:
     """The close of an undecided claim's sentence."""
     limit = f"tolerance {words.setting(tolerance)}"
     if gap.value is None or gap.high is None:
@@ -58,5 +57,16 @@ def undecided_ending(gap: Estimate, tolerance: Fraction, rows_needed: int | None
     else:
         reach = f"the gap may be from {words.number(gap.low or 0.0)} to {words.number(gap.high)}"
     if rows_needed is None:
-        return f"{reach} ({limit}), and more rows are unlikely to settle it."
-    return f"{reach} ({limit}); about {rows_needed:,} rows would settle it."
+        return f"{reach} ({limit}), and more {design.scarce[0]} are unlikely to settle it."
+    return f"{reach} ({limit}); {would_settle(rows_needed, design)}."
+
+
+def would_settle(rows: int, design: Design) -> str:
+    """The clause that counts those rows, or the clusters or labels that they would hold."""
+    noun, per_row = design.scarce
+    return f"about {_rounded_up(rows * per_row):,} {noun} would settle it"
+
+
+def _rounded_up(needed: float) -> int:
+    scale = 10 ** max(math.floor(math.log10(needed)) - 1, 0)
+    return int(math.ceil(round(needed / scale, 6)) * scale)
