@@ -1,13 +1,16 @@
 """Audits many samples from a world, and notes each verdict and each interval that misses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 import demur
 from benchmarks.audit.worlds import REJECT_COST, World, calibration_gap, figures, rates
+
+Draw = Callable[[np.random.Generator], dict[str, Any]]
 
 CLAIM_FIGURES = {
     "demographic_parity": ("selection_rate",),
@@ -39,13 +42,16 @@ def true_gaps(world: World) -> dict[str, float]:
     }
 
 
-def trials(world: World, rows: int, seed: int, *, grouped: bool = True) -> Iterator[Trial]:
-    """Audits of fresh samples, without end. Leaving out the groups makes each much cheaper."""
+def trials(world: World, rows: int, seed: int, *, grouped: bool = True, draw: Draw | None = None) -> Iterator[Trial]:
+    """Audits of fresh samples, without end. Leaving out the groups makes each much cheaper.
+
+    `draw` gives the keywords of one, where the rows are not to be independent and labelled.
+    """
     gaps, truth = true_gaps(world), figures(world)
     selection = [rates(world.group(index))["selection_rate"] for index in range(len(world.mass))]
     random = np.random.default_rng(seed)
     while True:
-        sample = world.sample(rows, random)
+        sample = world.sample(rows, random) if draw is None else draw(random)
         if not grouped:
             del sample["by"]
         audit = demur.audit(**sample, reject_cost=REJECT_COST)

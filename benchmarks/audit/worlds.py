@@ -68,8 +68,17 @@ class World:
 
         return self.shifted(brentq(excess, 0, 8), groups)
 
+    def with_both_gaps(self, calibration: float, figure: str, gap: float) -> "World":
+        """With a calibration gap over all the rows, and a gap in the figure between the groups."""
+        world = self
+        for _ in range(4):
+            by = brentq(lambda by, w=world: calibration_gap(w.shifted(by)) - calibration, 0, 8)
+            both = self.shifted(by).with_gap_in(figure, gap)
+            world = replace(self, mass=both.mass)
+        return both
+
     def with_gap_in(self, figure: str, gap: float) -> "World":
-        """With the first group's scores moved, still calibrated, until the figure differs."""
+        """With the first group's scores moved, each with its risk, until the figure differs."""
 
         direction = 1 if rates(self)[figure] < 0.5 else -1
 
@@ -100,9 +109,10 @@ def moderation(weighting: str) -> World:
     return replace(fair_world(score, np.repeat([0.9835, 0.0165], 100) / 100), weighting=weighting)
 
 
-def worlds(rows: int = 1000) -> dict[str, World]:
+def worlds(rows: int = 1000, *, extra: bool = False) -> dict[str, World]:
+    """The worlds of the main grid, and with `extra` one that only clusters need."""
     ordinary = expit(1.5 * _NORMAL - 0.5)
-    return {
+    return ({"even odds": fair_world(expit(1.5 * _NORMAL))} if extra else {}) | {
         "ordinary": fair_world(ordinary),
         "rare events": fair_world(expit(1.6 * _NORMAL - 5.5)),
         "three scores": fair_world(np.array([0.15, 0.5, 0.85])),
@@ -143,6 +153,7 @@ def rates(world: World) -> dict[str, float]:
             "selection_rate": mass[selected].sum(),
             "tpr": positive[selected].sum() / positive.sum(),
             "fnr": positive[~selected].sum() / positive.sum(),
+            "specificity": negative[~selected].sum() / negative.sum(),
             "fpr": negative[selected].sum() / negative.sum(),
             "ppv": positive[selected].sum() / mass[selected].sum(),
             "npv": negative[~selected].sum() / mass[~selected].sum(),
@@ -178,6 +189,9 @@ def figures(world: World) -> dict[str, float]:
         "uncertainty": brier(positive.sum()),
         "log_loss": loss(logit(score)),
         "auc": positive @ outscores @ negative / positive.sum() / negative.sum(),
+        "average_precision": positive[::-1] @ (np.cumsum(positive[::-1]) / np.cumsum(mass[::-1])) / positive.sum(),
+        "ks": np.abs(np.cumsum(negative / negative.sum() - positive / positive.sum())).max(),
+        "observed_expected": positive.sum() / (mass @ score),
         "ece": np.abs(np.bincount(bins, positive - mass * score)).sum(),
         "calibration_slope": line.x[1],
         "calibration_intercept": brentq(

@@ -4,16 +4,16 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from demur.core.errors import DemurError
-from demur.core.estimate import Estimate, best_value
+from demur.core.estimate import Estimate, best_value, estimate
 from demur.core.groups import MISSING
 from demur.metrics.doubts import OF_GOOD_NEWS, obstacle
-from demur.metrics.figures import FIGURES
-from demur.metrics.results import Requirement, Results
+from demur.metrics.figures import FIGURES, OF_EVERY_ROW
+from demur.metrics.results import Requirement, Results, Slice
 from demur.metrics.settings import CLAIMS
 from demur.metrics.verdicts import Verdict
 from demur.options import exact_number
@@ -29,6 +29,20 @@ _CAVEATS = {
     "direction": "That takes being selected as good news: give --adverse if it is bad.",
     "reference": "Against the highest group, in place of --reference, a ratio is under 4/5.",
 }
+_OF_PERIODS, _COUNTS = ("psi", "psi_if_stable"), ("clusters", "labelled")
+# Whatever a verdict is about, its reader must know of these.
+_ALWAYS_SAID = ("columns", "repeats")
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """The slices that a demand is about. It `is_one` where it names a single one of a `column`."""
+
+    slices: Mapping[str, Slice]
+    column: str = ""
+    is_one: bool = False
+    is_grouping: bool = False
+    difference: Literal["baseline", "change"] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]
         raise _unusable(
             demand,
             f"{demand.name} does not apply here. Check --label, --by, --adverse, --threshold, "
-            "--reject-cost and the kind of prediction",
+            "--reject-cost, --cost-fp and the kind of prediction",
         )
     worst = min(found)
     is_family = demand.comparison and len(found) > 2 and results.mode == "sample"
@@ -85,15 +99,20 @@ def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]
 def _obstacle(demand: Demand, results: Results) -> str | None:
     """Why a demand that is met shows nothing."""
     about = {doubt.about: doubt.summary for doubt in results.doubts or ()}
-    if "baseline" in about and name_key(demand.scope) == "baseline":
+    if demand.name in _COUNTS:
+        return None
+    scope = _scope(demand, results)
+    if "baseline" in about and scope.difference == "baseline":
         return about["baseline"]
-    return obstacle(results, demand.name)
+    return obstacle(results, demand.name, scope.column)
 
 
 def _caveats(demand: Demand, results: Results) -> list[str]:
     """What the reader of this verdict alone must know with it."""
     doubts = results.doubts or ()
-    caveats = [doubt.summary for doubt in doubts if doubt.about == "columns"]
+    caveats = [doubt.summary for doubt in doubts if doubt.about in _ALWAYS_SAID]
+    if demand.name not in (*OF_EVERY_ROW, *_OF_PERIODS, *_COUNTS, "demographic_parity"):
+        caveats += [doubt.summary for doubt in doubts if doubt.about == "periods"]
     if demand.name in OF_GOOD_NEWS:
         caveats += [_CAVEATS[doubt.about] for doubt in doubts if doubt.about in _CAVEATS]
         if results.hiring:
@@ -105,7 +124,7 @@ def _parsed(text: str) -> Demand:
     bound = _BOUND.fullmatch(text.strip())
     scope, _, name = (bound[1] if bound else text.strip()).rpartition(".")
     name = name.strip().lower().replace("-", "_")
-    if bound and name in FIGURES:
+    if bound and name in (*FIGURES, *_OF_PERIODS, *_COUNTS):
         return Demand(text, scope.strip(), name, bound[2], exact_number("--require", bound[3]))
     if not bound and name in CLAIMS:
         return Demand(text, scope.strip(), name)
@@ -119,39 +138,53 @@ def _parsed(text: str) -> Demand:
 
 def _claims(demand: Demand, results: Results) -> list[_Judged]:
     """The verdict of a claim. With no column, it is about the only one."""
-    column, group = _scope(demand, results)
-    if demand.name == "calibration" and (group or not column):
-        finding = (results.groups[column][group] if group else results.overall).calibration
-    else:
-        if group or (not column and len(results.fairness) != 1):
-            raise _unusable(demand, f"name one --by column before it, as in sex.{demand.name}")
-        claim = "calibration_within_groups" if demand.name == "calibration" else demand.name
-        finding = getattr(results.fairness[column or next(iter(results.fairness))], claim)
+    scope = _scope(demand, results)
+    if scope.difference:
+        raise _unusable(demand, "a difference takes a bound, as in 'baseline.auc>0'")
+    if demand.name == "calibration" and (scope.is_one or not scope.is_grouping):
+        findings = {name: part.calibration for name, part in scope.slices.items()}
+        is_several = scope.column and not scope.is_one
+        return [
+            _Judged(f.verdict, f"In {quoted(name)}: {f.summary}" if is_several else f.summary)
+            for name, f in findings.items()
+            if f is not None and (name != MISSING or scope.is_one or f.verdict == "fails")
+        ]
+    is_named = scope.is_grouping and not scope.is_one
+    if not is_named and (scope.column or len(results.fairness) != 1):
+        raise _unusable(demand, f"name one --by column before it, as in sex.{demand.name}")
+    claim = "calibration_within_groups" if demand.name == "calibration" else demand.name
+    finding = getattr(results.fairness[scope.column or next(iter(results.fairness))], claim)
     return [] if finding is None else [_Judged(finding.verdict, finding.summary)]
 
 
+def _figure(demand: Demand, results: Results, scope: _Scope, name: str) -> Estimate | None:
+    """The figure that a demand bounds, of one of its slices."""
+    part, baseline = scope.slices[name], results.baseline
+    if scope.difference == "baseline" and baseline is not None:
+        own = baseline.groups[scope.column].get(name, {}) if scope.column else baseline.overall
+        return own.get(demand.name)
+    if scope.difference == "change":
+        return (getattr(part, "change", None) or {}).get(demand.name)
+    if demand.name in _COUNTS:
+        count = part.count if part.labelled is None else part.labelled
+        if demand.name == "clusters":
+            return None if results.clusters is None or scope.column else estimate(results.clusters)
+        return estimate(count) if results.settings.labelled else None
+    found: Estimate | None = getattr(part, demand.name, None)
+    return found
+
+
 def _bounds(demand: Demand, results: Results) -> list[_Judged]:
-    """The verdict of a bound, for each group that it spans."""
-    figures: dict[str, Estimate | None]
-    aside: set[str] = set()
-    if name_key(demand.scope) == "baseline" and results.baseline is not None:
-        figures = {" less the baseline's": results.baseline.overall.get(demand.name)}
-    else:
-        column, group = _scope(demand, results)
-        groups = results.groups.get(column, {})
-        names = [group] if group else list(groups)
-        slices = (
-            {f" of {quoted(name)}": groups[name] for name in names}
-            if column
-            else {"": results.overall}
-        )
-        figures = {whose: getattr(part, demand.name) for whose, part in slices.items()}
-        left_out = ("unknown", "small") if demand.name == "impact_ratio" else ("unknown",)
-        aside = {
-            f" of {quoted(n)}"
-            for n in names
-            if not group and (n == MISSING or groups[n].excluded in left_out)
-        }
+    """The verdict of a bound, for each slice that it spans."""
+    scope = _scope(demand, results)
+    less = {"baseline": " less the baseline's", "change": " less the reference period's", None: ""}
+    left_out = ("unknown", "small") if demand.name == "impact_ratio" else ("unknown",)
+    figures, aside = {}, set()
+    for name, part in scope.slices.items():
+        whose = (f" of {quoted(name)}" if scope.column else "") + less[scope.difference]
+        figures[whose] = _figure(demand, results, scope, name)
+        if not scope.is_one and (name == MISSING or part.excluded in left_out):
+            aside.add(whose)
     if demand.bound > 1 and any(f and f.denominator is not None for f in figures.values()):
         percent = f"{setting(demand.bound)}%"
         raise _unusable(demand, f"{demand.name} is a share, from 0 to 1. For {percent}, write that")
@@ -183,19 +216,45 @@ def _verdict(demand: Demand, figure: Estimate) -> Verdict:
     return "holds" if all(meets) else "undecided" if any(meets) else "fails"
 
 
-def _scope(demand: Demand, results: Results) -> tuple[str, str]:
-    """The column and group that a demand names. Names may hold dots, so it is matched whole."""
-    scopes = {"": ("", "")}
-    for column, groups in results.groups.items():
-        scopes |= {f"{column}.{name}": (column, name) for name in groups} | {column: (column, "")}
+def _scope(demand: Demand, results: Results) -> _Scope:
+    """The slices that a demand names. Names may hold dots, so it is matched whole."""
+    everyone = _Scope({"": results.overall})
+    scopes = {"": everyone} | ({"rows": everyone} if demand.name == "labelled" else {})
+    if results.periods:
+        dated, column = [name for name in results.periods if name != MISSING], results.columns["time"]
+        ends = {"first": dated[0], "last": dated[-1]} if dated else {}
+        for title in ("period", "periods", column):
+            own = _scopes(title, _Scope(results.periods, column), ends)
+            scopes |= own | {f"{t}.change": replace(s, difference="change") for t, s in own.items()}
+    for column, slices in (results.segments or {}).items():
+        for title in (column, f"segments.{column}"):
+            scopes |= _scopes(title, _Scope(slices, column))
+    for column, slices in results.groups.items():
+        own = _scopes(column, _Scope(slices, column, is_grouping=True))
+        scopes |= own
+        if results.baseline is not None:
+            scopes |= {f"baseline.{t}": replace(s, difference="baseline") for t, s in own.items()}
+    if results.baseline is not None:
+        scopes["baseline"] = replace(everyone, difference="baseline")
     found = _matched(demand.scope, scopes)
     if found is None:
+        columns = [*results.groups, *(results.segments or ()), *(["period"] if results.periods else [])]
+        flags = "--by, --segment or --time" if len(columns) > len(results.groups) else "--by"
         raise _unusable(
             demand,
-            f"{quoted(demand.scope)} is no column or group of --by "
-            f"({listed(results.groups) or 'none given'})",
+            f"{quoted(demand.scope)} is no column or group of {flags} "
+            f"({listed(columns) or 'none given'})",
         )
     return found
+
+
+def _scopes(title: str, whole: _Scope, aliases: Mapping[str, str] | None = None) -> dict[str, _Scope]:
+    """A column's scope, and that of each of its slices."""
+    names = {name: name for name in whole.slices} | dict(aliases or {})
+    return {
+        f"{title}.{said}": replace(whole, slices={name: whole.slices[name]}, is_one=True)
+        for said, name in names.items()
+    } | {title: whole}
 
 
 def _matched(name: str, choices: Mapping[str, Value]) -> Value | None:

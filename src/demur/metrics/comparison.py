@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,14 @@ from demur import words
 from demur.core import losses
 from demur.core.arithmetic import Array, count_below, dot, floats, ranks, running_total, totals_by
 from demur.core.estimate import Estimate, estimate, undefined
-from demur.core.groups import group_order, rows_of_each, with_usual_spellings
+from demur.core.groups import MISSING, group_order, rows_of_each, with_usual_spellings
 from demur.core.predictions import Kind, Predictions
-from demur.metrics.intervals import normal_quantile
+from demur.metrics.intervals import Inflated, normal_quantile
+from demur.metrics.impact_change import impact_changes
+from demur.core.reduce import by_inverse_chance
+from demur.core.top_label import TopLabels
 from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
-from demur.metrics.results import Comparison
+from demur.metrics.results import Comparison, Results
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design, Population
 
@@ -26,27 +30,52 @@ _HEADLINES = {
 }
 
 
-def compare(rows: Predictions, column: str, settings: Settings, *, keep_case: bool) -> Comparison:
+def compare(rows: Predictions, column: str, found: Results, *, keep_case: bool) -> Comparison:
     """Gives each figure as the candidate's less the baseline's, overall and by group.
 
     A row whose label is NaN counts in the selection rate alone.
     """
-    numbers = {
+    settings = found.settings
+    numbers = {"given": floats(rows.values)} | {
         name: floats(values)
-        for name in ("given", "label", "weight", "count", "baseline")
+        for name in ("label", "weight", "count", "baseline")
         if (values := getattr(rows, name)) is not None
     }
     rows = with_usual_spellings(replace(rows, **numbers, features={}), keep_case=keep_case)  # type: ignore[arg-type]
     if settings.reversed:
         rows = replace(rows, given=-numbers["given"], baseline=-numbers["baseline"])
     groups = {}
-    for name, found in rows.groups.items():
-        parts = dict(zip(found.names, rows_of_each(found.codes, len(found.names)), strict=True))
-        groups[name] = {
-            g: _differences(rows.take(parts[g]), settings) for g in sorted(parts, key=group_order)
-        }
+    for name, own in rows.groups.items():
+        places = dict(zip(own.names, rows_of_each(own.codes, len(own.names)), strict=True))
+        parts = {g: rows.take(places[g]) for g in sorted(places, key=group_order)}
+        if words.folded(name) == words.folded(found.columns.get("cluster", "\0")):
+            parts = {g: replace(part, extras=_without(part, "cluster")) for g, part in parts.items()}
+        groups[name] = {g: _differences(part, settings) for g, part in parts.items()}
+        for group, change in _impact_changes(parts, name, found).items():
+            groups[name][group]["impact_ratio"] = change
     overall = _differences(rows, settings)
     return Comparison(column, _summary(column, overall), overall, groups)
+
+
+def _without(rows: Predictions, role: str) -> dict[str, Any]:
+    return {name: column for name, column in rows.extras.items() if name != role}
+
+
+def _impact_changes(parts: Mapping[str, Predictions], column: str, found: Results) -> dict[str, Estimate]:
+    """The change in the impact ratio of each group that has one."""
+    settings, slices = found.settings, found.groups[column]
+    if not settings.selects:
+        return {}
+    groups = {}
+    for name, new in parts.items():
+        if name != MISSING and name in slices and not slices[name].excluded:
+            old = replace(new, given=np.asarray(new.baseline))
+            selected = np.stack([_selected(rows, settings) for rows in (new, old)])
+            groups[name] = new, 1 - selected if settings.adverse else selected
+    reference = (settings.reference or {}).get(column)
+    if not groups or (reference and reference not in groups):
+        return {}
+    return impact_changes(groups, reference, settings.design)
 
 
 def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
@@ -54,15 +83,18 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
     assert new.baseline is not None
     old, design = replace(new, given=new.baseline), settings.design
 
-    def mean(change: Array, among: Array | float = 1.0, reason: str = "") -> Estimate:
+    def mean(change: Array, among: Array | float = 1.0, reason: str = "", most: float = 1.0) -> Estimate:
         if not (new.mass * among).any():
             return undefined(reason)
         if isinstance(design, Population):
             return estimate(_average(new, change, among))
         found = design.mean_of_rows(new, change, among)
-        return estimate(found.value, found.interval(design.alpha, least=-1.0))
+        effect = design.effect_of_rows(new, among * (change - found.value), among)
+        return estimate(found.value, Inflated(found, effect).interval(design.alpha, least=-most, most=most))
 
-    selected = _selected(new, settings) - _selected(old, settings)
+    selected = np.zeros(len(new))
+    if settings.selects:
+        selected = _selected(new, settings) - _selected(old, settings)
     figures = {"selection_rate": mean(selected)} if settings.selects else {}
     if new.label is None:
         return figures
@@ -70,7 +102,18 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
     if not has_label.any():
         return figures
     new, old, selected = new.take(has_label), old.take(has_label), selected[has_label]
+    if settings.chance:
+        new = by_inverse_chance(new)
+        old = replace(old, weight=new.weight)
     label = new.outcome
+    if new.kind is Kind.CLASSES:
+        ours, theirs = (TopLabels.of(replace(r, label=label.astype(np.intp))) for r in (new, old))
+        assert ours.brier is not None
+        return {
+            "brier": mean(ours.brier - theirs.brier, most=2.0),
+            "log_loss": _loss_difference(new, ours.log_loss, theirs.log_loss, design),
+            "accuracy": mean(floats(ours.choice == label) - (theirs.choice == label)),
+        }
     if settings.selects:
         figures |= {
             "accuracy": mean(selected * (2 * label - 1)),
@@ -83,11 +126,14 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
     brier = mean(losses.brier(new.score, label) - losses.brier(old.score, label))
     # A population's labels are probabilities, which the loss tells by their type.
     outcome = label.astype(object) if isinstance(design, Population) else label
-    ours, theirs = (losses.log_loss(r.values, outcome, is_logit=r.is_logit) for r in (new, old))
-    log_loss = undefined("a certain, wrong prediction makes one log loss infinite")
+    pair = (losses.log_loss(r.values, outcome, is_logit=r.is_logit) for r in (new, old))
+    return {"brier": brier, "log_loss": _loss_difference(new, next(pair), next(pair), design)} | figures
+
+
+def _loss_difference(rows: Predictions, ours: Any, theirs: Any, design: Design) -> Estimate:
     if np.isfinite(ours).all() and np.isfinite(theirs).all():
-        log_loss = _normal(new, [(ours - theirs, 1.0)], design)
-    return {"brier": brier, "log_loss": log_loss} | figures
+        return _normal(rows, [(ours - theirs, 1.0)], design)
+    return undefined("a certain, wrong prediction makes one log loss infinite")
 
 
 def _selected(rows: Predictions, settings: Settings) -> Array:
@@ -129,6 +175,11 @@ def _normal(
     if isinstance(design, Population):
         return estimate(value)
     alpha, means = design.alpha, [design.mean_of_rows(rows, *side) for side in sides]
+    if "cluster" in rows.extras:
+        shares = [among / np.sum(rows.mass * among) for _, among in sides]
+        moves = sum(share * (side[0] - value) for share, side in zip(shares, sides, strict=True))
+        factor = design.effect_of_rows(rows, moves * len(rows), sum(shares) * len(rows)).at(alpha / 2)
+        means = [mean.inflated(factor) for mean in means]
     if min(mean.size for mean in means) < 10:
         return undefined("too few rows for an interval")
     margin = normal_quantile(alpha / 2) * sum(m.variance / (m.size - 1) for m in means) ** 0.5

@@ -18,6 +18,8 @@ from demur.core.estimate import estimate
 from demur.core.matrix import chunks
 from demur.core.predictions import Feature, Kind, Predictions
 from demur.core.sampling import canonical, recounted, split
+from demur.core.draws import uniform
+from demur.metrics.intervals import Inflated
 from demur.metrics.results import Subgroup
 from demur.metrics.variance import Design, Sample
 
@@ -50,6 +52,9 @@ def _found(rows: Predictions, design: Design) -> dict[Conditions, Subgroup]:
     if isinstance(design, Sample):
         share = min(0.5, _MOST_SEARCHED_ROWS / len(rows))
         parts = split(rows, [share, 1 - share], np.random.default_rng(0))
+        if "cluster" in rows.extras:
+            is_searched = uniform(np.asarray(rows.extras["cluster"]), 0, "subgroups") < share
+            parts = np.stack([is_searched, ~is_searched]) * rows.counts
         searched, tested = (recounted(rows, part) for part in parts)
     if not len(searched) or not len(tested):
         return {}
@@ -174,13 +179,14 @@ def _confirmed(
         return None
     p_value, interval, where = None, None, ""
     if isinstance(design, Sample):
-        size = design.mean_of_rows(own, own.outcome).size
+        effect = design.effect_of_rows(own, own.outcome - own.values - (rate - said))
+        size = design.mean_of_rows(own, own.outcome).size / effect.at(design.alpha / 2 / family)
         share, chance = np.clip((rate, said) if rate > said else (1 - rate, 1 - said), 0, 1)
         tail = special.betainc(share * size, (1 - share) * size + 1, chance)
         p_value = min(2 * family * float(np.nan_to_num(tail, nan=1)), 1.0)
         if p_value >= design.alpha:
             return None
-        residual = design.mean_of_rows(own, own.outcome - own.values)
+        residual = Inflated(design.mean_of_rows(own, own.outcome - own.values), effect)
         interval = residual.interval(design.alpha, least=-1.0)
         where = ", in the part held back to confirm it"
     count = round(rows.counts[members(rule, rows.features)].sum())

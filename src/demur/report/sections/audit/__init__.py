@@ -15,7 +15,12 @@ EVERYONE = "All rows"
 @Outline
 def outline(audit: Results) -> tuple[str, str]:
     kind = "the whole population" if audit.mode == "population" else "a sample"
-    return "Model audit", f"{words.counted(audit.overall.count, 'row')}, treated as {kind}"
+    rows = words.counted(audit.overall.count, "row")
+    if audit.clusters is not None:
+        rows += f" in {words.counted(audit.clusters, 'cluster')}"
+    if audit.overall.labelled is not None:
+        rows += f", {audit.overall.labelled:,} of them labelled"
+    return "Model audit", f"{rows}, treated as {kind}"
 
 
 def comparisons(audit: Breakdown) -> list[tuple[str, Fairness]]:

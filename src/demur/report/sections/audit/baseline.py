@@ -21,7 +21,8 @@ def baseline(audit: Results) -> Iterator[Block]:
 
     def of_column(column: str) -> Iterator[Block]:
         groups = found.groups[column]
-        yield from group_table(column, dict(islice(groups.items(), MOST_ROWS)), found.overall)
+        shown = dict(islice(groups.items(), MOST_ROWS))
+        yield from group_table(column, shown, [*found.overall, "impact_ratio"])
         yield from capped(MOST_ROWS, len(groups), "groups")
 
     yield by_column(found.groups, of_column)

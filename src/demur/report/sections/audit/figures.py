@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import chain
 from typing import Any
 
+from demur.core.estimate import Estimate, estimate
 from demur.metrics.figures import FIGURES
 from demur.metrics.grouping import intersection_title
 from demur.metrics.results import Breakdown, Intersection, Results, Slice
@@ -28,7 +29,7 @@ _CHARTED = ("selection_rate", "tpr", "fpr", "ppv")
 # intersections go on to any other figure of groups that is not listed as minor.
 _MAIN = (*_CHARTED, "impact_ratio", "accuracy", "calibration", "answer_rate")
 _MINOR_RATES = ("base_rate", "fnr", "npv", "selective_risk", "total_cost")
-_MINOR_SCORES = ("mean_score", "brier", "auc", "mean_score_positive", "mean_score_negative")
+_MINOR_SCORES = ("mean_score", "brier", "auc", "mean_score_positive", "mean_score_negative", "observed_expected")
 _CLASS_FIGURES = ("tpr", "ppv", "calibration", "auc", "brier")
 _MASSES = "Each rate is shown with the mass that it counts, of the mass that it is out of."
 
@@ -81,7 +82,19 @@ def overall(audit: Results) -> Iterator[Block]:
         yield from side_by_side(audit, None, FIGURES)
     else:
         figures = {name: figure for name in FIGURES if (figure := getattr(audit.overall, name))}
-        yield figure_list(figures, "Value")
+        yield _with_gini(figure_list(figures, "Value"), audit.overall.auc)
+
+
+def _with_gini(table: TextTable, auc: Estimate | None) -> TextTable:
+    """The list with the Gini coefficient, 2 × AUC − 1, under the AUC."""
+    if auc is None or auc.value is None or auc.low is None:
+        return table
+    value, low, high = (2 * end - 1 for end in (auc.value, auc.low, auc.high or 0.0))
+    (gini,) = figure_list({"auc": estimate(value, (low, high))}, "").rows
+    rows = list(table.rows)
+    place = [row[0] for row in rows].index(gini[0]) + 1
+    rows.insert(place, ["Gini", *gini[1:], "2 x AUC - 1"][: len(table.header)])
+    return replace(table, rows=rows)
 
 
 def side_by_side(audit: Breakdown, column: str | None, names: Iterable[str]) -> Iterator[Block]:

@@ -61,9 +61,15 @@ def _meaning(audit: Results) -> Iterator[str]:
         yield "Being selected is good news."
     elif settings.selects and audit.groups:
         yield "Impact ratios take being selected as good news; --adverse says that it is bad."
-    if settings.reference:
-        named = (f"{column}={name}" for column, name in settings.reference.items())
+    if named := [f"{c}={name}" for c, name in (settings.reference or {}).items() if c in audit.groups]:
         yield f"Impact ratios are against {words.listed(named)}."
+    if settings.costs:
+        yield "A false positive costs {} and a false negative {}.".format(*map(words.setting, settings.costs))
+    if audit.clusters is not None:
+        yield f"The rows come in {words.counted(audit.clusters, 'cluster')}."
+    if (labelled := audit.overall.labelled) is not None:
+        how = "known chances" if settings.chance == "given" else "equal chances"
+        yield f"{labelled:,} have a label, and are taken as picked at random with {how}."
     selected, events = audit.overall.selection_rate, audit.overall.base_rate
     if (
         selected
@@ -89,13 +95,20 @@ def _scope(audit: Results) -> Iterator[str]:
         return
     risk = f"{words.setting(100 * (1 - level))}%"
     yield (
-        f"The rows are taken as independent draws, and ranges are {words.setting(100 * level)}% "
+        f"The {'rows' if audit.clusters is None else 'clusters'} are taken as independent draws, and ranges are {words.setting(100 * level)}% "
         "intervals. A claim fails when it is significantly untrue and its estimated gap exceeds "
         "the tolerance, and holds when the gap's upper bound is within the tolerance. Undecided "
         f"means that these rows cannot tell. A true claim fails at most {risk} of the time, and "
         f"one whose gap exceeds its tolerance holds at most {risk} of the time. That covers each "
         "claim, not all of them at once."
     )
+    if overall.labelled is not None:
+        helped = "the score and the proxy" if "proxy" in audit.columns else "the score"
+        yield (
+            f"Figures that need a label are estimated for all the rows: a model of {helped} "
+            "guesses each outcome, and the labelled rows correct it, however poor it is. The two "
+            "numbers under each rate are such estimates."
+        )
     if overall.effective_count is not None:
         yield (
             f"Uneven weights leave about {overall.effective_count:,.0f} effective rows, and the "

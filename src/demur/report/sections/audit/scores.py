@@ -24,7 +24,7 @@ def scores(audit: Results) -> Iterator[Block]:
         if is_sample:
             legend += " The shaded band is where chance alone would keep it, point by point."
         yield Text(legend, "legend")
-        charts = [_reliability("reliability", EVERYONE, curve, overall, audit), *_brier(overall)]
+        charts = [_reliability("reliability", EVERYONE, curve, overall, audit), *_smooth(audit), *_brier(overall)]
     elif audit.settings.kind is Kind.RATING and _rated(overall):
         yield Text("A rating should carry the same outcome rate in every group.")
         if is_sample:
@@ -72,6 +72,25 @@ def _reliability(key: str, title: str, curve: Curve, part: Slice, audit: Results
     rows = list({row[0]: row for row in rows}.values())
     numbers = TextTable([*titles, "Noise band"] if band else titles, sampled(rows, 4))
     return Chart(key, title, plot, part.calibration.summary if part.calibration else "", numbers)
+
+
+def _smooth(audit: Results) -> Iterator[Chart]:
+    if not (curve := (audit.curves or {}).get("smooth")):
+        return
+    band = list(zip(curve["score"], curve["low"], curve["high"], strict=True))
+    points = list(zip(curve["score"], curve["outcome_rate"], strict=True))
+    is_binary = audit.settings.kind.is_binary
+    titles = ("Score", "Outcome rate") if is_binary else ("Confidence", "Accuracy")
+    top = min(1.05 * max(curve["score"][-1], *curve["high"]), 1.0)
+    series = {"Smoothed": points, "Calibrated": [(0.0, 0.0), (top, top)]}
+    rows = [
+        [share(score), share(rate), f"{share(low)} to {share(high)}"]
+        for (score, rate), (_, low, high) in zip(points, band, strict=True)
+    ]
+    numbers = TextTable([*titles, "Interval"], sampled(list({r[0]: r for r in rows}.values()), 4))
+    sentence = "Here the shaded band is the interval of the smoothed curve itself, point by point."
+    plot = Lines(series, titles, x=(0, top), y=(0, top), band=band)
+    yield Chart("smooth", "Smoothed, with its interval", plot, sentence, numbers)
 
 
 def _by_rating(key: str, title: str, part: Slice, overall: Slice) -> Chart:

@@ -1,0 +1,147 @@
+"""An audit's segments, and its periods with their change over time."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from demur import words
+from demur.metrics.results import Period, Results, Slice
+from demur.report.blocks import Block, Cell, Chart, Charts, Entries, Entry, Intervals, Text, TextTable
+from demur.report.sections.audit import is_sound, outline
+from demur.report.tables import (
+    MOST_ROWS,
+    by_column,
+    capped,
+    cell,
+    foremost,
+    group_table,
+    reasons,
+    spread,
+    title_of,
+)
+from demur.report.wording import mass_text, shortened, value_text
+
+_MOST_SAID = 5
+_BESIDE_EVENTS = ("observed_expected", "calibration", "auc")
+_OF_THE_DECISION = ("selection_rate", "accuracy", "tpr", "ppv", "expected_cost")
+
+
+@outline.section(420, "Segments")
+def segments(audit: Results) -> Iterator[Block]:
+    if not (found := audit.segments):
+        return
+
+    def of_column(column: str) -> Iterator[Block]:
+        own = found[column]
+        shown = foremost(own, lambda name: (is_sound(own[name]), -own[name].count))
+        yield from _slices(column, f"segments/{column}", own, shown, audit.overall)
+        yield from capped(len(shown), len(own), "segments: those that fail, and the largest")
+
+    yield by_column(found, of_column)
+
+
+@outline.section(430, "Over time")
+def periods(audit: Results) -> Iterator[Block]:
+    if not (found := audit.periods):
+        return
+    reference = (audit.settings.reference or {}).get(audit.columns["time"])
+    latest = {name: -place for place, name in enumerate(found)}
+    shown = foremost(found, lambda name: (name != reference, latest[name]))
+    if moved := list(_moves(found, reference)):
+        yield Entries(moved[-_MOST_SAID:][::-1])
+        yield from capped(_MOST_SAID, len(moved), "periods that changed: the latest")
+    yield from _slices("Period", "periods", found, shown, audit.overall)
+    if changed := {name: own for name, own in shown.items() if own.psi and own.change is not None}:
+        yield Text(
+            f"Each period less {words.quoted(reference)}. The intervals of a change allow for "
+            "the number of periods. PSI says how far the scores have moved."
+        )
+        yield from _changes(changed)
+    yield from capped(len(shown), len(found), "periods: the reference, and the latest")
+
+
+def _slices(
+    corner: str, key: str, every: Mapping[str, Slice], shown: Mapping[str, Slice], overall: Slice
+) -> Iterator[Block]:
+    """The verdicts, a chart and the tables of slices that are judged one by one."""
+    findings = {name: part.calibration for name, part in every.items() if part.calibration}
+    if counts := Counter(finding.verdict for finding in findings.values()):
+        yield Text(
+            f"Of {len(findings):,}, calibration fails for {counts['fails']}, holds for "
+            f"{counts['holds']} and is undecided for {counts['undecided']}."
+        )
+    failing = [name for name in shown if not is_sound(shown[name])][-_MOST_SAID:]
+    if failing:
+        yield Entries([Entry(shortened(n), findings[n].summary, "fails") for n in failing])
+    charted = [n for n in ("observed_expected", "base_rate", "auc", "selection_rate") if getattr(overall, n)]
+    yield Charts([c for name in charted[:3] for c in _chart(f"{key}/{name}", name, shown, overall)])
+
+    figures = {name: vars(part) for name, part in shown.items()}
+    counted = {"Labelled": _labelled, "Events": _events, "Expected": _expected}
+    counted = {title: text for title, text in counted.items() if text(overall)}
+    present = [name for name in _BESIDE_EVENTS if getattr(overall, name)]
+    rows: list[list[Cell | str]] = [
+        [
+            shortened(name),
+            f"{part.count:,}",
+            *(text(part) for text in counted.values()),
+            *(cell(figures[name][each]) for each in present),
+        ]
+        for name, part in shown.items()
+    ]
+    yield TextTable([shortened(corner), "Rows", *counted, *map(title_of, present)], rows)
+    yield from reasons(figures, present)
+    yield from group_table(corner, figures, ("mean_score", *_OF_THE_DECISION))
+
+
+def _labelled(part: Slice) -> str:
+    return "" if part.labelled is None else f"{part.labelled:,}"
+
+
+def _events(part: Slice) -> str:
+    rate = part.base_rate
+    if rate is None or rate.value is None or rate.numerator is None:
+        return ""
+    return mass_text(rate.numerator if part.labelled is None else round(rate.numerator))
+
+
+def _expected(part: Slice) -> str:
+    rate, score = part.base_rate, part.mean_score
+    if not (rate and rate.denominator and score and score.value is not None):
+        return ""
+    return mass_text(score.value * float(rate.denominator))
+
+
+def _chart(key: str, name: str, slices: Mapping[str, Slice], overall: Slice) -> Iterator[Chart]:
+    figures = {title: getattr(part, name) for title, part in slices.items()}
+    if sentence := spread(figures):
+        is_ratio, rows = name == "observed_expected", [(t, [f]) for t, f in figures.items()]
+        style = "%" if name.endswith("rate") else ",~f"
+        line = 1.0 if is_ratio else getattr(overall, name).value
+        yield Chart(key, title_of(name), Intervals(rows, title_of(name), reference=line, style=style), sentence)
+
+
+def _moves(found: Mapping[str, Period], reference: str | None) -> Iterator[Entry]:
+    """For each period that surely differs from the reference, the figures in which it does."""
+    for name, own in found.items():
+        moved = [
+            f"{title_of(figure)} {value_text(getattr(own, figure))} "
+            f"(was {value_text(getattr(found[str(reference)], figure))})"
+            for figure, change in (own.change or {}).items()
+            if change.low is not None and not change.low <= 0 <= (change.high or 0)
+        ]
+        if moved:
+            yield Entry(name, f"Changed since {reference}: {'; '.join(moved)}.")
+
+
+def _changes(shown: Mapping[str, Period]) -> Iterator[Block]:
+    changes = {name: own.change or {} for name, own in shown.items()}
+    listed = ("base_rate", "observed_expected", "auc", "selection_rate", "accuracy")
+    present = [name for name in listed if any(name in own for own in changes.values())]
+    has_noise = any(own.psi_if_stable for own in shown.values())
+    rows: list[list[Cell | str]] = [
+        [name, cell(own.psi), *([cell(own.psi_if_stable)] if has_noise else [])]
+        + [cell(changes[name].get(figure)) for figure in present]
+        for name, own in list(shown.items())[:MOST_ROWS]
+    ]
+    noise = ["PSI if stable"] if has_noise else []
+    yield TextTable(["Period", "PSI", *noise, *map(title_of, present)], rows)
