@@ -64,8 +64,12 @@ CLUSTERINGS = {
     "300 × 10, ρ 0.6": Clustering(np.full(300, 10), 0.6, by_cluster=True),
     "40 × 100, ρ 0.05": Clustering(np.full(40, 100), 0.05),
     "100 × 50, ρ 1": Clustering(np.full(100, 50), 1, by_cluster=True),
-    "10 sites of 10 to 1,500, ρ 0.05": Clustering(np.geomspace(10, 1500, 10).round().astype(int), 0.05),
-    "800 of Zipf sizes to 600, ρ 0.5": Clustering(np.ceil(600 / np.arange(1, 801)).astype(int), 0.5),
+    "10 sites of 10 to 1,500, ρ 0.05": Clustering(
+        np.geomspace(10, 1500, 10).round().astype(int), 0.05
+    ),
+    "800 of Zipf sizes to 600, ρ 0.5": Clustering(
+        np.ceil(600 / np.arange(1, 801)).astype(int), 0.5
+    ),
     "rare events, 300 × 10, ρ 1": Clustering(np.full(300, 10), 1, "rare events", by_cluster=True),
     "rare events, 30 × 100, ρ 0.3": Clustering(np.full(30, 100), 0.3, "rare events"),
     "1,500 mirrored pairs": Clustering(np.full(1500, 2), 1, "even odds", mirrored=True),
@@ -92,7 +96,9 @@ def measure(name: str, runs: int) -> dict[str, Any]:
     if clustering.world == "rare events":
         claim, figure, real_gap = "positive_balance", "mean_score_positive", 0.06
 
-    def audits(case: str, change: Callable[[World], World], part: float, **told: bool) -> list[Trial]:
+    def audits(
+        case: str, change: Callable[[World], World], part: float, **told: bool
+    ) -> list[Trial]:
         seed = zlib.crc32(f"{name} {case}".encode())
         return list(islice(clustered_trials(clustering, change, seed, **told), round(runs * part)))
 
@@ -127,7 +133,11 @@ def main() -> None:
             max(rate for claim, rate in alarms.items() if claim.startswith("calibration") == kind)
             for kind in (True, False)
         ]
-        pairs = ([found["ignored"]], false_fails, *(found[n] for n in ("false_holds", "power", "true_holds")))
+        pairs = (
+            [found["ignored"]],
+            false_fails,
+            *(found[n] for n in ("false_holds", "power", "true_holds")),
+        )
         figure, least = next(iter(found["coverage"].items()))
         shares = (" / ".join(f"{100 * value:.1f}" for value in pair) for pair in pairs)
         table.append([name, *shares, f"{100 * least:.1f} (`{figure}`)"])

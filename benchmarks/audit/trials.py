@@ -42,7 +42,9 @@ def true_gaps(world: World) -> dict[str, float]:
     }
 
 
-def trials(world: World, rows: int, seed: int, *, grouped: bool = True, draw: Draw | None = None) -> Iterator[Trial]:
+def trials(
+    world: World, rows: int, seed: int, *, grouped: bool = True, draw: Draw | None = None
+) -> Iterator[Trial]:
     """Audits of fresh samples, without end. Leaving out the groups makes each much cheaper.
 
     `draw` gives the keywords of one, where the rows are not to be independent and labelled.

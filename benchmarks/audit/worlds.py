@@ -189,7 +189,9 @@ def figures(world: World) -> dict[str, float]:
         "uncertainty": brier(positive.sum()),
         "log_loss": loss(logit(score)),
         "auc": positive @ outscores @ negative / positive.sum() / negative.sum(),
-        "average_precision": positive[::-1] @ (np.cumsum(positive[::-1]) / np.cumsum(mass[::-1])) / positive.sum(),
+        "average_precision": positive[::-1]
+        @ (np.cumsum(positive[::-1]) / np.cumsum(mass[::-1]))
+        / positive.sum(),
         "ks": np.abs(np.cumsum(negative / negative.sum() - positive / positive.sum())).max(),
         "observed_expected": positive.sum() / (mass @ score),
         "ece": np.abs(np.bincount(bins, positive - mass * score)).sum(),

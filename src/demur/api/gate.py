@@ -221,7 +221,10 @@ def _scope(demand: Demand, results: Results) -> _Scope:
     everyone = _Scope({"": results.overall})
     scopes = {"": everyone} | ({"rows": everyone} if demand.name == "labelled" else {})
     if results.periods:
-        dated, column = [name for name in results.periods if name != MISSING], results.columns["time"]
+        dated, column = (
+            [name for name in results.periods if name != MISSING],
+            results.columns["time"],
+        )
         ends = {"first": dated[0], "last": dated[-1]} if dated else {}
         for title in ("period", "periods", column):
             own = _scopes(title, _Scope(results.periods, column), ends)
@@ -238,7 +241,11 @@ def _scope(demand: Demand, results: Results) -> _Scope:
         scopes["baseline"] = replace(everyone, difference="baseline")
     found = _matched(demand.scope, scopes)
     if found is None:
-        columns = [*results.groups, *(results.segments or ()), *(["period"] if results.periods else [])]
+        columns = [
+            *results.groups,
+            *(results.segments or ()),
+            *(["period"] if results.periods else []),
+        ]
         flags = "--by, --segment or --time" if len(columns) > len(results.groups) else "--by"
         raise _unusable(
             demand,
@@ -248,7 +255,9 @@ def _scope(demand: Demand, results: Results) -> _Scope:
     return found
 
 
-def _scopes(title: str, whole: _Scope, aliases: Mapping[str, str] | None = None) -> dict[str, _Scope]:
+def _scopes(
+    title: str, whole: _Scope, aliases: Mapping[str, str] | None = None
+) -> dict[str, _Scope]:
     """A column's scope, and that of each of its slices."""
     names = {name: name for name in whole.slices} | dict(aliases or {})
     return {

@@ -12,10 +12,10 @@ from demur.core.arithmetic import Array, count_below, dot, floats, ranks, runnin
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.groups import MISSING, group_order, rows_of_each, with_usual_spellings
 from demur.core.predictions import Kind, Predictions
-from demur.metrics.intervals import Inflated, normal_quantile
-from demur.metrics.impact_change import impact_changes
 from demur.core.reduce import by_inverse_chance
 from demur.core.top_label import TopLabels
+from demur.metrics.impact_change import impact_changes
+from demur.metrics.intervals import Inflated, normal_quantile
 from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
 from demur.metrics.results import Comparison, Results
 from demur.metrics.settings import Settings
@@ -49,7 +49,9 @@ def compare(rows: Predictions, column: str, found: Results, *, keep_case: bool) 
         places = dict(zip(own.names, rows_of_each(own.codes, len(own.names)), strict=True))
         parts = {g: rows.take(places[g]) for g in sorted(places, key=group_order)}
         if words.folded(name) == words.folded(found.columns.get("cluster", "\0")):
-            parts = {g: replace(part, extras=_without(part, "cluster")) for g, part in parts.items()}
+            parts = {
+                g: replace(part, extras=_without(part, "cluster")) for g, part in parts.items()
+            }
         groups[name] = {g: _differences(part, settings) for g, part in parts.items()}
         for group, change in _impact_changes(parts, name, found).items():
             groups[name][group]["impact_ratio"] = change
@@ -61,7 +63,9 @@ def _without(rows: Predictions, role: str) -> dict[str, Any]:
     return {name: column for name, column in rows.extras.items() if name != role}
 
 
-def _impact_changes(parts: Mapping[str, Predictions], column: str, found: Results) -> dict[str, Estimate]:
+def _impact_changes(
+    parts: Mapping[str, Predictions], column: str, found: Results
+) -> dict[str, Estimate]:
     """The change in the impact ratio of each group that has one."""
     settings, slices = found.settings, found.groups[column]
     if not settings.selects:
@@ -83,14 +87,18 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
     assert new.baseline is not None
     old, design = replace(new, given=new.baseline), settings.design
 
-    def mean(change: Array, among: Array | float = 1.0, reason: str = "", most: float = 1.0) -> Estimate:
+    def mean(
+        change: Array, among: Array | float = 1.0, reason: str = "", most: float = 1.0
+    ) -> Estimate:
         if not (new.mass * among).any():
             return undefined(reason)
         if isinstance(design, Population):
             return estimate(_average(new, change, among))
         found = design.mean_of_rows(new, change, among)
         effect = design.effect_of_rows(new, among * (change - found.value), among)
-        return estimate(found.value, Inflated(found, effect).interval(design.alpha, least=-most, most=most))
+        return estimate(
+            found.value, Inflated(found, effect).interval(design.alpha, least=-most, most=most)
+        )
 
     selected = np.zeros(len(new))
     if settings.selects:
@@ -127,7 +135,10 @@ def _differences(new: Predictions, settings: Settings) -> dict[str, Estimate]:
     # A population's labels are probabilities, which the loss tells by their type.
     outcome = label.astype(object) if isinstance(design, Population) else label
     pair = (losses.log_loss(r.values, outcome, is_logit=r.is_logit) for r in (new, old))
-    return {"brier": brier, "log_loss": _loss_difference(new, next(pair), next(pair), design)} | figures
+    return {
+        "brier": brier,
+        "log_loss": _loss_difference(new, next(pair), next(pair), design),
+    } | figures
 
 
 def _loss_difference(rows: Predictions, ours: Any, theirs: Any, design: Design) -> Estimate:
@@ -178,7 +189,9 @@ def _normal(
     if "cluster" in rows.extras:
         shares = [among / np.sum(rows.mass * among) for _, among in sides]
         moves = sum(share * (side[0] - value) for share, side in zip(shares, sides, strict=True))
-        factor = design.effect_of_rows(rows, moves * len(rows), sum(shares) * len(rows)).at(alpha / 2)
+        factor = design.effect_of_rows(rows, moves * len(rows), sum(shares) * len(rows)).at(
+            alpha / 2
+        )
         means = [mean.inflated(factor) for mean in means]
     if min(mean.size for mean in means) < 10:
         return undefined("too few rows for an interval")

@@ -14,11 +14,11 @@ from scipy import special
 from demur import words
 from demur.core.arithmetic import Array, floats, ranks, running_total, totals_by
 from demur.core.conditions import Condition, members, rule_text
+from demur.core.draws import uniform
 from demur.core.estimate import estimate
 from demur.core.matrix import chunks
 from demur.core.predictions import Feature, Kind, Predictions
 from demur.core.sampling import canonical, recounted, split
-from demur.core.draws import uniform
 from demur.metrics.intervals import Inflated
 from demur.metrics.results import Subgroup
 from demur.metrics.variance import Design, Sample

@@ -29,7 +29,14 @@ _CHARTED = ("selection_rate", "tpr", "fpr", "ppv")
 # intersections go on to any other figure of groups that is not listed as minor.
 _MAIN = (*_CHARTED, "impact_ratio", "accuracy", "calibration", "answer_rate")
 _MINOR_RATES = ("base_rate", "fnr", "npv", "selective_risk", "total_cost")
-_MINOR_SCORES = ("mean_score", "brier", "auc", "mean_score_positive", "mean_score_negative", "observed_expected")
+_MINOR_SCORES = (
+    "mean_score",
+    "brier",
+    "auc",
+    "mean_score_positive",
+    "mean_score_negative",
+    "observed_expected",
+)
 _CLASS_FIGURES = ("tpr", "ppv", "calibration", "auc", "brier")
 _MASSES = "Each rate is shown with the mass that it counts, of the mass that it is out of."
 

@@ -61,10 +61,14 @@ def _meaning(audit: Results) -> Iterator[str]:
         yield "Being selected is good news."
     elif settings.selects and audit.groups:
         yield "Impact ratios take being selected as good news; --adverse says that it is bad."
-    if named := [f"{c}={name}" for c, name in (settings.reference or {}).items() if c in audit.groups]:
+    if named := [
+        f"{c}={name}" for c, name in (settings.reference or {}).items() if c in audit.groups
+    ]:
         yield f"Impact ratios are against {words.listed(named)}."
     if settings.costs:
-        yield "A false positive costs {} and a false negative {}.".format(*map(words.setting, settings.costs))
+        yield "A false positive costs {} and a false negative {}.".format(
+            *map(words.setting, settings.costs)
+        )
     if audit.clusters is not None:
         yield f"The rows come in {words.counted(audit.clusters, 'cluster')}."
     if (labelled := audit.overall.labelled) is not None:

@@ -24,7 +24,11 @@ def scores(audit: Results) -> Iterator[Block]:
         if is_sample:
             legend += " The shaded band is where chance alone would keep it, point by point."
         yield Text(legend, "legend")
-        charts = [_reliability("reliability", EVERYONE, curve, overall, audit), *_smooth(audit), *_brier(overall)]
+        charts = [
+            _reliability("reliability", EVERYONE, curve, overall, audit),
+            *_smooth(audit),
+            *_brier(overall),
+        ]
     elif audit.settings.kind is Kind.RATING and _rated(overall):
         yield Text("A rating should carry the same outcome rate in every group.")
         if is_sample:

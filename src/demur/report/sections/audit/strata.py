@@ -5,7 +5,17 @@ from collections.abc import Iterator, Mapping
 
 from demur import words
 from demur.metrics.results import Period, Results, Slice
-from demur.report.blocks import Block, Cell, Chart, Charts, Entries, Entry, Intervals, Text, TextTable
+from demur.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Charts,
+    Entries,
+    Entry,
+    Intervals,
+    Text,
+    TextTable,
+)
 from demur.report.sections.audit import is_sound, outline
 from demur.report.tables import (
     MOST_ROWS,
@@ -72,7 +82,11 @@ def _slices(
     failing = [name for name in shown if not is_sound(shown[name])][-_MOST_SAID:]
     if failing:
         yield Entries([Entry(shortened(n), findings[n].summary, "fails") for n in failing])
-    charted = [n for n in ("observed_expected", "base_rate", "auc", "selection_rate") if getattr(overall, n)]
+    charted = [
+        n
+        for n in ("observed_expected", "base_rate", "auc", "selection_rate")
+        if getattr(overall, n)
+    ]
     yield Charts([c for name in charted[:3] for c in _chart(f"{key}/{name}", name, shown, overall)])
 
     figures = {name: vars(part) for name, part in shown.items()}
@@ -117,7 +131,12 @@ def _chart(key: str, name: str, slices: Mapping[str, Slice], overall: Slice) -> 
         is_ratio, rows = name == "observed_expected", [(t, [f]) for t, f in figures.items()]
         style = "%" if name.endswith("rate") else ",~f"
         line = 1.0 if is_ratio else getattr(overall, name).value
-        yield Chart(key, title_of(name), Intervals(rows, title_of(name), reference=line, style=style), sentence)
+        yield Chart(
+            key,
+            title_of(name),
+            Intervals(rows, title_of(name), reference=line, style=style),
+            sentence,
+        )
 
 
 def _moves(found: Mapping[str, Period], reference: str | None) -> Iterator[Entry]:
