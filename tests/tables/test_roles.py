@@ -24,8 +24,9 @@ ADDED = [
     Role("guess", Probability(hint="Divide by 100."), is_required=False),
     Role("remark", Name(), is_required=False, is_incidental=True),
 ]
-# A count of the selected splits its row in two, and so has a test of its own.
-ROW_FOR_ROW = [role for role in (*ROLES.values(), *ADDED) if role.name != "selected"]
+# A count of the selected splits its row in two, and the others arrive as hashes and periods.
+TESTED_APART = ("selected", "cluster", "time")
+ROW_FOR_ROW = [role for role in (*ROLES.values(), *ADDED) if role.name not in TESTED_APART]
 EVERY_ROLE = pytest.mark.parametrize("role", ROW_FOR_ROW, ids=lambda role: role.name)
 
 
@@ -45,6 +46,8 @@ def rows_with(role, *, has_gap):
     """Three rows with 1 in the role's column, the second perhaps empty, and what else it needs."""
     cell = [0.0, 1.0] if role.is_per_class else "1"
     columns = {role.name: [cell, None if has_gap else cell, cell]}
+    if role.name in ("chance", "proxy"):
+        columns["label"] = ["1", None if has_gap and role.name == "chance" else "1", "1"]
     if role.name == "confidence":
         return columns | {"prediction": ["a"] * 3}
     return columns if role.is_output else columns | {"score": [0.5] * 3}
@@ -65,17 +68,20 @@ def test_a_value_reaches_the_predictions(role):
     reader = reader_of(rows_with(role, has_gap=False), strict=True)
     (rows,) = reader
     assert values_of(role, rows) == [1, 1, 1]
-    assert reader.rows == Rows(3)
+    assert (reader.rows.used, reader.rows.left_out) == (3, {})
 
 
 @EVERY_ROLE
 def test_a_missing_cell_follows_the_role(role):
     reader = reader_of(rows_with(role, has_gap=True))
+    if role.name == "chance":
+        assert [np.isnan(rows.extras["chance"]).sum() for rows in reader.scored()] == [0, 1]
+        return
     (rows,) = reader
     strict = reader_of(rows_with(role, has_gap=True), strict=True)
     if not role.is_required:
         np.testing.assert_equal(values_of(role, rows), [1, np.nan, 1])
-        assert reader.rows == Rows(3)
+        assert (reader.rows.used, reader.rows.left_out) == (3, {})
         assert len(concatenated(list(strict))) == 3
         return
     noun = role.noun or role.name

@@ -204,7 +204,7 @@ def test_a_frame_takes_loose_arrays():
         ({"score": [0.5], "tolerance": "parity=0.1"}, "no claim called 'parity'"),
         ({"score": [0.5], "confidence_level": 95}, "--confidence-level"),
         ({"score": [0.5], "bins": 0}, "--bins"),
-        ({"score": [0.5], "where": "age>3"}, "COLUMN=VALUE"),
+        ({"score": [0.5], "where": "age<>3"}, "COLUMN=VALUE"),
         ({"score": 0.5}, "one value for each row"),
         ({"score": []}, "no rows"),
         ({"label": "y", "score": "p"}, "There is no data"),

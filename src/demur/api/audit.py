@@ -64,6 +64,11 @@ def audit(
     confidence: Any = None,
     selected: Any = None,
     by: Any = None,
+    segment: Any = None,
+    bands: Any = None,
+    time: Any = None,
+    period: str | None = None,
+    date_format: str | None = None,
     feature: Any = None,
     baseline: Any = None,
     weight: Any = None,
@@ -113,8 +118,18 @@ def audit(
         prediction: A hard decision; with `confidence`, the top label and its probability.
         selected: With `count` as the applicants, how many of each row's were selected.
         by: A group, or several. Their intersection is audited too.
+        segment: A column, or several, each of whose values gets figures but no parity claims.
+        bands: "COLUMN=25,45,65", a list of such, or a dict of edges. Cuts a numeric `by` or
+            `segment`; each band includes its lower edge.
+        time: A date. Each `period` gets figures: "day", "week", "month", "quarter" or "year".
+        date_format: Settles a date such as 03/04/2024, as "DD/MM/YYYY" or "%m/%d/%Y" does.
         weight: A sampling weight, or a population's mass. `count` is a number of identical rows.
-        where: "COLUMN=VALUE", a list of such, or a dict. Keeps the matching rows.
+        cluster: Rows that share this value, such as a patient's visits, are not independent.
+        chance: The chance that the row was picked for a label, or "uniform". Rows with no label
+            then stay in.
+        proxy: A cheap label or probability for every row. It implies a uniform `chance`.
+        where: "COLUMN=VALUE" or a comparison such as "age>=62", a list of such, or a dict of
+            values. Keeps the matching rows.
         population: The rows are the whole distribution: exact fractions, and no intervals.
         threshold: The lowest score that is selected. The default is 0.5.
         adverse: Being selected is bad news (True), such as a decline or a flag, or good news
@@ -162,7 +177,19 @@ def audit(
         omit_small=omit_small,
     )
 
-    given = ColumnKeywords(roles, where, by, classes, positive, feature, has_data=data is not None)
+    given = ColumnKeywords(
+        roles,
+        where,
+        by,
+        classes,
+        positive,
+        feature,
+        has_data=data is not None,
+        segment=segment,
+        bands=bands,
+        period=period,
+        date_format=date_format,
+    )
     # Applicants who were turned down have no outcome, and must not be left out for it.
     columns = given.columns(wanted=("score",)) if hiring else given.columns()
     reading = read_options(separator, decimal, encoding, sheet)

@@ -9,6 +9,7 @@ from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
 from demur.core.tally import Cutpoints, Sums
 from demur.options import Numeric, exact_number, proportion, whole_number
+from demur.tables.bands import parse_bands
 from demur.tables.columns import Columns
 from demur.tables.labels import class_key
 from demur.tables.request import Request
@@ -90,10 +91,10 @@ def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, 
 
 
 def _check_baseline(columns: Columns) -> None:
-    if "baseline" in columns.roles and columns.output not in (None, "score", "logit", "rating"):
+    if "baseline" in columns.roles and columns.output in ("prediction", "selected"):
         raise DemurError(
-            "--baseline is one column like the candidate's, so it needs --score, "
-            "--logit or --rating. With many classes, audit the model in use, and --require its "
+            "--baseline is an output like the candidate's, so it needs --score, --logit, --rating, "
+            "--probs or --logits. For decisions, audit the model in use, and --require its "
             "figures as bounds."
         )
 
@@ -104,9 +105,16 @@ def _like(saved: Sums, request: Request) -> Request:
     roles = {role: name for role, name in saved.columns.items() if role in ROLES}
     if columns.output is not None:
         roles = {role: name for role, name in roles.items() if role not in OUTPUT_ROLES}
-    return replace(request, population=request.population or saved.layout.population).with_columns(
+    if columns.has_uniform_chance:
+        roles.pop("chance", None)
+    layout = saved.layout
+    return replace(request, population=request.population or layout.population).with_columns(
         roles=roles | dict(columns.roles),
-        by=columns.by or saved.layout.by,
+        by=columns.by or layout.by,
+        segments=columns.segments or layout.segments,
+        bands=columns.bands or parse_bands(layout.bands),
+        period=columns.period or layout.period,
+        has_uniform_chance=columns.has_uniform_chance or layout.chance == "uniform",
         positive=columns.positive or saved.columns.get("positive"),
     )
 
@@ -144,9 +152,15 @@ def check_unchanged(parts: Sequence[Sums], request: Request, *, exact: bool = Fa
         "where": bool(columns.where),
         "population": request.population and not layout.population,
         "by": bool(columns.by) and columns.by != layout.by,
+        "segment": bool(columns.segments) and columns.segments != layout.segments,
+        "bands": bool(columns.bands) and tuple(map(str, columns.bands)) != layout.bands,
+        "period": columns.period not in (None, layout.period),
+        "date-format": columns.date_order is not None,
         "exact": exact and any(part.on_grid for part in parts),
         "positive": positive != layout.positive,
     }
+    if columns.has_uniform_chance:
+        differs["chance"] = layout.chance != "uniform"
     if differing := [flag for flag, is_changed in differs.items() if is_changed]:
         made = [f"{role} {quoted(name)}" for role, name in first.columns.items()]
         raise DemurError(

@@ -66,6 +66,11 @@ def tally(
     confidence: Any = None,
     selected: Any = None,
     by: Any = None,
+    segment: Any = None,
+    bands: Any = None,
+    time: Any = None,
+    period: str | None = None,
+    date_format: str | None = None,
     weight: Any = None,
     count: Any = None,
     cluster: Any = None,
@@ -97,7 +102,18 @@ def tally(
     3
     """
     roles = {name: value for name, value in locals().items() if name in ROLES}
-    given = ColumnKeywords(roles, where, by, classes, positive, has_data=data is not None)
+    given = ColumnKeywords(
+        roles,
+        where,
+        by,
+        classes,
+        positive,
+        has_data=data is not None,
+        segment=segment,
+        bands=bands,
+        period=period,
+        date_format=date_format,
+    )
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(given.columns(), reading, population=bool(population), strict=strict)
     runner = Engine.chosen(data, engine, master)

@@ -75,6 +75,19 @@ _FLAGS = (
     Flag("--confidence COL", "audit tally", "The probability of the top label in --prediction."),
     Flag("--selected COL", "audit tally", "How many of each row's --count were selected."),
     Flag("--by COL...", _SCORING, "A group. Several are also audited together."),
+    Flag("--segment COL...", "audit tally", "Figures for each value, with no parity claims."),
+    Flag(
+        "--bands COL=25,45,65...",
+        "audit tally sample",
+        "Cut a numeric group at these edges; each band includes its lower one.",
+    ),
+    Flag("--time COL", "audit tally", "A date, for figures by period."),
+    Flag("--period UNIT", "audit tally", "day, week, month, quarter or year. [default: month]"),
+    Flag(
+        "--date-format FORMAT",
+        "audit tally sample",
+        "How dates are written, such as DD/MM/YYYY; or excel or unix for numbers.",
+    ),
     Flag(
         "--feature COL...",
         "audit fit train explain",
@@ -89,7 +102,7 @@ _FLAGS = (
     Flag("--chance COL|uniform", "audit tally", "The chance that the row was picked for a label."),
     Flag("--proxy COL", "audit tally", "A cheap label or probability for every row."),
     Flag("--id COL", "fit apply", "What identifies a row. It keys a policy's random draws."),
-    Flag("--where COL=VALUE...", _READING, "Keep the matching rows."),
+    Flag("--where COL=VALUE...", _READING, "Keep the matching rows. Also !=, <, <=, > and >=."),
     Flag(
         "--population",
         "audit tally fit",

@@ -1,5 +1,7 @@
 """Groups of rows: their names, and their combinations across columns."""
 
+import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -12,6 +14,7 @@ from demur.core.predictions import Categories, Predictions
 from demur.words import folded, natural_order
 
 MISSING = "(missing)"
+_BAND = re.compile(r"under -?[0-9.]+|(-?[0-9]+(?:\.[0-9]+)?) (?:to under -?[0-9.]+|and over)")
 
 
 def combinations(columns: Iterable[Categories], size: int) -> tuple[list[tuple[str, ...]], Array]:
@@ -50,7 +53,9 @@ def renamed(column: Categories, new_name: Mapping[str, str]) -> Categories:
 
 
 def group_order(name: str) -> tuple[bool, object]:
-    """A sort key: natural order, with the missing group last."""
+    """A sort key: natural order, with bands by their lower edges, and the missing group last."""
+    if band := _BAND.fullmatch(name):
+        return False, (["", float(band[1] or -math.inf)], name)
     return name == MISSING, natural_order(name)
 
 

@@ -23,12 +23,14 @@ class Rows:
     """Where each row went: `read` is `used` plus all that were `left_out`, by reason.
 
     `unscored` counts the rows with no score again, by each group column and name. The column ''
-    has their weight by label: each class's name, or '0' and '1'.
+    has their weight by label: each class's name, or '0' and '1'. Where rows were picked for a label
+    by a known chance, those without one are `used` too, and `labelled` counts the others.
     """
 
     used: int = 0
     left_out: Mapping[str, int] = field(default_factory=dict)
     unscored: tuple[tuple[str, str, float], ...] = field(default=(), compare=False, repr=False)
+    labelled: int | None = None
 
     @property
     def read(self) -> int:
@@ -49,7 +51,10 @@ class Rows:
         for column, name, count in (*self.unscored, *other.unscored):
             unscored[column, name] += count
         counts = tuple((*key, count) for key, count in sorted(unscored.items()))
-        return Rows(self.used + other.used, dict(sorted(reasons.items())), counts)
+        known = [rows.labelled for rows in (self, other) if rows.labelled is not None]
+        labelled = sum(known) if known else None
+        return Rows(self.used + other.used, dict(sorted(reasons.items())), counts, labelled)
 
     def to_dict(self) -> dict[str, object]:
-        return {"read": self.read, "used": self.used, "left_out": dict(self.left_out)}
+        labelled = {} if self.labelled is None else {"labelled": self.labelled}
+        return {"read": self.read, "used": self.used, **labelled, "left_out": dict(self.left_out)}

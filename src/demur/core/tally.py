@@ -199,7 +199,7 @@ def check_group_limits(by: Sequence[str], groups: Sequence[tuple[str, ...]]) -> 
             raise DemurError(
                 f"--by {quoted(column)} has more than {limits.GROUPS_PER_COLUMN:,} different "
                 "values, so it looks like an id or a measurement. Group by a column with fewer "
-                "values, or put this one into bands first."
+                "values, or put this one into bands first, with --bands COL=25,45,65."
             )
     if len(groups) > limits.INTERSECTIONS:
         raise DemurError(

@@ -1,20 +1,23 @@
 """Where each role's column is in one table, and how to read a batch's cells through it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
+from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.core.groups import MISSING
 from demur.core.predictions import Categories, Feature
 from demur.tables import cells, labels, outputs
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import Filter, expand_patterns, find_class_columns, find_column
+from demur.tables.columns import expand_patterns, find_class_columns, find_column
+from demur.tables.dates import Dates, read_dates
+from demur.tables.filters import Comparison, Filter, matching
 from demur.tables.formats.header import match_pattern, name_key
 from demur.tables.parsers import Key, Name, Names, Number
-from demur.tables.request import Request
+from demur.tables.request import OWN_PROXY, Request
 from demur.tables.roles import CLASS_ROLES, ROLES
 from demur.tables.table import Batch, Table, Wanted
 from demur.words import quoted
@@ -26,12 +29,17 @@ class Binding:
     def __init__(self, table: Table, request: Request) -> None:
         columns, decimal = request.columns, request.options.decimal
         self.table, self._output, self._exact = table, columns.output, request.population
-        patterns = {r: n for r, n in columns.roles.items() if r in CLASS_ROLES and "*" in n}
+        self._strict, self._date_order = request.strict, columns.date_order
+        per_class = (*CLASS_ROLES, "baseline") if self._output in CLASS_ROLES else ()
+        patterns = {r: n for r, n in columns.roles.items() if r in per_class and "*" in n}
         self.roles = {
             role: find_column(table, name, role)
             for role, name in columns.roles.items()
             if role not in patterns
         }
+        if self.roles.get("proxy", -1) == self.roles.get("label"):
+            raise DemurError(OWN_PROXY)
+        self.segments = {name: find_column(table, name, "segment") for name in columns.segments}
         self.by = {name: find_column(table, name, "by") for name in columns.by}
         own = {name_key(name) for name in columns.roles.values()}
         own |= {name_key(n) for n in table.names for p in patterns.values() if match_pattern(p, n)}
@@ -43,23 +51,37 @@ class Binding:
         in_matrices = [at for positions in self.matrices.values() for at in positions]
         if self.roles.get("label", -1) in (*self.features.values(), *in_matrices):
             raise DemurError("The --label cannot be a --feature: it would give the answer away.")
+        self._bands = {find_column(table, each.column, "bands"): each for each in columns.bands}
         self._where: dict[int, list[Filter]] = {}
+        self._comparisons: list[tuple[int, Comparison]] = []
         for condition in columns.where:
-            position = find_column(table, condition.column, "where")
-            self._where.setdefault(position, []).append(condition)
-        self.conditions_met: set[Filter] = set()
-        taken = {*self.roles.values(), *self.by.values(), *self._where, *self.features.values()}
-        self.class_columns: dict[str, int] = {}
-        for role, pattern in patterns.items():
-            self.class_columns = find_class_columns(table, pattern, role, taken)
+            at = find_column(table, condition.column, "where")
+            if condition.compares:
+                is_time = at == self.roles.get("time")
+                comparison = Comparison(condition, columns.date_order, is_time=is_time)
+                self._comparisons.append((at, comparison))
+            else:
+                self._where.setdefault(at, []).append(condition)
+        self.conditions_met = {condition for condition in columns.where if condition.compares}
+        compared = {at for at, _ in self._comparisons}
+        taken = {*self.roles.values(), *self.by.values(), *self.segments.values()}
+        taken |= {*self._where, *compared, *self.features.values()}
+        self.class_columns: dict[str, dict[str, int]] = {}
+        in_classes: list[int] = []
+        # The longer pattern goes first, as 'p_*' also fits the columns of 'p_old_*'.
+        for role in sorted(patterns, key=lambda role: -len(patterns[role])):
+            found = find_class_columns(table, patterns[role], role, {*taken, *in_classes})
+            self.class_columns[role] = found
+            in_classes += found.values()
 
         parsers = [(at, ROLES[role].parser) for role, at in self.roles.items()]
         numeric = [at for at, parser in parsers if not isinstance(parser, Name)]
-        numeric += [*self.class_columns.values(), *in_matrices]
+        numeric += [*in_classes, *in_matrices, *self._bands]
+        numeric += [at for at, comparison in self._comparisons if comparison.is_numeric]
         distinct = {at for at, parser in parsers if isinstance(parser, Name) and not parser.repeats}
         self.positions = sorted({*taken, *numeric})
         self._numeric = set(numeric)
-        self._few_valued = taken - self._numeric - distinct
+        self._few_valued = taken - self._numeric - distinct - compared
         self._style = cells.NumberStyle(decimal, is_stated=True)
         if decimal is None:
             sample = (cell for at in numeric[:20] for cell in table.sample(at))
@@ -73,19 +95,59 @@ class Binding:
         return self.table.batches(Wanted(self.positions, self._few_valued, self._numeric))
 
     def selected(self, batch: Batch) -> Batch:
-        """The rows that `--where` keeps: any of a column's values, in all of its columns."""
+        """The rows that `--where` keeps: those that meet every comparison, and have any of a
+        column's values in all of its other columns."""
         keep = None
         for position, conditions in self._where.items():
-            found = self.names(batch, position)
-            keys = np.array([labels.value_key(name or MISSING) for name in found.names], object)
-            is_wanted = np.full(len(keys), all(each.excludes for each in conditions))
-            for condition in sorted(conditions, key=lambda each: each.excludes):
-                matches = keys == labels.value_key(condition.value or MISSING)
-                is_wanted[matches] = not condition.excludes
-                if matches.any():
-                    self.conditions_met.add(condition)
-            keep = is_wanted[found.codes] if keep is None else keep & is_wanted[found.codes]
-        return batch if keep is None or keep.all() else batch.filtered(keep)
+            is_wanted, met = matching(self.names(batch, position), conditions)
+            self.conditions_met |= met
+            keep = is_wanted if keep is None else keep & is_wanted
+        batch = batch if keep is None or keep.all() else batch.filtered(keep)
+        if self._comparisons and batch.size and not (meets := self._compared(batch)).all():
+            return batch.filtered(meets)
+        return batch
+
+    def _compared(self, batch: Batch) -> Array:
+        """Marks the rows that meet every comparison. A row lost to a missing cell is told of."""
+        results = []
+        for at, comparison in self._comparisons:
+            with self.blamed(batch, at):
+                precision = self.table.precision(at)
+                results.append(comparison.met(batch.columns[at], self._style, precision))
+        could_stay = np.logical_and.reduce([met | missing for met, missing in results])
+        for (at, comparison), (_, missing) in zip(self._comparisons, results, strict=True):
+            if not (is_lost := missing & could_stay).any():
+                continue
+            column = quoted(comparison.condition.column)
+            if self._strict:
+                with self.blamed(batch, at):
+                    advice = "Fill it in. Without --strict such rows are left out."
+                    raise CellError(int(is_lost.argmax()), f"--where has no value here. {advice}")
+            note = f"--where also left out the rows with no {column}, as they cannot be compared."
+            if note not in self.table.notes:
+                self.table.notes.append(note)
+        keep: Array = np.logical_and.reduce([met for met, _ in results])
+        return keep
+
+    def groups(self, batch: Batch, positions: Mapping[str, int]) -> dict[str, Categories]:
+        """Each of these group columns by name, in its bands if it has any."""
+        return {name: self._group(batch, at) for name, at in positions.items()}
+
+    def _group(self, batch: Batch, at: int) -> Categories:
+        if at not in self._bands:
+            return self.names(batch, at)
+        with self.blamed(batch, at):
+            try:
+                found = cells.numbers(batch.columns[at], self._style)
+            except CellError as error:
+                advice = "--bands needs a number in each cell, or a blank."
+                raise CellError(error.row, f"{error.problem} {advice}") from None
+        return self._bands[at].of(
+            replace(found, precision=self.table.precision(at) or found.precision)
+        )
+
+    def dates(self, column: pa.Array) -> Dates:
+        return read_dates(column, self._date_order, self._style)
 
     def names(self, batch: Batch, position: int) -> Categories:
         with self.blamed(batch, position):
@@ -123,11 +185,17 @@ class Binding:
 
     def class_matrix(self, batch: Batch, role: str, *, is_logit: bool) -> Numbers:
         """One column for each class, from several columns or from one of lists."""
-        if self.class_columns:
-            positions = self.class_columns.values()
-            found = outputs.side_by_side([self.numbers(batch, role, at) for at in positions])
+        output = str(self._output)
+        if role in self.class_columns:
+            positions = self.class_columns[role].values()
+            found = outputs.side_by_side([self.numbers(batch, output, at) for at in positions])
         else:
-            found = self.numbers(batch, role)
+            found = self.numbers(batch, output, self.roles[role])
+        if found.values.ndim != 2 and role != output:
+            raise DemurError(
+                f"Beside --{output}, --{role} needs one column for each class too, named by a "
+                "pattern such as 'old_*' (in quotes)."
+            )
         if found.values.ndim != 2:
             single = "--logit" if is_logit else "--score"
             raise DemurError(

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.core.arithmetic import Array
+from demur.core.arithmetic import Array, rounded_to
 from demur.core.cells import compact
 from demur.core.predictions import Categories, Feature
 from demur.tables.table import without_views
@@ -84,12 +84,12 @@ def names(column: pa.Array) -> Categories:
     if pa.types.is_null(column.type) or not len(column):
         return Categories(np.zeros(len(column), dtype=np.intp), ("",) if len(column) else ())
     if not pa.types.is_dictionary(column.type):
-        column = _encodable(column).dictionary_encode()
+        column = encodable(column).dictionary_encode()
     indices, size = column.indices, len(column.dictionary)
     if indices.null_count:
         indices = indices.cast(pa.int64()).fill_null(size)
     used, codes = compact(_to_numpy(indices), size + 1)
-    dictionary = _encodable(column.dictionary).take(used[used < size])
+    dictionary = encodable(column.dictionary).take(used[used < size])
     texts = [*_texts(dictionary), ""][: len(used)]
     distinct = {text: code for code, text in enumerate(dict.fromkeys(texts))}
     if len(distinct) < len(texts):
@@ -97,10 +97,21 @@ def names(column: pa.Array) -> Categories:
     return Categories(codes, tuple(distinct))
 
 
+def text_at(column: pa.Array, row: int) -> str:
+    """One cell, for a message."""
+    return names(column.slice(row, 1)).names[0]
+
+
+def as_stored(bounds: Array, precision: str) -> Array:
+    """The bounds as a column of this float type would store them, so that its copies tie."""
+    stored = [b if math.isinf(b) else rounded_to(Fraction(b), precision) for b in bounds.tolist()]
+    return np.array(stored)
+
+
 def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Numbers:
     """Each cell as a float, or with `exact` as the fraction that it spells."""
     if pa.types.is_dictionary(column.type):
-        column = _encodable(column.dictionary).take(column.indices)
+        column = encodable(column.dictionary).take(column.indices)
     kind = column.type
     if pa.types.is_boolean(kind):
         column = column.cast(pa.uint8())
@@ -113,7 +124,7 @@ def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Num
         return _from_floats(_to_numpy(column), f"float{kind.bit_width}")
     if pa.types.is_integer(column.type):
         return _from_floats(_to_numpy(column.cast(pa.float64(), safe=False)))
-    cast = None if is_typed else _cast(_encodable(column), style)
+    cast = None if is_typed else _cast(encodable(column), style)
     return _parsed(column, style, exact=False) if cast is None else _from_floats(_to_numpy(cast))
 
 
@@ -224,7 +235,7 @@ def _to_numpy(column: pa.Array) -> Array:
     return values
 
 
-def _encodable(column: pa.Array) -> pa.Array:
+def encodable(column: pa.Array) -> pa.Array:
     """The column in a type that Arrow's kernels take."""
     if isinstance(column, pa.ExtensionArray):
         # pandas stores its bands and periods as pairs and ordinals, which only it can name.

@@ -7,23 +7,13 @@ from typing import Any, Literal
 
 from demur.core import limits
 from demur.core.errors import DemurError
+from demur.tables.bands import Bands
+from demur.tables.filters import Filter
 from demur.tables.formats.header import Hints, match_pattern, name_key
 from demur.tables.parsers import Number
 from demur.tables.roles import OUTPUT_ROLES, ROLES, Role
 from demur.tables.table import Table
 from demur.words import listed, natural_order, quoted
-
-
-@dataclass(frozen=True)
-class Filter:
-    """One condition of --where."""
-
-    column: str
-    value: str
-    excludes: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.column}{'!=' if self.excludes else '='}{self.value}"
 
 
 @dataclass(frozen=True)
@@ -33,6 +23,8 @@ class Columns:
     `roles` maps a role, such as "label", to its column. `arrays` has the columns that came as
     values. `wanted` lists the roles to look for under their usual names. `features` are searched
     for subgroups, and each of `matrices` is read as one block of numbers for a head.
+    `date_order` is what --date-format says. `key` is the id by which labels are joined, or rows
+    picked for them.
     """
 
     roles: Mapping[str, str]
@@ -45,11 +37,19 @@ class Columns:
     features: tuple[str, ...] = ()
     matrices: Mapping[str, Sequence[str]] = field(default_factory=dict)
     has_uniform_chance: bool = False
+    segments: tuple[str, ...] = ()
+    bands: tuple[Bands, ...] = ()
+    period: str | None = None
+    date_order: str | None = None
+    baseline_classes: tuple[str, ...] | None = None
+    key: str | None = None
 
     @property
     def chance(self) -> Literal["given", "uniform"] | None:
         """How rows were picked for a label, if that was said."""
-        return "given" if "chance" in self.roles else "uniform" if self.has_uniform_chance else None
+        if "chance" in self.roles:
+            return "given"
+        return "uniform" if self.has_uniform_chance or "proxy" in self.roles else None
 
     @property
     def output(self) -> str | None:
@@ -71,6 +71,7 @@ class Columns:
     def hints(self) -> Hints:
         blocks = (name for names in self.matrices.values() for name in names[:20])
         asked = (*self.roles.values(), *self.by, *blocks, *(each.column for each in self.where))
+        asked += (*self.segments, *filter(None, [self.key]))
         return Hints(asked, tuple(name for role in self.unnamed for name in role.usual))
 
     @property

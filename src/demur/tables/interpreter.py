@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from demur.core import limits
-from demur.core.arithmetic import Array, like
+from demur.core.arithmetic import Array, floats, like, widened
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Kind, Predictions, log_sum_exp
-from demur.tables import labels
+from demur.tables import labels, proxy
 from demur.tables.binding import Binding
 from demur.tables.cells import Numbers
 from demur.tables.census import Census
@@ -71,6 +71,11 @@ class Interpreter:
             )
             for role in ("label", "prediction")
         }
+        against_rest = has_many_classes or self._output in CLASS_ROLES
+        self._outcomes["proxy"] = labels.Outcomes(
+            "proxy", columns.positive, against_rest=against_rest, probabilities=False
+        )
+        self._proxy_agrees: set[bool] = set()
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -92,9 +97,11 @@ class Interpreter:
         if self._census is not None:
             yield from self._census.notes(self._columns.positive)
         if self.kind.is_binary:
-            yield from (*label.notes(), *prediction.notes())
+            yield from (*label.notes(), *prediction.notes(), *self._outcomes["proxy"].notes())
         elif label.seen and not label.seen.keys() & prediction.seen:
             yield "No prediction is ever a label. Check that both use the same names."
+        if self._proxy_agrees == {False}:
+            yield "The --proxy is never the model's top label. Check that both use the same names."
         if self.kind is Kind.DECISION and prediction.positive != label.positive:
             digits, words = (label, prediction) if label.positive is None else (prediction, label)
             if digits.seen and words.seen:
@@ -122,6 +129,7 @@ class Interpreter:
         for role, outcomes in self._outcomes.items():
             for key, text in outcomes.seen.items():
                 yield role, text if self.kind.is_binary else keys[int(key)]
+        yield from (("agrees", agrees) for agrees in self._proxy_agrees)
         if self._index is not None:
             yield "classes", self.classes
         if self._census is not None:
@@ -134,6 +142,8 @@ class Interpreter:
             self._index = self._index or labels.ClassIndex(list(value))
             if set(value) != set(self._index.classes):
                 raise self._index.mismatch(value, place)
+        elif what == "agrees":
+            self._proxy_agrees.add(value)
         elif what == "counts":
             self._label_census().counts.add(value)
         elif not self.kind.is_binary:
@@ -164,6 +174,42 @@ class Interpreter:
         return parts | (
             {"label": self._read_outcomes(batch, binding, "label")} if has_label else {}
         )
+
+    def read_proxy(self, batch: Batch, binding: Binding, output: Numbers) -> Numbers:
+        """A proxy that may hold labels, as how likely the outcome is to be 1."""
+        position = binding.roles["proxy"]
+        column, index = batch.columns[position], self._index
+        with binding.blamed(batch, position):
+            if self.kind.is_binary:
+                return proxy.of_event(column, self._outcomes["proxy"])
+            if self.kind is not Kind.CLASSES:
+                top = binding.names(batch, binding.roles["prediction"])
+                found, agrees = proxy.of_top_label(column, top, None)
+            elif index is None or not output.values.size:
+                return Numbers(np.zeros(batch.size), None)
+            else:
+                top = Categories(output.values.argmax(axis=1), self.classes)
+                found, agrees = proxy.of_top_label(column, top, index)
+        self._proxy_agrees |= agrees
+        return found
+
+    def read_class_baseline(self, batch: Batch, binding: Binding) -> Numbers:
+        """A second model's column for each class, in the order of the first's."""
+        matrix = binding.class_matrix(batch, "baseline", is_logit=self._columns.is_logit)
+        width, columns = matrix.values.shape[1], self._columns
+        if not width or self._index is None:
+            return Numbers(np.zeros((batch.size, len(self.classes))), np.ones(batch.size, bool))
+        named = binding.class_columns.get("baseline") or columns.baseline_classes or columns.classes
+        classes = list(named or map(str, range(width)))
+        places = [self._index.find(name) for name in classes]
+        if len(classes) != width or None in places or len(set(places)) != len(self.classes):
+            raise DemurError(
+                f"--baseline has {counted(width, 'column')}, for the classes {listed(classes)}, "
+                f"but the candidate's classes are {listed(self.classes)}. Give both the same ones: "
+                "by a pattern, or for a matrix or lists in the order of --classes."
+            )
+        values = matrix.values.take(np.argsort(np.array(places)), axis=1)
+        return replace(matrix, values=widened(values))
 
     def _label_census(self) -> Census:
         assert self._index is not None
@@ -199,7 +245,8 @@ class Interpreter:
         width = matrix.values.shape[1]
         if not width:
             return matrix
-        classes = list(binding.class_columns or self._columns.classes or map(str, range(width)))
+        named = binding.class_columns.get(self._output) or self._columns.classes
+        classes = list(named or map(str, range(width)))
         if self._columns.classes and set(self._columns.classes) != set(classes):
             raise DemurError(
                 f"The pattern already names the classes ({listed(classes)}), and they differ "
@@ -255,9 +302,15 @@ class Interpreter:
                 f"--positive {quoted(positive)} is not one of the classes, which are "
                 f"{listed(predictions.classes)}."
             )
-        values = predictions.values[:, index]
-        if predictions.is_logit:
-            values = values - log_sum_exp(np.delete(predictions.values, index, axis=1))
+
+        def of_event(matrix: Array) -> Array:
+            if not predictions.is_logit:
+                return matrix[:, index]
+            return floats(matrix[:, index] - log_sum_exp(np.delete(matrix, index, axis=1)))
+
+        values = of_event(predictions.values)
+        if predictions.baseline is not None:
+            predictions = replace(predictions, baseline=of_event(predictions.baseline))
         label = predictions.label
         if label is not None:
             label = like(label == index, np.empty(0, dtype=self._dtype))

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from demur.core import limits
 from demur.core.arithmetic import Array, floats, is_exact
-from demur.core.draws import text_keys
 from demur.core.predictions import Categories
-from demur.tables import cells
+from demur.tables import cells, keys
 from demur.tables.cells import CellError, Numbers, NumberStyle
 from demur.tables.table import is_list
 from demur.words import counted, quoted
@@ -39,13 +39,12 @@ class Name:
 
 @dataclass(frozen=True)
 class Key(Name):
-    """A name that only tells rows apart, and so is kept as a 64-bit hash."""
+    """A name that only tells rows apart, and so is kept as a 64-bit hash. Case does not matter."""
 
     repeats: bool = False
 
     def hashed(self, column: pa.Array) -> Numbers:
-        found = self.read(column)
-        return Numbers(text_keys(found.values.names)[found.values.codes], found.missing)
+        return keys.hashed(column, keep_case=False)
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,24 @@ class Probability(Number):
         return bool(stored.view(bits).max() <= np.ones(1, stored.dtype).view(bits)[0])
 
 
+@dataclass(frozen=True, kw_only=True)
+class Chance(Probability):
+    """A probability above 0."""
+
+    def _read_cells(self, column: pa.Array, role: str, style: NumberStyle, exact: bool) -> Numbers:
+        found = super()._read_cells(column, role, style, exact)
+        # Its inverse is a weight.
+        is_zero = found.values < 1 / limits.LARGEST_WEIGHT
+        _refuse(
+            is_zero if found.missing is None else is_zero & ~found.missing,
+            column,
+            "cannot be a chance: the labels say nothing of rows that could never be picked. Give "
+            "the true chance, with all its digits; on a row with no label it may be blank.",
+        )
+        return found
+
+
 def _refuse(is_bad: Array, column: pa.Array, problem: str) -> None:
     if is_bad.any():
         row = int(is_bad.argmax())
-        raise CellError(row, f"{quoted(cells.names(column.slice(row, 1)).names[0])} {problem}")
+        raise CellError(row, f"{quoted(cells.text_at(column, row))} {problem}")

@@ -14,19 +14,17 @@ from demur.core.predictions import Kind, Predictions
 from demur.core.reduce import tally_batches
 from demur.core.rows import FILTERED, WEIGHTLESS, Rows, lacking
 from demur.core.tally import Cutpoints, Layout, Sums
+from demur.tables import proxy
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import Columns, with_usual_names
-from demur.tables.interpreter import (
-    DecisionValues,
-    Interpreter,
-    has_bare_decisions,
-    survey_decisions,
-)
+from demur.tables.interpreter import Interpreter
 from demur.tables.labels import class_key
 from demur.tables.parsers import Names
-from demur.tables.request import Request
-from demur.tables.roles import ROLES
+from demur.tables.periods import periods_of
+from demur.tables.request import Request, check_design
+from demur.tables.roles import CLASS_ROLES, ROLES
+from demur.tables.survey import Survey, survey
 from demur.tables.table import Batch, Table
 from demur.tables.unscored import known, unscored
 from demur.words import quoted
@@ -34,6 +32,10 @@ from demur.words import quoted
 OnProgress = Callable[[int, float | None], None]
 
 _IRRATIONAL = "Logits have no exact probabilities: the fractions are of their values as floats."
+_NO_CHANCE = (
+    "A labelled row needs the chance with which it was picked: 1 if it was sure to be labelled. "
+    "If every row had the same chance, give --chance uniform."
+)
 
 
 class Scan:
@@ -47,6 +49,7 @@ class Scan:
     ) -> None:
         self.columns, self._choices = self._settled(request.columns, tables[0])
         self.request = replace(request, columns=self.columns)
+        check_design(self.request)
         self.bindings = [Binding(table, self.request) for table in tables]
         self.rows, self._on_progress = Rows(), on_progress
 
@@ -69,7 +72,8 @@ class Scan:
 
     def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:
         """The columns with what the first table decides for all, and a note on each choice."""
-        return with_usual_names(columns, table, taken=(*columns.roles.values(), *columns.by))
+        taken = (*columns.roles.values(), *columns.by, *columns.segments)
+        return with_usual_names(columns, table, taken)
 
     def _selected(self, *, whole: bool) -> Iterator[tuple[Binding, Batch]]:
         """The rows that --where keeps. The others are counted, and never validated."""
@@ -91,9 +95,13 @@ class Scan:
         It marks the usable rows (None if all are), and those that lack only a label (None if none).
         """
         roles = [role for role in ROLES.values() if role.name in parts]
+        lacks_label = parts["label"].missing if "label" in parts else None
+        is_sampled = self.columns.chance is not None
         reasons = []
         for role in roles:
             if (missing := parts[role.name].missing) is None or not role.is_required:
+                continue
+            if is_sampled and role.name == "label":
                 continue
             noun = role.noun or role.name
             reasons.append((lacking(noun), missing))
@@ -112,12 +120,35 @@ class Scan:
             if applies.any():
                 left_out[reason] += int((applies if used is None else applies & used).sum())
                 used = ~applies if used is None else used & ~applies
-        self.rows += Rows(batch.size - left_out.total(), left_out)
-        unlabelled = None
-        if left_out[lacking("label")]:
+        size, unlabelled = batch.size - left_out.total(), None
+        stays = used
+        if lacks_label is not None:
             others = [applies for reason, applies in reasons if reason != lacking("label")]
-            unlabelled = ~np.logical_or.reduce([~dict(reasons)[lacking("label")], *others])
+            stays = ~np.logical_or.reduce([np.zeros(batch.size, bool), *others])
+            unlabelled = lacks_label & stays
+            used = stays & ~lacks_label
+        self._check_gaps(parts, batch, binding, stays, used)
+        labelled = batch.size if used is None else int(used.sum())
+        self.rows += Rows(size, left_out, labelled=labelled if is_sampled else None)
         return used, unlabelled if unlabelled is not None and unlabelled.any() else None
+
+    def _check_gaps(
+        self,
+        parts: Mapping[str, Numbers | Names],
+        batch: Batch,
+        binding: Binding,
+        stays: Array | None,
+        labelled: Array | None,
+    ) -> None:
+        """Refuses a missing cell for which its row may neither stay nor be left out."""
+        for role, part in parts.items():
+            advice = _NO_CHANCE if role == "chance" else ROLES[role].refusal
+            if advice is None or part.missing is None:
+                continue
+            rows = labelled if role == "chance" else stays
+            if (gaps := part.missing if rows is None else part.missing & rows).any():
+                with binding.blamed(batch, binding.roles[role]):
+                    raise CellError(int(gaps.argmax()), f"the {role} is missing. {advice}")
 
     def _findings(self) -> list[str]:
         met = set().union(*(binding.conditions_met for binding in self.bindings))
@@ -145,8 +176,8 @@ class Converted:
 class Reader(Scan):
     """Iterate over it once for the predictions.
 
-    The last hard decision can change what all of them mean, so they are surveyed first. A reader
-    of one part of a table is told the `decisions` of the whole.
+    The last cell of some columns can change what all of them mean, so those are surveyed first. A
+    reader of one part of a table is told what was `surveyed` in the whole.
     """
 
     def __init__(
@@ -154,12 +185,13 @@ class Reader(Scan):
         tables: Sequence[Table],
         request: Request,
         on_progress: OnProgress | None = None,
-        decisions: DecisionValues | None = None,
+        surveyed: Survey | None = None,
     ) -> None:
         super().__init__(tables, request, on_progress)
-        if decisions is None and has_bare_decisions(self.columns):
-            decisions = survey_decisions(self.bindings)
-        self.interpreter = Interpreter(self.columns, decisions or {}, population=request.population)
+        self._survey = surveyed or survey(self.bindings, self.columns)
+        decisions = self._survey.decisions or {}
+        self.interpreter = Interpreter(self.columns, decisions, population=request.population)
+        self.period = self.columns.period or self._survey.period or "month"
         self.kind = self.interpreter.kind
 
     def __iter__(self) -> Iterator[Predictions]:
@@ -168,6 +200,12 @@ class Reader(Scan):
 
     def check_some_used(self) -> None:
         super().check_some_used()
+        if self.rows.labelled == 0:
+            raise DemurError(
+                f"No usable row has a label in {quoted(self.columns.roles['label'])}, and --chance "
+                "and --proxy need some. demur sample picks the rows to label, and --labels joins "
+                "them."
+            )
         self.interpreter.check_labels()
 
     def usable(self) -> Iterator[Predictions]:
@@ -207,6 +245,9 @@ class Reader(Scan):
                 clustered="cluster" in batch.extras,
                 chance=self.columns.chance,
                 has_proxy="proxy" in batch.extras,
+                segments=self.columns.segments,
+                period=self.period if "time" in batch.extras else None,
+                bands=tuple(map(str, self.columns.bands)),
             )
 
         return tally_batches(batches, layout_of)
@@ -223,7 +264,8 @@ class Reader(Scan):
 
     def _convert(self, batch: Batch, binding: Binding) -> Converted:
         main = self.interpreter.read(batch, binding)
-        others = {r: binding.read(batch, r) for r in ROLES if r in binding.roles and r not in main}
+        asked = [role for role in ROLES if role in self.columns.roles and role not in main]
+        others = {role: self._read(role, batch, binding, main) for role in asked}
         used, unlabelled = self._account({**main, **others}, batch, binding)
         self.rows += unscored(main, others, batch, binding, self.interpreter)
         is_any_used = used is None or used.any()
@@ -235,12 +277,13 @@ class Reader(Scan):
         is_matrix, is_logit = output.values.ndim == 2, self.columns.is_logit
         is_float_matrix = is_matrix and not self.request.population
         extras = {role: _values(role, part) for role, part in others.items()}
+        segments = binding.groups(batch, binding.segments)
         predictions = Predictions(
             kind=Kind.CLASSES if is_matrix else self.kind,
             given=Matrix.of(output.values) if is_float_matrix else output.values,
             label=main["label"].values if "label" in main else None,
             is_logit=is_logit,
-            groups={name: binding.names(batch, at) for name, at in binding.by.items()},
+            groups=binding.groups(batch, binding.by),
             classes=self.interpreter.classes,
             precision="float64" if is_logit else output.precision,
             features={name: binding.feature(batch, at) for name, at in binding.features.items()},
@@ -248,7 +291,7 @@ class Reader(Scan):
             count=extras.pop("count", None),
             ids=extras.pop("id", None),
             baseline=extras.pop("baseline", None),
-            extras=extras,
+            extras=extras | {f"segment {name}": found for name, found in segments.items()},
             incidental=frozenset(role for role in extras if ROLES[role].is_incidental),
         )
 
@@ -261,8 +304,29 @@ class Reader(Scan):
         )
         return Converted(binding, batch, used, usable, rest)
 
+    def _read(
+        self, role: str, batch: Batch, binding: Binding, main: Mapping[str, Numbers]
+    ) -> Numbers | Names:
+        """A role's column. What some mean depends on the model's output, or on the survey."""
+        output = str(self.columns.output)
+        if role == "baseline" and output in CLASS_ROLES:
+            return self.interpreter.read_class_baseline(batch, binding)
+        if role == "proxy" and not self._survey.has_fractions:
+            return self.interpreter.read_proxy(batch, binding, main[output])
+        if role not in ("proxy", "time"):
+            return binding.read(batch, role)
+        column, is_given = batch.columns[binding.roles[role]], self.columns.period is not None
+        with binding.blamed(batch, binding.roles[role]):
+            if role == "proxy":
+                return proxy.probabilities(column)
+            dates = binding.dates(column)
+            return Names(periods_of(column, dates, self.period, is_given=is_given), None)
+
     def _findings(self) -> list[str]:
-        return [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]
+        notes = [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]
+        if "time" in self.columns.roles and self.columns.period is None:
+            notes.append(f"Took the {self.period} as the period. --period names another.")
+        return notes
 
 
 def _check_selected(
@@ -279,6 +343,6 @@ def _check_selected(
 
 def _values(role: str, part: Numbers | Names) -> Any:
     """A column's values, with NaN for each missing number whose row stays."""
-    if isinstance(part, Names) or ROLES[role].is_required:
+    if isinstance(part, Names) or ROLES[role].is_required or ROLES[role].refusal:
         return part.values
     return known(part)

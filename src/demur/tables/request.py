@@ -7,14 +7,22 @@ from typing import Any, Self
 import numpy as np
 
 from demur.core.errors import DemurError
-from demur.tables.columns import Columns, Filter, first_repeated
-from demur.tables.formats.frames import column_names
+from demur.options import choice
+from demur.tables.bands import parse_bands
+from demur.tables.columns import Columns, first_repeated
+from demur.tables.date_spellings import PERIODS, field_order
+from demur.tables.filters import is_array, parse_filters
+from demur.tables.formats.frames import are_equal, column_names
 from demur.tables.formats.header import name_key
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.table import ReadOptions
 from demur.words import quoted
 
 _DECIMAL_MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
+OWN_PROXY = (
+    "The --label cannot be its own --proxy. The proxy is a second opinion on every row, such as a "
+    "stronger model's; without one, give --chance alone."
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,10 @@ class ColumnKeywords:
     feature: Any = None
     _: KW_ONLY
     has_data: bool
+    segment: Any = None
+    bands: Any = None
+    period: str | None = None
+    date_format: str | None = None
 
     def columns(self, wanted: tuple[str, ...] = ("score", "label")) -> Columns:
         """Every column by name, with the arrays set apart. `wanted` is as in `Columns`."""
@@ -53,33 +65,45 @@ class ColumnKeywords:
         ordered = {**dict.fromkeys(ROLES), **self.roles}
         given = {role: value for role, value in ordered.items() if value is not None}
         _check_roles(given)
-        chance = given.get("chance", "uniform" if "proxy" in given else None)
-        if is_uniform := isinstance(chance, str) and chance == "uniform":
-            given.pop("chance", None)
+        if is_uniform := isinstance(given.get("chance"), str) and given["chance"] == "uniform":
+            del given["chance"]
         arrays = {role: value for role, value in given.items() if not isinstance(value, str)}
         names = {role: role if role in arrays else value for role, value in given.items()}
-        where = _filters_in(self.where)
+        where = parse_filters(self.where)
         filtered = [condition.column for condition in where]
         asked = {name_key(name) for name in (*names.values(), *filtered)}
         groups, group_arrays = _groups(self.by, self.has_data, asked)
         features, feature_arrays = _groups(self.feature, self.has_data, asked, "feature")
-        group_arrays |= feature_arrays
-        named = [name for role, name in names.items() if role not in arrays]
-        named += [name for name in (*groups, *features) if name not in group_arrays]
+        segments, segment_arrays = _groups(self.segment, self.has_data, asked, "segment")
+        for name in segment_arrays.keys() & group_arrays.keys():
+            if not are_equal(name, segment_arrays[name], group_arrays[name]):
+                raise DemurError(
+                    f"by and segment have different arrays called {quoted(name)}. Give each its "
+                    "own name, in a dict."
+                )
+        named = [name for name in groups if name not in group_arrays]
+        named += [name for name in segments if name not in segment_arrays]
+        group_arrays |= feature_arrays | segment_arrays
+        named += [name for role, name in names.items() if role not in arrays]
+        named += [name for name in features if name not in group_arrays]
         in_frame = {name_key(name) for name in (*named, *filtered)}
         if clash := next((n for n in (*arrays, *group_arrays) if name_key(n) in in_frame), None):
             raise DemurError(
                 f"{quoted(clash)} is both an array and the name of another column in this call. "
                 "Put the array into the frame under a name of its own."
             )
-        if repeated := first_repeated(groups, name_key):
-            raise DemurError(f"The column {quoted(repeated)} is given twice. Give each --by once.")
+        for flag, found in (("--by", groups), ("--segment", segments)):
+            if repeated := first_repeated(found, name_key):
+                raise DemurError(
+                    f"The column {quoted(repeated)} is given twice. Give each {flag} once."
+                )
         matrix = next((given[role] for role in CLASS_ROLES if role in given), None)
         if self.classes is not None and matrix is None:
             raise DemurError(
                 "--classes names the columns of --probs or --logits. Give one of them."
             )
         classes = column_names(matrix) if self.classes is None else self.classes
+        baseline_classes = column_names(given.get("baseline"))
         return Columns(
             roles=names,
             by=tuple(groups),
@@ -90,6 +114,35 @@ class ColumnKeywords:
             wanted=wanted,
             features=tuple(features),
             has_uniform_chance=is_uniform,
+            segments=tuple(segments),
+            bands=parse_bands(self.bands),
+            period=None if self.period is None else choice("--period", self.period, PERIODS),
+            date_order=None if self.date_format is None else field_order(self.date_format),
+            baseline_classes=None if baseline_classes is None else tuple(baseline_classes),
+        )
+
+
+def check_design(request: Request) -> None:
+    """Refuses flags on how the rows were collected that lack another, or contradict one."""
+    columns, roles = request.columns, request.columns.roles
+    flags = [f"--{role}" for role in ("proxy", "chance", "cluster") if role in roles]
+    flags += ["--chance"] if columns.has_uniform_chance else []
+    if flags and request.population:
+        raise DemurError(
+            f"{flags[0]} is for a sample, and --population says that the rows are the whole "
+            "distribution, with no noise to allow for. Drop one of them."
+        )
+    if columns.chance and "label" not in roles:
+        raise DemurError(
+            f"{'--proxy' if 'proxy' in roles else '--chance'} needs true labels for some rows. "
+            "Name their column with --label; demur sample picks the rows to label."
+        )
+    if columns.period and "time" not in roles:
+        raise DemurError("--period needs the column of dates. Name it with --time.")
+    grouping = {name_key(name) for name in (*columns.by, *columns.segments)}
+    if loose := [each.column for each in columns.bands if name_key(each.column) not in grouping]:
+        raise DemurError(
+            f"--bands cuts {quoted(loose[0])}, which is no group. Give it as --by or --segment too."
         )
 
 
@@ -111,6 +164,8 @@ def _check_roles(given: Mapping[str, Any]) -> None:
             "--selected is how many of each row's applicants were selected, so it needs --count "
             "for the applicants. For one yes or no on each row, use --prediction."
         )
+    if "proxy" in given and given["proxy"] is given.get("label"):
+        raise DemurError(OWN_PROXY)
     if "confidence" in given and "prediction" not in given:
         raise DemurError(
             "--confidence is the probability of a top label, so it needs --prediction. "
@@ -133,7 +188,7 @@ def _groups(
         return [str(name) for name in by], {str(name): values for name, values in by.items()}
     is_list = isinstance(by, list | tuple)
     is_several = is_list and (
-        any(_is_array(item) for item in by)
+        any(is_array(item) for item in by)
         or not by
         or (has_data and all(isinstance(item, str) for item in by))
     )
@@ -143,34 +198,9 @@ def _groups(
     return [name for name, _ in pairs], {n: item for n, item in pairs if not isinstance(item, str)}
 
 
-def _is_array(item: Any) -> bool:
-    return hasattr(item, "__len__") and not isinstance(item, str | bytes)
-
-
 def _own_name(item: Any, taken: set[str], plain: str) -> str:
     """A column's name. A series derived from another has that one's, and must not replace it."""
     if isinstance(item, str):
         return item
     name = getattr(item, "name", None)
     return name if isinstance(name, str) and name and name_key(name) not in taken else plain
-
-
-def _filters_in(where: Any) -> list[Filter]:
-    if where is None:
-        return []
-    if isinstance(where, Mapping):
-        return [
-            Filter(str(name), str(value).strip())
-            for name, wanted in where.items()
-            for value in (wanted if _is_array(wanted) else [wanted])
-        ]
-    conditions = []
-    for condition in where if isinstance(where, list | tuple) else [where]:
-        name, equals, value = str(condition).partition("=")
-        if not equals or not name.strip("! ") or name.endswith(("<", ">")) or value[:1] == "=":
-            raise DemurError(
-                "--where takes COLUMN=VALUE or COLUMN!=VALUE, such as split=test, "
-                f"not {quoted(condition)}."
-            )
-        conditions.append(Filter(name.removesuffix("!").strip(), value.strip(), name[-1] == "!"))
-    return conditions

@@ -1,8 +1,8 @@
 """The table of roles: what a column can mean, how it is parsed, and what a missing cell does.
 
 A role's name is its keyword and its flag. A new entry here is read from every source, checked,
-accounted for, and handed on as `Predictions.extras[name]`. `--by` and `--feature` are not roles:
-each takes any number of columns, which keep their own names.
+accounted for, and handed on as `Predictions.extras[name]`. `--by`, `--segment` and `--feature` are
+not roles: each takes any number of columns, which keep their own names.
 """
 
 from dataclasses import KW_ONLY, dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from demur.core import limits
 from demur.core.arithmetic import floats
 from demur.tables.labels import is_missing
-from demur.tables.parsers import FINITE, Key, Limit, Name, Number, Probability
+from demur.tables.parsers import FINITE, Chance, Key, Limit, Name, Number, Probability
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Role:
         usual: The names under which its column is taken without being asked for.
         is_required: A missing cell leaves the row out, or with --strict is refused. Otherwise
             the row stays, with the name '' or the number NaN.
+        refusal: If given, a missing cell in a row that would be used is refused, with this advice.
         noun: What `rows.left_out` says was missing, if not the role's name.
         is_mass: A row with 0 here is left out.
         in_tally: A tally keeps what an audit needs of it. Otherwise the audit holds the rows,
@@ -38,6 +39,7 @@ class Role:
     is_output: bool = False
     usual: tuple[str, ...] = ()
     is_required: bool = True
+    refusal: str | None = None
     noun: str | None = None
     is_mass: bool = False
     in_tally: bool = False
@@ -59,8 +61,15 @@ _SCORE = Probability(
     hint="For log-odds give --logit, for a ranking --rating, and for percentages add a % sign."
 )
 _CONFIDENCE = Probability(hint="For percentages, add a % sign or divide by 100.")
-_CHANCE = Probability(hint="It is the chance that the row was picked, not its inverse.")
-_PROXY = Probability(hint="Give a label, or the event's probability.")
+_CHANCE = Chance(
+    hint="Give the chance that the row was picked, not its inverse; for percentages, add a % sign."
+)
+# The reader settles these too: a proxy is spelled as the label is, and a time needs its period.
+_UNSETTLED = Name(repeats=False)
+_NO_CLUSTER = (
+    "Fill it in, with a value of its own for a row that stands alone; if NA is a real name, rename "
+    "it. Leaving such rows out could hide a fault."
+)
 _POSSIBLE = Limit(lambda z: z == np.inf, "cannot be one class's logit. Use finite numbers.")
 _NOT_NEGATIVE = Limit(lambda values: values < 0, "is negative, and a {role} cannot be.")
 _WEIGHT_RANGE = Limit(
@@ -88,9 +97,10 @@ _TABLE = (
     Role("confidence", _CONFIDENCE, noun="score", in_tally=True),
     Role("weight", _WEIGHT, is_mass=True, in_tally=True),
     Role("count", _COUNT, is_mass=True, in_tally=True),
-    Role("cluster", Key(), in_tally=True),
+    Role("cluster", Key(), is_required=False, refusal=_NO_CLUSTER, in_tally=True),
     Role("chance", _CHANCE, is_required=False, in_tally=True),
-    Role("proxy", _PROXY, is_required=False, in_tally=True),
+    Role("proxy", _UNSETTLED, is_required=False, in_tally=True),
+    Role("time", _UNSETTLED, is_required=False, in_tally=True),
     Role("baseline", None, is_required=False, is_incidental=True),
     Role("id", Name(repeats=False), is_incidental=True),
     Role("text", Name(repeats=False), is_required=False, is_incidental=True),

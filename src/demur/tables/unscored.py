@@ -31,7 +31,7 @@ def unscored(
         else np.ones(len(rows))
         for role in ("count", "weight")
     )
-    columns = {name: binding.names(batch, at).take(rows) for name, at in binding.by.items()}
+    columns = {name: found.take(rows) for name, found in binding.groups(batch, binding.by).items()}
     if "label" in main and (labels := interpreter.named(floats(known(main["label"])[rows]))):
         columns[""] = labels
     is_case = np.logical_or.reduce([_has_name(found) for found in columns.values()]) & (weight > 0)

@@ -23,6 +23,8 @@ class StreamTable(Table):
         super().__init__(TITLE, self._stream.schema.names)
 
     def hold(self, positions: Sequence[int]) -> None:
+        if self._held is not None:
+            return
         parts = [pa.Table.from_batches([rows.select(positions)]) for rows in self._stream]
         held = pa.concat_tables(parts or [self._stream.schema.empty_table().select(positions)])
         columns = [pa.nulls(held.num_rows)] * len(self.names)
@@ -100,6 +102,11 @@ def column_names(values: Any) -> list[str] | None:
     if _is(values, "pandas", "DataFrame") or _is(values, "polars", "DataFrame"):
         return [str(name) for name in values.columns]
     return list(values.column_names) if isinstance(values, pa.Table) else None
+
+
+def are_equal(name: str, first: Any, second: Any) -> bool:
+    """Whether two columns of any kind hold the same values."""
+    return bool(_joined(_to_arrow(name, first)).equals(_joined(_to_arrow(name, second))))
 
 
 def _columns_of(data: Any) -> list[tuple[str, Any]]:

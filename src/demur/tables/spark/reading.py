@@ -8,16 +8,18 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import add
 from typing import Generic, TypeVar
 
 from demur.core.errors import DemurError
 from demur.core.rows import Rows
 from demur.core.tally import Cutpoints, Sums, of_one_table
-from demur.tables.interpreter import DecisionValues, Sighting, has_bare_decisions, survey_decisions
+from demur.tables.interpreter import Sighting
 from demur.tables.read import Reader
 from demur.tables.request import Request
 from demur.tables.spark.parts import Part, PartitionTable
 from demur.tables.spark.sources import SparkSource
+from demur.tables.survey import Survey, needs_survey, survey
 
 Result = TypeVar("Result")
 
@@ -28,11 +30,11 @@ class Instructions:
 
     header: PartitionTable
     request: Request
-    decisions: DecisionValues
+    surveyed: Survey
 
     def reader(self, part: Part) -> Reader:
         # With the first file's header in front, every part takes the same columns by usual name.
-        return Reader([self.header, *part.tables], self.request, decisions=self.decisions)
+        return Reader([self.header, *part.tables], self.request, surveyed=self.surveyed)
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,13 @@ class SparkReader(Reader):
 
     def __init__(self, source: SparkSource, request: Request) -> None:
         self.source = source
-        self.recipe = Instructions(source.header, request, {})
+        self.recipe = Instructions(source.header, request, Survey())
         self._begin()
-        if has_bare_decisions(self.columns):
-            report = self._run(lambda reader, _: survey_decisions(reader.bindings), _all_decisions)
+        if needs_survey(self.columns):
+            report = self._run(lambda reader, _: survey(reader.bindings, reader.columns), add)
             if report.refusal is not None:
                 raise DemurError(report.refusal[1])
-            self.recipe = replace(self.recipe, decisions=report.result or {})
+            self.recipe = replace(self.recipe, surveyed=report.result or Survey())
             self._begin()
 
     def tally(self, cutpoints: Cutpoints, *, exact: bool) -> Sums:
@@ -91,7 +93,7 @@ class SparkReader(Reader):
 
     def _begin(self) -> None:
         header = PartitionTable(self.recipe.header.title, self.recipe.header.names)
-        super().__init__([header], self.recipe.request, decisions=self.recipe.decisions)
+        super().__init__([header], self.recipe.request, surveyed=self.recipe.surveyed)
 
     def _run(
         self, work: Callable[[Reader, int], Result], merge: Callable[[Result, Result], Result]
@@ -154,12 +156,3 @@ def _joined(
     except DemurError as error:
         return _Report(sightings=sightings, refusal=(math.inf, str(error)))
     return _Report(results, first.rows + second.rows, sightings)
-
-
-def _all_decisions(
-    first: DecisionValues | None, second: DecisionValues | None
-) -> DecisionValues | None:
-    """The values of both parts, or None if either holds something other than decisions."""
-    if first is None or second is None:
-        return None
-    return {role: first.get(role, set()) | second.get(role, set()) for role in first | second}
