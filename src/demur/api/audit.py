@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from demur import options
 from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
 from demur.api.source import open_source, warn_of
+from demur.core import limits
 from demur.core.arithmetic import floats
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
+from demur.core.reduce import by_inverse_chance
 from demur.core.sampling import concatenated
 from demur.metrics.comparison import compare
 from demur.metrics.doubts import baseline_doubt
@@ -28,7 +31,7 @@ from demur.saved.atomic import PathLike, strict_json, write_text
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import counted, quoted
+from demur.words import counted, quoted, setting
 
 
 class Audit(Results, Shown):
@@ -84,6 +87,8 @@ def audit(
     reference: str | Iterable[str] | Mapping[str, object] | None = None,
     unknown: str | Iterable[object] | None = None,
     reject_cost: Numeric | None = None,
+    cost_fp: Numeric | None = None,
+    cost_fn: Numeric | None = None,
     bins: int | None = None,
     tolerance: Tolerance | None = None,
     confidence_level: Numeric = 0.95,
@@ -140,6 +145,7 @@ def audit(
             these groups, in place of the highest.
         unknown: A group's name that means "not known", or several. It is in no comparison.
         reject_cost: What abstaining costs, where an error costs 1. Adds the abstention figures.
+        cost_fp: With `cost_fn`, what each kind of error costs. Adds the expected cost.
         bins: The number of ECE bins. The default is 15.
         tolerance: The largest gap under which a claim holds: a number, or a dict by claim. The
             default is 0.05 for a sample and 0 for a population.
@@ -168,7 +174,7 @@ def audit(
     level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
 
-    demands = parse_demands(require)
+    demands, costs = parse_demands(require), _costs(cost_fp, cost_fn)
     rules = GroupRules.of(
         keep_case=keep_case,
         unknown=unknown,
@@ -213,7 +219,9 @@ def audit(
         adverse=None if adverse is None else bool(adverse),
         reversed=bool(reversed),
         has_threshold=not is_uncut,
+        costs=costs,
     )
+    sums = replace(sums, notes=(*sums.notes, *_cost_notes(settings)))
     found = evaluate(sums, settings, rules)
     if kept:
         found = _with_row_work(found, kept, keep_case, strict)
@@ -231,6 +239,35 @@ def audit(
     if json is not None:
         write_text(json, strict_json(result.to_dict()))
     return result
+
+
+def _costs(cost_fp: Numeric | None, cost_fn: Numeric | None) -> tuple[Fraction, Fraction] | None:
+    if cost_fp is None and cost_fn is None:
+        return None
+    if cost_fp is None or cost_fn is None:
+        raise DemurError("--cost-fp and --cost-fn price the two kinds of error. Give both.")
+    costs = options.exact_number("--cost-fp", cost_fp), options.exact_number("--cost-fn", cost_fn)
+    if min(costs) < 0 or not limits.SMALLEST_WEIGHT < max(costs) < limits.LARGEST_WEIGHT:
+        raise DemurError("--cost-fp and --cost-fn must be 0 or more, and one of them above 0.")
+    return costs
+
+
+def _cost_notes(settings: Settings) -> list[str]:
+    """A note, if the threshold is not the one that the costs call for."""
+    if settings.costs is None:
+        return []
+    if not settings.selects:
+        raise DemurError(
+            "--cost-fp and --cost-fn price a yes-or-no decision. Give --threshold for a rating, "
+            "or with several classes name the event with --positive."
+        )
+    best, used = settings.costs[0] / sum(settings.costs), settings.cutpoints.threshold
+    if settings.kind is not Kind.PROBABILITY or abs(best - used) < min(best, 1 - best) / 100:
+        return []
+    return [
+        f"The expected cost is at the threshold {setting(used)}. With true probabilities it would "
+        f"be least at --threshold {float(best):.4g}."
+    ]
 
 
 def _check_direction(kind: Kind, adverse: bool | None, is_reversed: bool) -> None:
@@ -252,7 +289,10 @@ def _with_row_work(
     """Adds what sums cannot give. Some of the `kept` batches may be of rows with no label."""
     labelled = [rows for rows in kept if rows.label is not None]
     if kept[0].features:
-        subgroups = find_subgroups(concatenated(labelled), found.settings.design)
+        rows = concatenated(labelled)
+        subgroups = find_subgroups(
+            by_inverse_chance(rows) if found.settings.chance else rows, found.settings.design
+        )
         found = replace(found, subgroups=subgroups)
     if kept[0].baseline is not None:
         if labelled:
@@ -267,7 +307,8 @@ def _with_row_work(
 def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: bool) -> Results:
     """Adds the paired differences. A row with no baseline is left out of those alone."""
     assert rows.baseline is not None
-    column, is_paired = found.columns["baseline"], ~np.isnan(floats(rows.baseline))
+    column = found.columns["baseline"]
+    is_paired = ~np.isnan(floats(rows.baseline)).reshape(len(rows), -1).any(axis=1)
     unpaired = float(np.average(~is_paired, weights=floats(rows.mass)))
     if lacking := len(rows) - int(is_paired.sum()):
         gap = f"The baseline {quoted(column)} is missing in {counted(lacking, 'row')}"
@@ -275,7 +316,7 @@ def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: b
             raise DemurError(f"{gap}. Fill it in, or drop --baseline.")
         found = replace(found, notes=(*found.notes, f"{gap}, which the differences leave out."))
         rows = rows.take(is_paired)
-    baseline = compare(rows, column, found.settings, keep_case=keep_case)
+    baseline = compare(rows, column, found, keep_case=keep_case)
     if doubt := baseline_doubt(column, unpaired, found.overall.auc, baseline.overall.get("auc")):
         doubts, notes = [doubt, *(found.doubts or ())], (doubt.summary, *found.notes)
         found = replace(found, doubts=doubts, notes=notes)

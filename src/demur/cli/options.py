@@ -131,6 +131,8 @@ _FLAGS = (
     Flag("--reference COL=VALUE...", "audit", "The group that impact ratios are taken against."),
     Flag("--unknown VALUE...", "audit", "A group's name that means 'not known'."),
     Flag("--reject-cost C", "audit tally fit", "What abstaining costs, where an error costs 1."),
+    Flag("--cost-fp A", "audit", "What a false positive costs."),
+    Flag("--cost-fn B", "audit", "What a false negative costs, in the same units."),
     Flag("--max-error R", "fit", "Keep the error among answered rows within R."),
     Flag("--budget B", "fit", "Abstain on at most this share of rows."),
     Flag(

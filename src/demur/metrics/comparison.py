@@ -189,9 +189,9 @@ def _normal(
     if "cluster" in rows.extras:
         shares = [among / np.sum(rows.mass * among) for _, among in sides]
         moves = sum(share * (side[0] - value) for share, side in zip(shares, sides, strict=True))
-        factor = design.effect_of_rows(rows, moves * len(rows), sum(shares) * len(rows)).at(
-            alpha / 2
-        )
+        factor = design.effect_of_rows(
+            rows, np.asarray(moves) * len(rows), sum(shares) * len(rows)
+        ).at(alpha / 2)
         means = [mean.inflated(factor) for mean in means]
     if min(mean.size for mean in means) < 10:
         return undefined("too few rows for an interval")

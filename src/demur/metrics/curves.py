@@ -111,7 +111,7 @@ def net_benefit_curve(histogram: Histogram) -> Curve:
 def _rising(shares: Array) -> Array:
     """Running shares from 0 to 1, without the dips that few labels leave in them."""
     shares = np.clip(floats(shares), 0, 1)
-    return (np.maximum.accumulate(shares) + np.minimum.accumulate(shares[::-1])[::-1]) / 2
+    return floats(np.maximum.accumulate(shares) + np.minimum.accumulate(shares[::-1])[::-1]) / 2
 
 
 def _isotonic_rows(positive: Array, weight: Array) -> Array:

@@ -9,7 +9,7 @@ that the model of the labels did not foresee.
 
 import numpy as np
 
-from demur.core.arithmetic import Array, dot, floats, running_total, totals_by
+from demur.core.arithmetic import Array, floats, running_total, totals_by
 from demur.core.histogram import Histogram
 from demur.core.predictions import Predictions
 from demur.core.replicates import SliceReplicates
@@ -25,7 +25,7 @@ def of_figure(histogram: Histogram, influence: Array, among: Array) -> Effect:
     """The effect on Σ weight × influence. Both arrays go by outcome and score, and `among` says
     how far each row counts in the figure's denominator."""
     squared = influence**2
-    variance = max(dot(histogram.squares, squared), 0.0)
+    variance = max(_dot(histogram.squares, squared), 0.0)
     labels, surprises = 1.0, np.zeros(len(histogram))
     if histogram.label_noise is not None:
         swing = abs(influence[1] - influence[0])
@@ -45,17 +45,19 @@ def of_figure(histogram: Histogram, influence: Array, among: Array) -> Effect:
     )
     squares = _by_band(histogram, histogram.squares)
     spread = np.maximum(_by_band(histogram, histogram.weight * squared) / weight - by_band**2, 0)
-    together = min(dot(own.mass, own.mass) / max(squares.sum(), _TINY), _alike(own, np.inf))
-    left_out = max(dot(squares, spread), 0.0) * max(together, 1.0)
-    event = dot(abs(histogram.squares), squared**2) / max(dot(abs(histogram.mass), squared), _TINY)
+    together = min(_dot(own.mass, own.mass) / max(squares.sum(), _TINY), _alike(own, np.inf))
+    left_out = max(_dot(squares, spread), 0.0) * max(together, 1.0)
+    event = _dot(abs(histogram.squares), squared**2) / max(
+        _dot(abs(histogram.mass), squared), _TINY
+    )
     found = _of_sums(
         own,
         np.einsum("ybk,yk->b", own.mass, by_band),
         np.einsum("ybk,yk->b", own.mass, counted),
-        dot(histogram.squares, among**2),
+        _dot(histogram.squares, among**2),
         variance + float(surprises.sum()),
         event,
-        left_out,
+        float(left_out),
     )
     return found.with_labels(labels, histogram.rows)
 
@@ -83,11 +85,11 @@ def of_rows(rows: Predictions, influence: Array, among: Array | float) -> Effect
     keys, cluster = np.unique(np.asarray(rows.extras["cluster"]), return_inverse=True)
     largest = float(totals_by(cluster, rows.counts, len(keys)).max())
     sums, sizes = (totals_by(cluster, rows.mass * v, len(keys)) for v in (influence, among))
-    variance = dot(rows.squares, influence**2)
-    event = dot(rows.squares, influence**4) / max(dot(rows.mass, influence**2), _TINY)
+    variance = _dot(rows.squares, influence**2)
+    event = _dot(rows.squares, influence**4) / max(_dot(rows.mass, influence**2), _TINY)
     deviations, df = _jackknife(sums, sizes)
-    alike = dot(sizes, sizes) / max(float(np.sum(rows.squares * among**2)), _TINY)
-    factor = _ratio(dot(deviations, deviations), variance, event, alike)
+    alike = _dot(sizes, sizes) / max(float(np.sum(rows.squares * among**2)), _TINY)
+    factor = _ratio(_dot(deviations, deviations), variance, event, alike)
     return Effect(1.0, factor, df, largest)
 
 
@@ -106,10 +108,10 @@ def of_residuals(histogram: Histogram) -> Effect:
     places = np.arange(paths.shape[1])
     widest = float(_over_ranges(paths, paths, places[:, None], places[None, :]).max())
     sizes = own.weight.sum(axis=1)
-    alike = _alike(own, dot(sizes, sizes) / float(histogram.weight_squares.sum()))
+    alike = _alike(own, _dot(sizes, sizes) / float(histogram.weight_squares.sum()))
     variance = max(plain.sum(), 0.0) + surprises.sum()
     factor = _ratio(widest, variance, histogram.unit**2, alike)
-    df = sizes.sum() ** 2 / dot(sizes, sizes) - 1
+    df = sizes.sum() ** 2 / _dot(sizes, sizes) - 1
     return Effect(1.0, factor, df, own.sizes.largest).with_labels(labels, histogram.rows)
 
 
@@ -190,8 +192,8 @@ def _of_sums(
     """The effect of clusters, from each replicate's sum of influences and its denominator."""
     sizes = np.maximum(sizes, 0)
     deviations, df = _jackknife(sums, sizes)
-    alike = _alike(own, dot(sizes, sizes) / max(squares, _TINY))
-    clustered = dot(deviations, deviations) + left_out
+    alike = _alike(own, _dot(sizes, sizes) / max(squares, _TINY))
+    clustered = _dot(deviations, deviations) + left_out
     shared = np.zeros(own.total)
     shared[own.numbers] = deviations / max(clustered + alike * event, _TINY) ** 0.5
     return Effect(1.0, _ratio(clustered, variance, event, alike), df, own.sizes.largest, shared)
@@ -206,7 +208,7 @@ def _jackknife(sums: Array, sizes: Array) -> tuple[Array, float]:
         return np.zeros(len(sums)), 0.0
     moved = (sums - share * sums.sum()) / np.maximum(1 - share, _ROUNDING)
     deviations = (moved - moved.sum() / count) * is_used * ((count - 1) / count) ** 0.5
-    return deviations, 1 / dot(share, share) - 1
+    return deviations, 1 / _dot(share, share) - 1
 
 
 def _ratio(
@@ -241,3 +243,7 @@ def _over_ranges(first: Array, second: Array, low: Array, high: Array) -> Array:
     return floats(
         products[high, high] + products[low, low] - products[low, high] - products[high, low]
     )
+
+
+def _dot(first: Array, second: Array) -> float:
+    return float(np.einsum("i,i->", first.ravel(), second.ravel()))

@@ -96,7 +96,7 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         clusters=cluster_count(given),
         segments={g.columns[0]: segments(tally, every_row, g, settings) for g in by_segment}
         or None,
-        periods=by_period and periods(tally, every_row, by_period, settings),
+        periods=periods(tally, every_row, by_period, settings) if by_period else None,
     )
     return withheld(results)
 

@@ -138,7 +138,7 @@ def _fitted(tally: Sums, unit: float) -> _Model:
     else:
         # A rating's scale means nothing, so its rank is used.
         below = running_total(every.weight)[:-1] + every.weight / 2
-        logits = 3 * special.ndtri(np.clip(below / every.total_weight, 1e-4, 1 - 1e-4))
+        logits = 3 * special.ndtri(np.clip(below / every.weight.sum(), 1e-4, 1 - 1e-4))
     proxy = np.array(
         [float(g[-1] or "nan") if tally.layout.has_proxy else 0.5 for g in tally.groups]
     )

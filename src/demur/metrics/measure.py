@@ -44,8 +44,8 @@ class Mass:
     """The weight of some rows, with what their design needs to know of its noise.
 
     `squares` is Σw². Under sampling weights, `heaviest` is the largest weight at their scores,
-    whatever the outcome, and `unit` is the usual weight of a row with their outcome. Unless the rows
-    are independent, `histogram` has them, at the outcomes and scores in `places`.
+    whatever the outcome, and `unit` is the usual weight of a row with their outcome. Unless the
+    rows are independent, `histogram` has them, at the outcomes and scores in `places`.
     """
 
     weight: Number

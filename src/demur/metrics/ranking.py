@@ -37,7 +37,7 @@ def average_precision(histogram: Histogram, settings: Settings) -> Estimate:
     # A row moves the precision of every positive that is scored no higher.
     reach = positive / selected
     gained, lost = np.cumsum(reach * (1 - precision)), np.cumsum(reach * precision)
-    influence = np.stack([-lost, precision - value + gained])
+    influence = np.stack([-lost, precision - float(value) + gained])
     spread = design.independent_mean(histogram, influence)
     own = design.independent_mean(histogram, precision, 1)
     variance = spread.variance / spread.size * (float(histogram.total_weight) / positives) ** 2

@@ -37,14 +37,14 @@ def observed_expected(histogram: Histogram, settings: Settings) -> Estimate:
         return undefined("the scores promise no event")
     design, interval = settings.design, None
     if isinstance(design, Sample):
-        chance, tail = histogram.mean_score * events / expected, design.alpha / 2
+        chance, tail = histogram.mean_score * float(events / expected), design.alpha / 2
         effect = design.effect(histogram, np.stack([-chance, 1 - chance]), histogram.mean_score)
         factor, rate = float(effect.at(tail)), float(histogram.base_rate)
         variance = factor * max(total(design.residual_variances(histogram, chance)), 0.0)
         down, up = (factor * design.heaviest(histogram) * side for side in (rate, 1 - rate))
         low = gamma_quantile(max(events - down, 0.0), variance + down**2, tail)
         high = gamma_quantile(events + up, variance + up**2, 1 - tail)
-        interval = low / expected, min(high, histogram.total_weight) / expected
+        interval = float(low / expected), float(min(high, histogram.total_weight) / expected)
     return estimate(events / expected, interval)
 
 

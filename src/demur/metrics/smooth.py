@@ -45,8 +45,8 @@ def smooth_curve(histogram: Histogram, design: Sample) -> dict[str, Array] | Non
         return None
 
     # Points are spread both by score and by rows, so that neither a crowd nor a tail is missed.
-    ends = quantiles([0.005, 0.995])
-    even = logit(np.linspace(*sigmoid(ends), _POINTS // 2))
+    lowest, highest = sigmoid(quantiles([0.005, 0.995]))
+    even = logit(np.linspace(lowest, highest, _POINTS // 2))
     points = np.unique(np.append(quantiles(np.linspace(0.005, 0.995, _POINTS // 2)), even).round(6))
     basis, margins = _spline(points, knots), []
     residual = np.stack([-fitted, 1 - fitted])

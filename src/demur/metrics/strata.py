@@ -79,7 +79,7 @@ def without_unlabelled_periods(tally: Sums, grouping: Grouping) -> tuple[Sums, D
     )
     share = sum(labels.values()) / sum(rows.values()) if tally.layout.chance else math.inf
     runs = (list(run) for has, run in groupby(grouping.names, labels.__contains__) if not has)
-    bare = [n for run in runs if share * sum(map(rows.get, run)) >= _SURELY_LABELLED for n in run]  # type: ignore[arg-type]
+    bare = [n for run in runs if share * sum(rows[n] for n in run) >= _SURELY_LABELLED for n in run]
     if not bare:
         return tally, None
     left_out = set(bare)
@@ -159,4 +159,4 @@ def _inverse_sizes(histogram: Histogram, band: Array, size: int, design: Sample)
     factors = [1.0] * size
     if not histogram.is_independent:
         factors = [design.effect(histogram, influence).factor for influence in mean]
-    return np.array(factors) / design.effective_rows(histogram)
+    return floats(np.array(factors)) / design.effective_rows(histogram)

@@ -234,7 +234,9 @@ def _cells(archive: zipfile.ZipFile, name: _SheetName, header: _Header) -> Cells
         and not {"squares", "heaviest", "label_noise"} <= set(sums)
     ):
         raise ValueError(f"{name} lacks its chances")
-    own_replicates = sheet.replicates and _replicates(archive, name, sheet.replicates, groups)
+    own_replicates = (
+        _replicates(archive, name, sheet.replicates, groups) if sheet.replicates else None
+    )
     return Cells(group.astype(np.int32), score, totals=totals, replicates=own_replicates, **sums)
 
 

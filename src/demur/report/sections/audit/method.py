@@ -99,7 +99,8 @@ def _scope(audit: Results) -> Iterator[str]:
         return
     risk = f"{words.setting(100 * (1 - level))}%"
     yield (
-        f"The {'rows' if audit.clusters is None else 'clusters'} are taken as independent draws, and ranges are {words.setting(100 * level)}% "
+        f"The {'rows' if audit.clusters is None else 'clusters'} are taken as independent draws, "
+        f"and ranges are {words.setting(100 * level)}% "
         "intervals. A claim fails when it is significantly untrue and its estimated gap exceeds "
         "the tolerance, and holds when the gap's upper bound is within the tolerance. Undecided "
         f"means that these rows cannot tell. A true claim fails at most {risk} of the time, and "

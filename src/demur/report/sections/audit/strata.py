@@ -158,8 +158,12 @@ def _changes(shown: Mapping[str, Period]) -> Iterator[Block]:
     present = [name for name in listed if any(name in own for own in changes.values())]
     has_noise = any(own.psi_if_stable for own in shown.values())
     rows: list[list[Cell | str]] = [
-        [name, cell(own.psi), *([cell(own.psi_if_stable)] if has_noise else [])]
-        + [cell(changes[name].get(figure)) for figure in present]
+        [
+            name,
+            cell(own.psi),
+            *([cell(own.psi_if_stable)] if has_noise else []),
+            *(cell(changes[name].get(figure)) for figure in present),
+        ]
         for name, own in list(shown.items())[:MOST_ROWS]
     ]
     noise = ["PSI if stable"] if has_noise else []
