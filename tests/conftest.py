@@ -77,6 +77,17 @@ def cli(capsys):
 
 
 @pytest.fixture(scope="module")
+def postgres():
+    """A connection to the server that DEMUR_POSTGRES names."""
+    import psycopg
+
+    if not (url := os.environ.get("DEMUR_POSTGRES")):
+        pytest.skip("needs PostgreSQL: run under .ci/with-postgres, or set DEMUR_POSTGRES to a URL")
+    with psycopg.connect(url, autocommit=True) as connection:
+        yield connection
+
+
+@pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright
 

@@ -39,7 +39,7 @@ def outcome(world: World, goal: Mapping[str, float], low: Array, high: Array) ->
 
 
 def refusal(goal: Mapping[str, float]) -> dict[str, float]:
-    """With no policy, a recall is met by handing every row over, and a precision by doing nothing."""
+    """With no policy, handing every row over meets a recall, and doing nothing a precision."""
     share = float("min_recall" in goal)
     return {"broken": 0, "refused": 1, "flagged": share, "handed": share}
 
@@ -97,7 +97,9 @@ def tuned(world: World, name: str) -> list:
     goal = {name: GOALS["both"][name]}
 
     def flagged(option: list) -> float:
-        return means(mapie_runs(world, goal, {name: option}, _VALIDATION), _VALIDATION_RUNS)["flagged"]
+        return means(mapie_runs(world, goal, {name: option}, _VALIDATION), _VALIDATION_RUNS)[
+            "flagged"
+        ]
 
     return (min if name == "min_recall" else max)(options, key=flagged)
 
@@ -105,7 +107,10 @@ def tuned(world: World, name: str) -> list:
 def compared(world: World, goal: str, settings: Mapping, size: int) -> list[float]:
     """Ours, MAPIE's tuned and MAPIE's default: the share that measures the goal's cost."""
     usual = dict.fromkeys(settings, ("bonferroni_holm", 0, 0))
-    trials = [runs(world, GOALS[goal]), *(mapie_runs(world, GOALS[goal], s) for s in (settings, usual))]
+    trials = [
+        runs(world, GOALS[goal]),
+        *(mapie_runs(world, GOALS[goal], s) for s in (settings, usual)),
+    ]
     return [means(each, size)["handed" if goal == "both" else "flagged"] for each in trials]
 
 

@@ -80,7 +80,7 @@ def mapie_threshold(
     size: int,
     start: float,
 ) -> float | None:
-    """The highest threshold that Learn then Test allows for a recall, or the lowest for a precision.
+    """The highest threshold that Learn then Test allows a recall, or the lowest for a precision.
 
     A `size` of 0 takes MAPIE's own grid. Otherwise the grid is that many of the scores: for a
     precision, from where the rows selected are a share `start` of the positives' number.

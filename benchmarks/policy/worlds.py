@@ -32,7 +32,7 @@ class World:
         """The keywords of a fit on one sample."""
         sizes = np.full(self.rows, self.size)
         if not self.size:
-            sizes = np.minimum(random.zipf(1.8, self.rows), 100)
+            sizes = np.minimum(random.zipf(1.8, self.rows), 30)
         cluster = np.repeat(np.arange(self.rows), sizes)[: self.rows]
 
         def normal() -> Array:
@@ -55,7 +55,7 @@ class World:
         return given
 
     def above(self, thresholds: Array) -> tuple[Array, Array]:
-        """The share of each group's rows that are positives from its threshold up, and negatives."""
+        """Each group's positives from its threshold up, and negatives, as shares of its rows."""
         cut = logit(np.clip(thresholds, 0, 1)) + _OFFSET
         if self.step:
             cut = np.ceil(cut / self.step - 1e-9) * self.step

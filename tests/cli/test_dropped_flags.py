@@ -50,11 +50,11 @@ def test_an_audit_keeps_the_last_and_records_what_it_dropped(cli, rows, tmp_path
 
 
 def test_a_policy_records_what_was_dropped(cli, rows):
-    flags = ["--coverage", "0.8", "--per", "class", "--per", "lang", "--out", "p.json"]
+    flags = ["--coverage", "0.9", "--coverage", "0.8", "--per", "lang", "--out", "p.json"]
     printed = strict_loads(cli("fit", rows, *flags, "--json", "-").out)
     policy = demur.load("p.json")
     assert list(policy.groups) == ["lang"]
-    assert "dropped 'class'" in policy.notes[0] == printed["notes"][0]
+    assert "dropped '0.9'" in policy.notes[0] == printed["notes"][0]
 
 
 def test_nothing_is_said_where_nothing_is_dropped(cli, rows):

@@ -3,18 +3,16 @@
 import itertools
 import json
 import os
-import sqlite3
 import subprocess
 import sys
 import unicodedata
-from contextlib import closing
+from functools import partial
 
-import duckdb
 import numpy as np
-import pyarrow as pa
 import pytest
 
 import demur
+from tests.policy.databases import in_duckdb, in_postgres, in_sqlite
 
 CITIES = ["Łódź", "Straße", "GROSS", "İzmir", "izmir", "Οδός", "Ростов-на-Дону", "O'Hare", ""]
 SPACES = [c for c in map(chr, range(sys.maxunicode)) if c.isspace() and c.splitlines() == [c]]
@@ -26,20 +24,14 @@ def by_city(cities=CITIES, **options):
     return demur.fit(rows, by="city", population=True, calibrator="multicalibration", **options)
 
 
-def in_sqlite(expression, rows):
-    with closing(sqlite3.connect(":memory:")) as lite:
-        lite.execute(f"CREATE TABLE t ({', '.join(rows)})")
-        marks = ", ".join("?" * len(rows))
-        lite.executemany(f"INSERT INTO t VALUES ({marks})", zip(*rows.values(), strict=True))
-        return [value for (value,) in lite.execute(f"SELECT {expression} FROM t")]
-
-
-def in_duckdb(expression, rows):
-    database = duckdb.connect().register("t", pa.table(rows))
-    return [value for (value,) in database.execute(f"SELECT {expression} FROM t").fetchall()]
-
-
-everywhere = pytest.mark.parametrize("run", [in_sqlite, in_duckdb])
+@pytest.fixture(params=["sqlite", "duckdb", "postgresql"])
+def run(request):
+    """A function from a policy and rows to their probabilities, in one database."""
+    dialect = request.param
+    engine = in_sqlite if dialect == "sqlite" else in_duckdb
+    if dialect == "postgresql":
+        engine = partial(in_postgres, request.getfixturevalue("postgres"))
+    return lambda policy, rows: engine(policy.to_sql(dialect=dialect), rows)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +39,6 @@ def of_logits():
     return demur.fit({"y": [0, 1], "z": [-1, 1]}, logit="z", calibrator="none")
 
 
-@everywhere
 def test_text_scores_only_if_it_is_a_number(run, of_logits):
     cells = ["".join(c) for size in range(6) for c in itertools.product("1.e-+ x", repeat=size)]
     cells += ["NA", "n/a", "null", "0,5", "50%", "1/2", "2024-01-01", "0x1", "\t0.25 ", "1E-3"]
@@ -60,16 +51,15 @@ def test_text_scores_only_if_it_is_a_number(run, of_logits):
             return np.nan
 
     numbers = np.array([number(cell) for cell in cells])
-    found = np.array(run(of_logits.to_sql(), {"z": cells}), dtype=float)
+    found = np.array(run(of_logits, {"z": cells}), dtype=float)
     expected = of_logits.apply(logit=numbers).probability
     np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
-@everywhere
 @pytest.mark.parametrize("cells", [[1e-300, -2.5e-7, 1e22, 0.1 + 0.2], [-3, 0, 12]])
 def test_stored_numbers_score(run, of_logits, cells):
     expected = of_logits.apply(logit=cells).probability
-    assert run(of_logits.to_sql(), {"z": cells}) == pytest.approx(expected)
+    assert run(of_logits, {"z": cells}) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("unseen", ["refuse", "overall"])
@@ -84,7 +74,6 @@ def test_a_group_called_as_its_column_scores_with_a_note():
         assert in_sqlite(policy.to_sql(), rows) == pytest.approx(policy.apply(rows).probability)
 
 
-@everywhere
 @pytest.mark.parametrize("keep_case", [False, True])
 def test_groups_are_matched_as_apply_matches_them(run, keep_case):
     policy = by_city(unseen="overall", keep_case=keep_case)
@@ -96,7 +85,7 @@ def test_groups_are_matched_as_apply_matches_them(run, keep_case):
     rows = {"p": ["0.65"] * len(names), "city": names}
     expected = policy.apply(rows).probability
     assert len(set(expected)) > len(CITIES)
-    found = run(policy.to_sql(), rows)
+    found = run(policy, rows)
     assert [n for n, a, b in zip(names, found, expected, strict=True) if abs(a - b) > 1e-9] == []
 
 

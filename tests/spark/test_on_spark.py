@@ -20,6 +20,7 @@ import pytest
 import demur
 from demur.tables.spark.session import spark_session
 from tests.helpers import assert_close, assert_same_audit, calibrated, leaves
+from tests.policy import databases
 
 # Java's optimising compiler would spend longer on these small jobs than they take to run.
 QUICK_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
@@ -362,3 +363,13 @@ def test_labels_outside_the_classes_are_counted_over_all_parts(frame_of):
     assert_as_embedded(on_spark, part(-1, -1, -1, -1, 1, 2, 1, 2, 1), label="y", probs="p_*")
     with pytest.raises(demur.DemurError, match="shifted by one"):
         demur.tally(frame_of(part(0, 0), part(1, 1)), label="y", probs="p_*")
+
+
+# Spark takes seconds to plan each expression, so these few stand for all.
+@pytest.mark.parametrize("case", ["platt", "beta", "isotonic", "both", "top label"])
+def test_a_policys_sql_agrees_with_apply(spark, case):
+    def run(expression, rows):
+        frame = spark.createDataFrame(pa.table(rows))
+        return [value for (value,) in frame.selectExpr(expression).collect()]
+
+    databases.assert_sql_agrees(case, "spark", run)

@@ -169,7 +169,9 @@ def documents(folder):
         yield demur.fit(**binary, by="g", calibrator=calibrator, trace=True)
     yield demur.fit(**binary, by="g", fair="equalized-odds")
     yield demur.fit(**classes, calibrator="platt")
-    yield demur.fit(**binary, calibrator="platt", cost_fp=1, cost_fn=5, reject_cost=0.5, base_rate=0.2)
+    yield demur.fit(
+        **binary, calibrator="platt", cost_fp=1, cost_fn=5, reject_cost=0.5, base_rate=0.2
+    )
     raw = {**binary, "calibrator": "none", "per": "g"}
     yield demur.fit(**raw, min_recall=0.9, min_precision=0.7)
     yield demur.fit(**raw, budget=0.2, threshold=0.3)

@@ -105,6 +105,19 @@ class Resampling:
             rows, label=label, weight=weight * (1 if rows.weight is None else rows.weight)
         )
 
+    def mismatch(self, rows: Predictions) -> list[str]:
+        """A note, if the scores as they stand plainly expect another share than the one seen."""
+        share, score = floats(rows.mass) / float(rows.mass.sum()), floats(rows.score)
+        expected, seen = float(share @ score), float(self.seen)
+        noise = (share**2 / floats(rows.counts) @ (score * (1 - score))) ** 0.5
+        if abs(expected - seen) <= max(4 * noise, 0.1 * min(seen, 1 - seen)):
+            return []
+        return [
+            f"--base-rate starts from these rows' {words.percent(seen)} of positives, but the "
+            f"scores average {words.percent(expected)}, so the probabilities are still off. Drop "
+            "--calibrator none."
+        ]
+
     def shifted(self, fitted: Fitted) -> Fitted:
         """A fit to the rows as they are, with its odds moved to the wanted share."""
         negative, positive = self.class_weights

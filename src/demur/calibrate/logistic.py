@@ -51,7 +51,8 @@ class Platt(Calibrator):
 
     def apply(self, rows: Predictions) -> Array:
         values = _finite_logits(rows, self.floor) if self.on == "logit" else floats(rows.score)
-        return uncertain_sigmoid(self.slope * values + self.intercept)
+        with np.errstate(over="ignore"):
+            return uncertain_sigmoid(self.slope * values + self.intercept)
 
     def describe(self) -> str:
         name = "Platt scaling" if self.on == "logit" else "Platt scaling of the probability"
@@ -78,7 +79,8 @@ class Beta(Calibrator):
 
     def apply(self, rows: Predictions) -> Array:
         first, second = _halves(_finite_logits(rows, self.floor))
-        return uncertain_sigmoid(self.a * first + self.b * second + self.intercept)
+        with np.errstate(over="ignore"):
+            return uncertain_sigmoid(self.a * first + self.b * second + self.intercept)
 
     def describe(self) -> str:
         slopes = f"a = {self.a:.6g}, b = {self.b:.6g}"

@@ -5,7 +5,7 @@ selects from A / (A + B); or, if C is under AB / (A + B), answers no up to C / B
 1 − C / A (Elkan, 2001; Chow, 1970).
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar, Literal, Self
@@ -16,8 +16,10 @@ from demur import words
 from demur.core import sql
 from demur.core.arithmetic import Array, floats, rounded_to
 from demur.core.errors import DemurError
+from demur.core.estimate import Estimate
 from demur.core.predictions import Kind
 from demur.core.tally import Cutpoints
+from demur.decide import signs
 from demur.decide.goal import TRUE_PROBABILITIES, Goal, RuleRows, check_one_event
 from demur.decide.per_group import Group
 from demur.decide.rule import (
@@ -29,6 +31,7 @@ from demur.decide.rule import (
     InMonitor,
     Rule,
     decide_rows,
+    remark_on_before,
 )
 from demur.decide.shares import Share, Shares, Trial
 from demur.options import Numeric, exact_number
@@ -120,8 +123,8 @@ class LeastCost(Rule):
         shares = self._shares(trial, choice, abstain) | trial.changed(choice)
         return shares | {"handed_over": Share(abstain)}
 
-    def remarks(self, figures: object) -> list[str]:
-        return ["Before the policy, every row is answered, as the event from a score of 0.5."]
+    def remarks(self, figures: Mapping[str, Estimate]) -> list[str]:
+        return remark_on_before(figures)
 
     def _shares(self, trial: Trial, choice: Array, abstain: Array) -> Shares:
         label, reject_cost = trial.label, self.reject_cost or 0.0
@@ -172,6 +175,11 @@ class Costs(Goal):
 
     def check(self, kind: Kind, by: Sequence[str]) -> None:
         check_one_event(kind, "--cost-fp")
+
+    def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
+        is_as_drawn = not given.is_population and given.class_weights is None
+        notes = list(signs.balanced(given.unsplit)) if is_as_drawn else []
+        return notes + super().cautions(rule, given)
 
     def cutpoints(self) -> Cutpoints:
         return Cutpoints(threshold=self.band[1], reject_cost=self.band[0])

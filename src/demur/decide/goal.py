@@ -19,6 +19,7 @@ from demur.core.groups import combinations, group_order, rows_of_each
 from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import cluster_numbers, has_clusters, recounted
 from demur.core.tally import Cutpoints
+from demur.decide import signs
 from demur.decide.per_group import Group, title
 from demur.decide.rule import FittedRule, Guarantee, Rule, decide_rows
 from demur.decide.thresholds import Thresholds
@@ -259,6 +260,17 @@ class RankingGoal(Goal):
 
     def check(self, kind: Kind, by: Sequence[str]) -> None:
         check_one_event(kind, flags(self.required()[:1]))
+
+    def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
+        assert isinstance(rule, Thresholds)
+        notes: list[str] = []
+        if not given.is_population:
+            if rule.min_recall is not None:
+                notes += signs.cut_off(given.unsplit)
+            if rule.min_precision is not None and given.class_weights is None:
+                notes += signs.balanced(given.unsplit)
+            notes += signs.copied(given.unsplit)
+        return notes + super().cautions(rule, given)
 
 
 def check_one_event(kind: Kind, flag: str) -> None:

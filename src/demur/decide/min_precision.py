@@ -78,6 +78,11 @@ def precision_thresholds(
     given: RuleRows, columns: tuple[str, ...], precision: Fraction, alpha: float | None
 ) -> dict[Group, Passed]:
     """What passes in each group, with `alpha` shared between them; and overall, as the group ()."""
+    if (given.rows.outcome == 1).all():
+        raise DemurError(
+            "No policy was made: every row here is a positive, so any threshold seems precise. "
+            "Add the negatives, and check --positive and --where."
+        )
     parts, ceiling = given.by_group(columns), float(1 - precision)
     level = alpha and alpha / len(parts)
     regions, found = {}, {}
@@ -130,9 +135,8 @@ def _refusal(
                 "may need a better model too"
             )
         needed = [math.ceil(count * growth - 1e-6) for count in (size, positives)]
-        return (
-            f"{held}, where at the rates seen it takes about {needed[0]:,} rows with {needed[1]:,}"
-        )
+        wanted = f"{needed[0]:,} rows with {words.counted(needed[1], 'positive')}"
+        return f"{held}, where at the rates seen it takes about {wanted}"
 
     def passes(looser: float) -> bool:
         return all(len(regions[g].passing(looser, alpha)) for g in (*short, *regions))

@@ -178,6 +178,13 @@ class Rule(ABC):
         return []
 
 
+def remark_on_before(figures: Mapping[str, Estimate]) -> list[str]:
+    """What a rule's figures are compared with. A rating makes no decision, and has no before."""
+    if "changed" not in figures:
+        return []
+    return ["Before the policy, every row is answered, as the event from a score of 0.5."]
+
+
 def decide_rows(rule: Rule, calibrated: Predictions, draws: Array | None) -> Decided:
     """The rule's decisions on the rows; with several classes, a block of rows at a time."""
     if calibrated.kind is not Kind.CLASSES:

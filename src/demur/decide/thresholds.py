@@ -9,9 +9,10 @@ import numpy as np
 from demur import words
 from demur.core import sql
 from demur.core.arithmetic import Array, floats
+from demur.core.estimate import Estimate
 from demur.core.predictions import Categories
 from demur.decide.per_group import ByGroup, Group, sql_by_group, title
-from demur.decide.rule import Cases, Decided, InMonitor, Rule, decide_rows
+from demur.decide.rule import Cases, Decided, InMonitor, Rule, decide_rows, remark_on_before
 from demur.decide.shares import Share, Shares, Trial
 
 ThresholdKind: TypeAlias = Literal[
@@ -150,6 +151,12 @@ class Thresholds(Rule):
             return self._shares(trial, flagged, flagged) | trial.changed(flagged)
         shares = self._shares(trial, flagged, flagged * ~decided.abstain) | trial.changed(flagged)
         return shares | {"handed_over": Share(decided.abstain)}
+
+    def remarks(self, figures: Mapping[str, Estimate]) -> list[str]:
+        remarks = remark_on_before(figures)
+        if self.hands_over:
+            remarks.append("Accuracy counts a row that is handed over as a yes.")
+        return remarks
 
     def _shares(self, trial: Trial, flagged: Array, selected: Array) -> Shares:
         label, shares = trial.label, trial.accuracy(flagged)

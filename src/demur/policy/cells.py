@@ -54,7 +54,9 @@ def class_figures(
     if not len(inside):
         return found
     own = rows.take(inside)
-    keys, cell = compact(groups.codes[inside] * width + own.outcome.astype(np.intp), len(found) * width)
+    keys, cell = compact(
+        groups.codes[inside] * width + own.outcome.astype(np.intp), len(found) * width
+    )
 
     def of(share: Share) -> CellFigures:
         taken = Share(share.value[inside], np.asarray(share.among)[inside], share.most)

@@ -5,7 +5,7 @@ rest of the expression is written once, and sqlglot spells it for each.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from demur.core import sql
 from demur.core.errors import DemurError
@@ -88,7 +88,8 @@ PORTABLE = Dialect(
 )
 DIALECTS = {
     "sqlite": PORTABLE,
-    "duckdb": Dialect("duckdb", _tried),
+    # Its own TRY_CAST would read 1_1 as 11.
+    "duckdb": replace(PORTABLE, hides_absent_columns=False),
     "postgresql": Dialect(None, _cast, _unreadable_in_postgresql, _bounded_in_postgresql),
     "spark": Dialect("spark", _tried),
     "bigquery": Dialect("bigquery", _tried),

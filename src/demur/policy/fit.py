@@ -95,6 +95,8 @@ def fit_policy(
 
     notes = [*plan.goal.cautions(ruled.rule, given), *_shortfalls(plan.goal, groups)]
     notes += [*fitted.notes, *ruled.notes]
+    if resampling is not None and not plan.calibrator.learns:
+        notes += resampling.mismatch(rows)
     if rows.is_outside.any():
         notes.append(_outside_note(rows))
     if _seem_misordered(rows, overall):
