@@ -48,7 +48,7 @@ def runs(world: World, goal: Mapping[str, float], first: int = 0, **options) -> 
     for seed in count(first):
         try:
             given = world.drawn(np.random.default_rng(seed))
-            rule = demur.fit(**given, **goal, **{"calibrator": "none", **options}).rule
+            rule = demur.fit(**{**given, **goal, "calibrator": "none", **options}).rule
         except demur.DemurError:
             yield refusal(goal)
             continue

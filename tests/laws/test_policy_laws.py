@@ -26,6 +26,7 @@ from demur.decide.rule import InMonitor, Rule
 from demur.policy import layout
 from demur.policy.monitored import for_monitor
 from demur.policy.policy import with_rule
+from examples import apply_by_hand
 from tests.helpers import batches_of
 
 # These must go on giving SQL. A later calibrator or rule may refuse, if it says what to do.
@@ -107,6 +108,21 @@ def test_save_and_load(case, tmp_path):
     assert loaded == policy
     assert (results(loaded), str(loaded)) == (results(policy), shown := str(policy))
     assert max(map(len, shown.splitlines())) <= 80
+
+
+def test_the_manuals_formulas_give_the_files_checks_and_applys_answers(case):
+    options, policy = case
+    document, expected = policy.to_dict(), policy.apply(NEW[4:], seed=0)
+    assert apply_by_hand.failed_checks(document) == []
+    if "positive" in options or policy.rule.is_randomised:
+        return
+    given = NEW[policy.columns.column] if policy.is_binary else NEW[["c_0", "c_1", "c_2"]]
+    rows = zip(given[4:].to_numpy().tolist(), NEW.g[4:], strict=True)
+    found = [apply_by_hand.apply(document, value, {"g": name}, 0.5) for value, name in rows]
+    probability, decision, sets = zip(*found, strict=True)
+    assert np.array(probability) == pytest.approx(expected.probability, abs=1e-9)
+    assert [each and int(each) for each in decision] == expected.decision.tolist()
+    assert expected.sets is None or [tuple(map(int, each)) for each in sets] == expected.sets
 
 
 def test_pickle(case):
