@@ -1,5 +1,6 @@
 """Audits many samples from a world, and notes each verdict and each interval that misses."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -56,7 +57,8 @@ def trials(
         sample = world.sample(rows, random) if draw is None else draw(random)
         if not grouped:
             del sample["by"]
-        audit = demur.audit(**sample, reject_cost=REJECT_COST)
+        with warnings.catch_warnings(action="ignore", category=demur.DemurWarning):
+            audit = demur.audit(**sample, reject_cost=REJECT_COST)
         findings = {"calibration": audit.overall.calibration}
         missed = {name: misses(getattr(audit.overall, name), truth[name]) for name in truth}
         if grouped:

@@ -46,6 +46,8 @@ def auc(histogram: Histogram, settings: Settings) -> Estimate:
         for placement, outcome in ((outscored, 1), (outscoring, 0))
     ]
     low, high = _interval(float(area), sides, design.alpha)
+    bias = design.bias_of_pairs(histogram)
+    low, high = max(low + min(bias, 0), 0.0), min(high + max(bias, 0), 1.0)
     if not histogram.is_pooled:
         return estimate(area, (low, high))
     tied = float(abs(dot(positive, negative)) / positives / negatives / 2)

@@ -40,11 +40,11 @@ def of_figure(histogram: Histogram, influence: Array, among: Array) -> Effect:
     # A band's rows get their mean influence. What that leaves out is taken to be shared by all
     # the rows of one replicate in that band.
     weight = np.maximum(np.diff(own.edges), _TINY)
-    by_band, counted = (
-        _by_band(histogram, v * histogram.weight) / weight for v in (influence, among)
+    by_band, counted, squared_by_band = (
+        _by_band(histogram, v * histogram.weight) / weight for v in (influence, among, squared)
     )
     squares = _by_band(histogram, histogram.squares)
-    spread = np.maximum(_by_band(histogram, histogram.weight * squared) / weight - by_band**2, 0)
+    spread = np.maximum(squared_by_band - by_band**2, 0)
     together = min(_dot(own.mass, own.mass) / max(squares.sum(), _TINY), _alike(own, np.inf))
     left_out = max(_dot(squares, spread), 0.0) * max(together, 1.0)
     event = _dot(abs(histogram.squares), squared**2) / max(
@@ -90,7 +90,7 @@ def of_rows(rows: Predictions, influence: Array, among: Array | float) -> Effect
     deviations, df = _jackknife(sums, sizes)
     alike = _dot(sizes, sizes) / max(float(np.sum(rows.squares * among**2)), _TINY)
     factor = _ratio(_dot(deviations, deviations), variance, event, alike)
-    return Effect(1.0, factor, df, largest)
+    return Effect(1.0, factor, min(df, _uneven_df(sizes, factor)), largest)
 
 
 def of_residuals(histogram: Histogram) -> Effect:
@@ -111,7 +111,7 @@ def of_residuals(histogram: Histogram) -> Effect:
     alike = _alike(own, _dot(sizes, sizes) / float(histogram.weight_squares.sum()))
     variance = max(plain.sum(), 0.0) + surprises.sum()
     factor = _ratio(widest, variance, histogram.unit**2, alike)
-    df = sizes.sum() ** 2 / _dot(sizes, sizes) - 1
+    df = min(sizes.sum() ** 2 / _dot(sizes, sizes) - 1, _uneven_df(sizes, factor))
     return Effect(1.0, factor, df, own.sizes.largest).with_labels(labels, histogram.rows)
 
 
@@ -148,6 +148,21 @@ def of_ranges(bands: Histogram, first: Array, stop: Array) -> Effect:
     alike = _alike(own, together / np.maximum(squares, _TINY))
     factor = _ratio(centred, np.maximum(variance, 0), bands.unit**2, alike)
     return Effect(1.0, factor, 1 / share - 1, own.sizes.largest).with_labels(labels, bands.rows)
+
+
+def on_pairs(own: SliceReplicates) -> float:
+    """How far the AUC moves when pairs from one replicate are left out.
+
+    Two rows of a cluster are more alike than two of the population, and where one cluster is
+    large such pairs are many.
+    """
+    negative, positive = np.maximum(own.mass, 0)
+    outscored = running_total(negative)[:, :-1] + negative / 2
+    right, right_within = positive.sum(axis=0) @ outscored.sum(axis=0), _dot(positive, outscored)
+    pairs, within = positive.sum() * negative.sum(), positive.sum(axis=1) @ negative.sum(axis=1)
+    if not pairs - within > _ROUNDING * pairs:
+        return 0.0
+    return float((right - right_within) / (pairs - within) - right / pairs)
 
 
 def _residual_variances(histogram: Histogram) -> tuple[Array, Array]:
@@ -196,7 +211,17 @@ def _of_sums(
     clustered = _dot(deviations, deviations) + left_out
     shared = np.zeros(own.total)
     shared[own.numbers] = deviations / max(clustered + alike * event, _TINY) ** 0.5
-    return Effect(1.0, _ratio(clustered, variance, event, alike), df, own.sizes.largest, shared)
+    factor = _ratio(clustered, variance, event, alike)
+    return Effect(1.0, factor, min(df, _uneven_df(sizes, factor)), own.sizes.largest, shared)
+
+
+def _uneven_df(sizes: Array, factor: Array) -> float:
+    """Satterthwaite's degrees of freedom, where what a cluster's rows share grows as the square
+    of its size (Imbens and Kolesár, 2016). A few large clusters may then hold all the variance."""
+    if not sizes.any():
+        return 0.0
+    variances = sizes / sizes.sum() + max(float(factor) - 1, 0) * sizes**2 / _dot(sizes, sizes)
+    return float(variances.sum() ** 2 / _dot(variances, variances))
 
 
 def _jackknife(sums: Array, sizes: Array) -> tuple[Array, float]:

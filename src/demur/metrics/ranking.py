@@ -8,7 +8,8 @@ from scipy import special
 from demur.core.arithmetic import Array, dot, floats, running_total, total
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.histogram import Histogram
-from demur.metrics.intervals import Mean
+from demur.metrics.differences import joint_margin
+from demur.metrics.intervals import Mean, correlation, stacked
 from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Population
@@ -75,8 +76,9 @@ def ks(histogram: Histogram, settings: Settings) -> Estimate:
     assert fewer is not None
     searched = float(special.ndtr(-math.sqrt(-2 * math.log(design.alpha / 4))))
     tail = design.alpha / 2
-    down = math.hypot(more.value - more.low(searched), fewer.high(searched) - fewer.value)
-    up = math.hypot(more.high(tail) - more.value, fewer.value - fewer.low(tail))
+    shared = correlation(stacked([more, fewer]), 0, 1)
+    down = joint_margin(more.value - more.low(searched), fewer.high(searched) - fewer.value, shared)
+    up = joint_margin(more.high(tail) - more.value, fewer.value - fewer.low(tail), shared)
     return estimate(value, (max(value - down, 0.0), min(value + up, 1.0)))
 
 

@@ -185,6 +185,10 @@ class Sample:
         influence, among = (v / (abs(v).max() or 1.0) for v in (influence, among))
         return effects.of_figure(histogram, influence, among)
 
+    def bias_of_pairs(self, histogram: Histogram) -> float:
+        """How far the population's AUC may be above the rows', beyond noise, through clusters."""
+        return 0.0 if histogram.replicates is None else effects.on_pairs(histogram.replicates)
+
     def residual_effect(self, histogram: Histogram) -> Effect:
         """The design's effect on the running sum of Y − S."""
         return Effect() if histogram.is_independent else effects.of_residuals(histogram)
