@@ -29,6 +29,7 @@ _PEERS, _AUDITS = "tests/oracles/test_peers.py", "tests/api/test_six_rows.py"
 _FITS, _RULES = "tests/calibrate/test_calibrators.py", "tests/decide/test_rules.py"
 _LEARNERS, _OPINION = "tests/monitor/test_learners.py", "tests/evidential/test_distribution.py"
 _PUBLISHED, _SMALL = "tests/oracles/test_published.py", "tests/api/test_small_cases.py"
+_GOALS, _ROWS = "tests/decide/test_goals.py", "tests/policy/test_fitting_rows.py"
 MUTATIONS = [
     Mutation(
         "metrics/intervals",
@@ -116,11 +117,25 @@ MUTATIONS = [
         "excess[worst] / mass[worst] / 2",
         "tests/calibrate/test_multicalibration.py",
     ),
-    Mutation("decide/rule", "round(reached[-1]) + (not population)", "round(reached[-1])", _RULES),
+    Mutation("decide/rule", "round(reached[-1]) + round(new)", "round(reached[-1])", _RULES),
     Mutation(
         "decide/conformal", "(1 - draws[:, None]) * falling", "draws[:, None] * falling / 2", _RULES
     ),
-    Mutation("decide/max_error", "betaincc(wrong + 1,", "betaincc(wrong + 0.5,", _RULES),
+    Mutation("decide/regions", "alpha * share / len(starts)", "alpha * share", f"{_RULES} {_GOALS}"),
+    Mutation(
+        "decide/evidence",
+        "self.wrong + self.heaviest, self",
+        "self.wrong + self.heaviest / 2, self",
+        "tests/decide/test_evidence.py",
+    ),
+    Mutation("decide/min_recall", "alpha and alpha / len(parts)", "alpha", _GOALS),
+    Mutation("decide/min_precision", "alpha and alpha / len(parts)", "alpha", _GOALS),
+    Mutation("decide/max_error", "given.alpha / len(parts)", "given.alpha", _GOALS),
+    Mutation("decide/recall_and_precision", "given.alpha / 2", "given.alpha", _GOALS),
+    Mutation("decide/recall_and_budget", "[is_flagged])) + new", "[is_flagged]))", _GOALS),
+    Mutation("decide/costs", "1 - self.reject / self.false_positive", "1 - self.reject", _GOALS),
+    Mutation("calibrate/base_rate", "float(positive / negative)", "float(positive)", _ROWS),
+    Mutation("policy/division", "rows.counts - pilot", "rows.counts", _ROWS),
     Mutation("monitor/learners/tracker", "-(-(size + 1) * covered", "-(-size * covered", _LEARNERS),
     Mutation("monitor/learners/ocpq", "score) / self.epsilon(epoch)", "score)", _LEARNERS),
     Mutation("monitor/bounds", "feared, risk / 2)", "feared, risk)", _LEARNERS),

@@ -46,6 +46,34 @@ def test_a_grid_search_over_a_pipeline_prefers_calibration():
     assert search.best_params_ == {"policyclassifier__calibrator": "platt"}
 
 
+@pytest.mark.parametrize(
+    "goal",
+    [
+        {"min_recall": 0.9},
+        {"min_precision": 0.85},
+        {"min_recall": 0.9, "min_precision": 0.85},
+        {"min_recall": 0.9, "budget": 0.1},
+        {"cost_fp": 1, "cost_fn": 5, "base_rate": 0.2},
+        {"budget": 0.2, "threshold": 0.3},
+    ],
+    ids=str,
+)
+def test_a_goal_about_the_event_decides_as_fit_does(goal):
+    model, options = GaussianNB().fit(X[:1000], Y[:1000]), {"calibrator": "isotonic", **goal}
+    wrapped = PolicyClassifier(FrozenEstimator(model), **options).fit(X[1000:], Y[1000:])
+    score = model.predict_proba(X[1000:])[:, 1]
+    expected = demur.fit(label=Y[1000:], score=score, **options).apply(score=score)
+    is_answered, predicted = np.not_equal(expected.decision, None), wrapped.predict(X[1000:])
+    assert (predicted == expected.decision)[is_answered].all()
+    assert is_answered.all() or (wrapped.predict_abstain(X[1000:]) == ~is_answered).all()
+    assert predicted[Y[1000:] == 1].mean() >= goal.get("min_recall", 0)
+
+
+def test_a_goal_about_the_event_needs_two_classes():
+    with pytest.raises(demur.DemurError, match="y == that class"):
+        PolicyClassifier(GaussianNB(), min_recall=0.9).fit(X, np.arange(len(X)) % 3)
+
+
 def test_a_frozen_estimator_is_not_refitted_and_every_row_fits_the_policy():
     model = GaussianNB().fit(X[:1000], Y[:1000])
     wrapped = clone(PolicyClassifier(FrozenEstimator(model), budget=0.2)).fit(

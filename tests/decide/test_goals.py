@@ -102,6 +102,21 @@ def test_groups_share_the_chance_of_being_wrong():
     assert "'en'" not in message
 
 
+@pytest.mark.parametrize("goal", [{"min_precision": 0.7}, {"max_error": 0.2}])
+def test_each_of_three_groups_is_fitted_alone_at_a_third_of_the_chance(goal):
+    together = fit(per="g", confidence_level=0.94, **goal).apply(ROWS).decision
+    for name in "abc":
+        alone = fit(where=f"g={name}", confidence_level=0.98, **goal).apply(ROWS).decision
+        assert (alone == together)[ROWS["g"] == name].all()
+
+
+def test_regions_share_the_chance_of_a_false_pass():
+    """Each of the first 29 rows or more would pass alone at 5%, but not as one of several tries."""
+    rows = {"y": [1] * 31 + [1, 1, 0] * 400, "p": np.linspace(1, 0, 1231)}
+    assert binom.cdf(0, 29, 0.1) < 0.05
+    assert "cannot be promised" in refusal(rows, min_precision=0.9)
+
+
 def test_two_promises_share_it_too():
     rows = ranked(200)
     assert fit(rows, min_recall=0.95, min_precision=0.5).rule.clear_below < 0.104

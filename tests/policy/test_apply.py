@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import demur
+from examples import apply_by_hand
 from tests.helpers import batches_of, calibrated, strict_loads
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -160,14 +161,22 @@ def test_a_bad_policy_file_says_what_to_do(write, change, message):
         )
 
 
-@pytest.mark.parametrize(
-    "path", sorted((FIXTURES / "policy-v1").iterdir()), ids=lambda path: path.stem
-)
-def test_version_1_policies_open_whole(path):
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("policy-v*/*")), ids=lambda path: path.stem)
+def test_saved_policies_open_whole_and_keep_their_version(path):
     """Loading runs each on the inputs saved in it, and compares the outputs."""
     policy, saved = demur.load(path), json.loads(path.read_text())
     assert saved["calibrator"].items() <= policy.to_dict()["calibrator"].items()
     assert saved["guarantee"]["claim"][:20] in str(policy)
+    assert policy.to_dict()["format"] == saved["format"] == f"demur.policy/{path.parent.name[-1]}"
+    assert apply_by_hand.failed_checks(saved) == []
+
+
+def test_an_edited_threshold_fails_the_checks(write):
+    saved = json.loads((FIXTURES / "policy-v2" / "platt-recall-and-precision.json").read_text())
+    saved["rule"]["bands"][1]["clear_below"] *= 1.01
+    assert apply_by_hand.failed_checks(saved)
+    with pytest.raises(demur.DemurError, match="was it edited"):
+        demur.load(write(json.dumps(saved), "p.json"))
 
 
 def test_loading_and_applying_need_no_scipy():
