@@ -131,15 +131,23 @@ def main() -> None:
             shares = (f"{100 * share:.2f}%" for share in (ours, *theirs))
             table.append([name, goal, *shares, f"{ours / theirs[0]:.3f}"])
     print_table(["World", "Goal", "demur", "MAPIE, tuned", "MAPIE, default", "Ratio"], table)
-    table = []
+    table, over = [], []
     for name, world in WORLDS.items():
         found = [
             resumed(f"goals/{name} {goal} {size}", partial(means, runs(world, options), size))
             for goal, options in GOALS.items()
         ]
+        # A budget does not move the recall's threshold.
+        over += [(name, g) for g, f in zip(GOALS, found[:3], strict=False) if f["broken"] > 0.05]
         broken = (f"{100 * f['broken']:.1f}% ({100 * f['refused']:.0f}%)" for f in found)
         table.append([name, f"{world.rows:,}", *broken, f"{100 * found[-1]['handed']:.2f}%"])
     print_table(["World", "Rows", *map(str.capitalize, GOALS), "Budget spent"], table)
+    # A rate near 5% has a standard error of a point, so one over it is measured again, more finely.
+    table = []
+    for name, goal in over:
+        work = partial(means, runs(WORLDS[name], GOALS[goal], first=size), 8 * size)
+        table.append([name, goal, f"{resumed(f'goals/{name} {goal} again', work)['broken']:.1%}"])
+    print_table(["World", "Goal", f"Broken in {8 * size:,} fresh runs"], table)
 
 
 if __name__ == "__main__":

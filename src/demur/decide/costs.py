@@ -52,6 +52,7 @@ class LeastCost(Rule):
     select_from: float
 
     class_figures = ("accuracy", "handed_over")
+    seeks_accuracy = False
     titles: ClassVar = {"expected_cost": "Cost of a row", "handed_over": "Handed over"}
 
     def __post_init__(self) -> None:

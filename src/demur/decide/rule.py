@@ -102,6 +102,7 @@ class Rule(ABC):
         titles: What its figures are called, but for those that an audit has too.
         compared: The rates whose largest gap between groups the report gives.
         class_figures: The figures that the report gives for the rows of each true class.
+        seeks_accuracy: If not, the report's charts are of its own figures in place of that.
         added_fields: Those that version 1 of the file lacks. At their defaults they are left out.
     """
 
@@ -109,6 +110,7 @@ class Rule(ABC):
     titles: ClassVar[Mapping[str, str]] = {}
     compared: ClassVar[tuple[str, ...]] = ()
     class_figures: ClassVar[tuple[str, ...]] = ("accuracy",)
+    seeks_accuracy: ClassVar[bool] = True
     added_fields: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod

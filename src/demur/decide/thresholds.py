@@ -54,6 +54,7 @@ class Thresholds(Rule):
         "recall or precision",
     )
     class_figures = ("accuracy", "handed_over")
+    seeks_accuracy = False
     titles: ClassVar = {
         "tpr": "Recall",
         "ppv": "Precision",

@@ -46,8 +46,9 @@ def class_columns(policy: FittedPolicy) -> list[tuple[str, str]]:
 
 
 def charted(policy: FittedPolicy) -> list[str]:
-    """The figures that get a chart: the common ones, and the rule's first two."""
-    return [*_COMMON, *[name for table in _rule_tables(policy) for name in table][:2]]
+    """The figures that get a chart: the common ones and the rule's first, four in all."""
+    own = [name for table in _rule_tables(policy) for name in table]
+    return [*_COMMON, *own[:2]] if policy.rule.seeks_accuracy else [*own[:3], "calibration"]
 
 
 def remarks(policy: FittedPolicy) -> list[str]:
