@@ -6,6 +6,7 @@ python -m benchmarks.audit.few_labels [--runs 1000] [--ppi] [WORLD...]
 """
 
 import argparse
+import warnings
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -83,8 +84,10 @@ LABELLINGS = {
 MANY_CLASSES = "20 classes, a judge wrong 5%"
 
 
-def labelled_trials(labelling: Labelling, world: World, seed: int) -> Iterator[Trial]:
-    return trials(world, 0, seed, draw=partial(labelling.sample, world))
+def labelled_trials(
+    labelling: Labelling, world: World, seed: int, *, grouped: bool = True
+) -> Iterator[Trial]:
+    return trials(world, 0, seed, grouped=grouped, draw=partial(labelling.sample, world))
 
 
 def class_trials(seed: int) -> Iterator[dict[str, bool]]:
@@ -132,7 +135,7 @@ def widths(labelling: Labelling, runs: int, *, with_ppi: bool) -> dict[str, floa
             if len(hits := hits[~np.isnan(hits)]):
                 low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci()
                 found[f"{name} alone"].append(high - low)
-            if with_ppi and name != "tpr" and not labelling.is_picked:
+            if with_ppi and name != "tpr" and not (labelling.is_picked or "cluster" in rows):
                 low, high = _ppi_interval(name, rows)
                 found[f"{name} ppi"].append(high - low)
                 found[f"{name} ppi covers"].append(low <= rates(world)[name] <= high)
@@ -169,29 +172,20 @@ def measure(name: str, runs: int, with_ppi: bool) -> dict[str, Any]:
     labelling = LABELLINGS[name]
     calibrated = worlds()[labelling.world]
 
-    def audits(world: World, part: float) -> list[Trial]:
-        return list(islice(labelled_trials(labelling, world, seed), round(runs * part)))
+    def audits(world: World, part: float, *, grouped: bool = False) -> list[Trial]:
+        found = labelled_trials(labelling, world, seed, grouped=grouped)
+        return list(islice(found, round(runs * part)))
 
-    missed = Counter(
-        n
-        for trial in audits(labelling.overconfident(), 1)
-        for n, miss in trial.missed.items()
-        if miss
-    )
-    true, past = (
-        audits(calibrated, 0.5),
-        audits(calibrated.with_calibration_gap(JUST_PAST_TOLERANCE), 0.2),
-    )
+    overconfident, true = audits(labelling.overconfident(), 1), audits(calibrated, 0.3, grouped=True)
+    past = audits(calibrated.with_calibration_gap(JUST_PAST_TOLERANCE), 0.1)
+    faulty = audits(calibrated.with_calibration_gap(REAL_CALIBRATION_GAP), 0.1)
+    missed = Counter(n for trial in overconfident for n, miss in trial.missed.items() if miss)
     return {
         "coverage": {n: 1 - count / runs for n, count in missed.most_common(3)},
         "false_fails": max(share(true, claim, "fails") for claim in true[0].verdicts),
         "false_holds": share(past, "calibration", "holds"),
-        "power": share(
-            audits(calibrated.with_calibration_gap(REAL_CALIBRATION_GAP), 0.1),
-            "calibration",
-            "fails",
-        ),
-        "widths": widths(labelling, round(runs * 0.4), with_ppi=with_ppi),
+        "power": share(faulty, "calibration", "fails"),
+        "widths": widths(labelling, round(runs * 0.3), with_ppi=with_ppi),
     }
 
 
@@ -201,6 +195,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--ppi", action="store_true")
     given, table = parser.parse_args(), []
+    warnings.simplefilter("ignore", demur.DemurWarning)
     for name in (*LABELLINGS, MANY_CLASSES):
         if given.names and not any(part in name for part in given.names):
             continue

@@ -113,9 +113,8 @@ class Mean:
     def _beta_with(self, extra: float) -> tuple[Any, Any]:
         """The two parameters of the beta distribution with the moments of `_with_row`."""
         mean, variance = self._with_row(extra)
-        size = np.maximum(
-            mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size / self.extra_weight
-        )
+        least = self.size / np.maximum(self.extra_weight, 1)
+        size = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, least)
         return mean * size, (1 - mean) * size
 
 

@@ -23,6 +23,7 @@ from demur.metrics.intervals import Effect, Inflated, Mean, Noise, WeightedRate
 from demur.metrics.measure import Mass, Measure
 
 _ALL = slice(None)
+_MANY_EVENTS = 15
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Sample:
             mean = WeightedRate(hits.weight, misses.weight, hits.squares, misses.squares, *heaviest)
         noise: Noise | None = mean
         if mean and hits.histogram is not None:
-            noise = self._inflated(mean, hits.histogram, hits.marks(), given.marks())
+            noise = _guarded_once(self._inflated(mean, hits.histogram, hits.marks(), given.marks()))
         return Measure(hits.weight, given.weight, noise, reason, is_rate=True)
 
     def mean_of_parts(self, values: Array, parts: Sequence[Mass]) -> Mean | Inflated:
@@ -299,6 +300,17 @@ def design_at(
 ) -> Design:
     """A sample, or with no level a population."""
     return Population() if confidence_level is None else Sample(confidence_level, scarce)
+
+
+def _guarded_once(rate: Inflated) -> Inflated:
+    """A rate from few labels, whose effect has a made-up label already. Its own made-up row fades
+    as events become many."""
+    mean, effect = rate.independent, rate.effect
+    if not isinstance(mean, Mean):
+        return rate
+    events = (mean.size * mean.variance / effect.factor / _MANY_EVENTS) ** 2
+    faded = (1 - 1 / effect.labels) * events / (1 + events)
+    return replace(rate, independent=replace(mean, extra_weight=1 - faded))
 
 
 def _estimate(measure: Measure, interval: Any) -> Estimate:
