@@ -8,7 +8,7 @@ import pytest
 # What the extras and the dev group add to the core and its test group.
 OPTIONAL = {
     *("fastapi", "starlette", "uvicorn", "sklearn", "pyspark", "safetensors", "torch"),
-    *("fairlearn", "mapie", "model_diagnostics", "mpmath"),
+    *("fairlearn", "mapie", "model_diagnostics", "mpmath", "statsmodels"),
     *("PIL", "playwright", "sphinx", "transformers"),
 }
 ABSENT = {name for name in OPTIONAL if find_spec(name) is None}

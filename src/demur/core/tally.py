@@ -130,9 +130,9 @@ class Sums:
         if self.unlabelled is None:
             return self
         if self.layout.chance:
-            return self.unlabelled
+            return replace(self.unlabelled, columns=self.columns)
         labelled = replace(self.unlabelled, groups=self.groups, cells=self.cells.as_positives())
-        return labelled.merged([self.unlabelled])
+        return replace(labelled.merged([self.unlabelled]), columns=self.columns)
 
     def of_groups(self, keeps: Callable[[tuple[str, ...]], bool]) -> "Sums | None":
         """The sums of some groups, or None if there are none. The classes' cells stay whole."""

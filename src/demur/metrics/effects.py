@@ -220,8 +220,9 @@ def _uneven_df(sizes: Array, factor: Array) -> float:
     of its size (Imbens and Kolesár, 2016). A few large clusters may then hold all the variance."""
     if not sizes.any():
         return 0.0
-    variances = sizes / sizes.sum() + max(float(factor) - 1, 0) * sizes**2 / _dot(sizes, sizes)
-    return float(variances.sum() ** 2 / _dot(variances, variances))
+    share, own = sizes / sizes.sum(), 1 / max(float(factor), 1)
+    variances = own * share + (1 - own) * share**2 / _dot(share, share)
+    return 1 / _dot(variances, variances)
 
 
 def _jackknife(sums: Array, sizes: Array) -> tuple[Array, float]:

@@ -38,6 +38,7 @@ from demur.metrics.settings import Settings
 from demur.metrics.slices import describe_slice, listed_scores, with_every_row
 from demur.metrics.strata import periods, segments, without_unlabelled_periods
 from demur.metrics.tradeoff import explain_tradeoff
+from demur.metrics.verdicts import scarcest
 
 _WORTH_THREADS = 200_000
 
@@ -104,11 +105,10 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
 def _as_collected(settings: Settings, tally: Sums) -> Settings:
     """The settings with how the rows were collected, and what more evidence would take."""
     layout, rows = tally.layout, float(tally.cells.totals["rows"].sum())
-    scarce = settings.scarce
+    labelled = None
     if layout.chance:
-        scarce = "labels", rows / float(tally.with_every_row().cells.totals["rows"].sum())
-    if (clusters := cluster_count(tally)) is not None and clusters < rows:
-        scarce = "clusters", clusters / rows * scarce[1]
+        labelled, rows = rows, float(tally.with_every_row().cells.totals["rows"].sum())
+    scarce = scarcest(rows, labelled, cluster_count(tally))
     return replace(settings, chance=layout.chance, period=layout.period, scarce=scarce)
 
 

@@ -180,7 +180,7 @@ def _unsure_ratio(
     finding: Finding, rates: Contrast, pair: tuple[int, int], needed: int | None, design: Design
 ) -> Finding:
     """The finding as undecided, because a pair's ratio may be under four fifths."""
-    ending = f"; {would_settle(needed, design)}" if needed else ""
+    ending = f"; {would_settle(needed, design.scarce)}" if needed else ""
     higher, lower = (
         f"{words.percent(rates.values[place])} for {words.quoted(rates.names[place])}"
         for place in pair

@@ -277,6 +277,15 @@ def correlation(means: Noise, first: Array | int, second: Array | int) -> Any:
     return np.minimum(found, excess[first] * excess[second])
 
 
+def correlation_of(first: Noise | None, second: Noise | None) -> float:
+    """The same of two means. It is 0 unless both are of one tally's clusters."""
+    if not (isinstance(first, Inflated) and isinstance(second, Inflated)):
+        return 0.0
+    if np.shape(first.effect.shared) != np.shape(second.effect.shared):
+        return 0.0
+    return float(correlation(stacked([first, second]), 0, 1))
+
+
 def gamma_quantile(mean: float, variance: float, level: float) -> float:
     """The quantile of the gamma distribution with these moments."""
     if mean < 1e-100 or variance < 1e-200:

@@ -9,7 +9,7 @@ from demur.core.arithmetic import Array, dot, floats, running_total, total
 from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.histogram import Histogram
 from demur.metrics.differences import joint_margin
-from demur.metrics.intervals import Mean, correlation, stacked
+from demur.metrics.intervals import Mean, correlation_of
 from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Population
@@ -76,7 +76,7 @@ def ks(histogram: Histogram, settings: Settings) -> Estimate:
     assert fewer is not None
     searched = float(special.ndtr(-math.sqrt(-2 * math.log(design.alpha / 4))))
     tail = design.alpha / 2
-    shared = correlation(stacked([more, fewer]), 0, 1)
+    shared = correlation_of(more, fewer)
     down = joint_margin(more.value - more.low(searched), fewer.high(searched) - fewer.value, shared)
     up = joint_margin(more.high(tail) - more.value, fewer.value - fewer.low(tail), shared)
     return estimate(value, (max(value - down, 0.0), min(value + up, 1.0)))

@@ -17,7 +17,7 @@ from demur.metrics.between_groups import describe_groups
 from demur.metrics.differences import joint_margin
 from demur.metrics.figures import Measured, measure
 from demur.metrics.grouping import Grouping, sizes
-from demur.metrics.intervals import correlation, normal_quantile, stacked
+from demur.metrics.intervals import correlation_of, normal_quantile
 from demur.metrics.measure import Measure
 from demur.metrics.results import Doubt, Period, Slice
 from demur.metrics.settings import Settings
@@ -109,7 +109,7 @@ def _change(after: Measured, before: Measured, design: Design) -> Estimate:
         return estimate(best_value(new) - best_value(old))
     shared = 0.0
     if isinstance(after, Measure) and isinstance(before, Measure):
-        shared = correlation(stacked([after.mean, before.mean]), 0, 1)
+        shared = correlation_of(after.mean, before.mean)
     new_high, old_high = (1e100 if each.high is None else each.high for each in (new, old))
     down = float(joint_margin(new.value - new.low, old_high - old.value, shared))
     up = float(joint_margin(new_high - new.value, old.value - old.low, shared))

@@ -60,12 +60,19 @@ def undecided_ending(
         reach = f"the gap may be from {words.number(gap.low or 0.0)} to {words.number(gap.high)}"
     if rows_needed is None:
         return f"{reach} ({limit}), and more {design.scarce[0]} are unlikely to settle it."
-    return f"{reach} ({limit}); {would_settle(rows_needed, design)}."
+    return f"{reach} ({limit}); {would_settle(rows_needed, design.scarce)}."
 
 
-def would_settle(rows: int, design: Design) -> str:
+def scarcest(rows: float, labelled: float | None, clusters: int | None) -> tuple[str, float]:
+    """What more evidence would take, and how many of those there are to a row."""
+    if clusters is not None and clusters < (labelled or rows):
+        return "clusters", clusters / rows
+    return ("rows", 1.0) if labelled is None else ("labels", labelled / rows)
+
+
+def would_settle(rows: int, scarce: tuple[str, float]) -> str:
     """The clause that counts those rows, or the clusters or labels that they would hold."""
-    noun, per_row = design.scarce
+    noun, per_row = scarce
     return f"about {_rounded_up(rows * per_row):,} {noun} would settle it"
 
 

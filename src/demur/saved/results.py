@@ -39,9 +39,10 @@ class _SavedRows(Strict):
     read: NonNegativeInt
     used: NonNegativeInt
     left_out: dict[str, NonNegativeInt]
+    labelled: NonNegativeInt | None = None
 
     def restored(self) -> Rows:
-        return Rows(self.used, self.left_out)
+        return Rows(self.used, self.left_out, labelled=self.labelled)
 
 
 def restored(kind: type[Result], document: Any, title: str) -> Result:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from demur.core.predictions import Kind
 from demur.metrics.results import Fairness, Results
-from demur.metrics.verdicts import Finding
+from demur.metrics.verdicts import Finding, scarcest, would_settle
 from demur.report.blocks import Block, Entries, Entry, Text
 from demur.report.sections.audit import comparisons, outline
+from demur.report.sections.audit.strata import latest_change, strata_claims
 from demur.report.wording import by, share
 from demur.words import percent
 
@@ -45,7 +46,8 @@ def advice(audit: Results) -> Iterator[Block]:
 
 
 def _headline(audit: Results) -> Iterator[str]:
-    counts, overall = Counter(found.verdict for found in _all_findings(audit)), audit.overall
+    claims = [*_all_findings(audit), *strata_claims(audit)]
+    counts, overall = Counter(found.verdict for found in claims), audit.overall
 
     def counted(count: int, singular: str, plural: str) -> str:
         return f"{count or 'none'} {singular if count == 1 else plural}"
@@ -57,7 +59,8 @@ def _headline(audit: Results) -> Iterator[str]:
             f"{counted(counts['undecided'], 'is', 'are')} undecided."
         )
     if overall.accuracy and overall.accuracy.value is not None:
-        cases = "labelled cases" if audit.rows.missing.get("label") else "cases"
+        is_of_some = audit.rows.missing.get("label") and not audit.settings.chance
+        cases = "labelled cases" if is_of_some else "cases"
         yield f"The model's decision is right for {share(overall.accuracy.value)} of {cases}."
     if overall.selection_rate and overall.selection_rate.value is not None:
         yield f"The model selects {percent(overall.selection_rate.value)} of all cases."
@@ -82,6 +85,8 @@ def findings(audit: Results) -> Iterator[Entry]:
         )
         verdict = "undecided" if "undecided" in verdicts else "holds"
         yield Entry("Are the groups treated alike?", text, verdict)
+    yield from strata_claims(audit)
+    yield from latest_change(audit)
     if audit.subgroups:
         yield Entry("The scores are off in a hidden subgroup", audit.subgroups[0].summary)
     if audit.hiring:
@@ -122,7 +127,8 @@ def next_steps(audit: Results) -> Iterator[Entry]:
     if any(doubt.about == "labels" for doubt in audit.doubts or ()):
         text = (
             "More rows of this kind will not help, and a policy fitted to them would promise "
-            "nothing of the rest. Have a random sample of all the rows labelled."
+            "nothing of the rest. Have a random sample of all the rows labelled: demur sample "
+            "picks one."
         )
         yield Entry("Get outcomes for every kind of row", text)
         return
@@ -171,10 +177,11 @@ def next_steps(audit: Results) -> Iterator[Entry]:
         flags = ("--calibrator", "multicalibration", "--feature", "COLUMN")
         yield fit("Look into the hidden subgroup", text, *flags, *groups)
     if needed := [found.rows_needed for found in _all_findings(audit) if found.rows_needed]:
+        scarce = scarcest(overall.count, overall.labelled, audit.clusters)
         text = (
-            f"Undecided is not a pass. About {min(needed):,} rows would settle the nearest claim."
+            f"Undecided is not a pass. For the nearest claim, {would_settle(min(needed), scarce)}."
         )
-        yield Entry("Gather more rows", text)
+        yield Entry(f"Gather more {scarce[0]}", text)
     if kind in (Kind.PROBABILITY, Kind.CLASSES):
         accuracy = (overall.accuracy and overall.accuracy.value) or 0.9
         error = float(f"{(1 - accuracy) / 2:.1g}") or 0.01
@@ -199,9 +206,11 @@ def _failing(audit: Results, claim: str) -> dict[str, Finding]:
 def _command(audit: Results, verb: str, *flags: str) -> list[str]:
     """The words of a command that reads the same rows as the audit did."""
     parts = ["demur", verb, "FILE"]
-    for role in (*_ROLES, "selected", "positive", "weight", "count"):
+    for role in (*_ROLES, "selected", "positive", "weight", "count", "cluster", "chance"):
         if role in audit.columns:
             parts += [f"--{role}", audit.columns[role]]
+    if audit.settings.chance == "uniform":
+        parts += ["--chance", "uniform"]
     if audit.sheet is not None:
         parts += ["--sheet", audit.sheet]
     parts += [part for each in audit.where or () for part in ("--where", each)]

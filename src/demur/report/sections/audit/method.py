@@ -107,6 +107,13 @@ def _scope(audit: Results) -> Iterator[str]:
         f"one whose gap exceeds its tolerance holds at most {risk} of the time. That covers each "
         "claim, not all of them at once."
     )
+    if audit.clusters is None:
+        yield "If several rows share a person, a site or an event, name it with --cluster."
+    else:
+        yield (
+            "Intervals come from leaving out one cluster at a time, so they speak of other "
+            "clusters like these."
+        )
     if overall.labelled is not None:
         helped = "the score and the proxy" if "proxy" in audit.columns else "the score"
         yield (

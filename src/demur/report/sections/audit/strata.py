@@ -53,7 +53,7 @@ def segments(audit: Results) -> Iterator[Block]:
 def periods(audit: Results) -> Iterator[Block]:
     if not (found := audit.periods):
         return
-    reference = (audit.settings.reference or {}).get(audit.columns["time"])
+    reference = _reference(audit)
     latest = {name: -place for place, name in enumerate(found)}
     shown = foremost(found, lambda name: (name != reference, latest[name]))
     if moved := list(_moves(found, reference)):
@@ -62,11 +62,38 @@ def periods(audit: Results) -> Iterator[Block]:
     yield from _slices("Period", "periods", found, shown, audit.overall)
     if changed := {name: own for name, own in shown.items() if own.psi and own.change is not None}:
         yield Text(
-            f"Each period less {words.quoted(reference)}. The intervals of a change allow for "
+            f"Each period minus {words.quoted(reference)}. The intervals of a change allow for "
             "the number of periods. PSI says how far the scores have moved."
         )
         yield from _changes(changed)
     yield from capped(len(shown), len(found), "periods: the reference, and the latest")
+
+
+def strata_claims(audit: Results) -> Iterator[Entry]:
+    """The verdict on calibration in all the segments of each column, and in all the periods."""
+    columns: dict[str, Mapping[str, Slice]] = dict(audit.segments or {})
+    if audit.periods:
+        columns["period"] = audit.periods
+    for column, own in columns.items():
+        verdicts = {
+            name: part.calibration.verdict for name, part in own.items() if part.calibration
+        }
+        if not verdicts:
+            continue
+        worst = next(v for v in ("fails", "undecided", "holds") if v in verdicts.values())
+        names = [name for name, verdict in verdicts.items() if verdict == worst]
+        text = f"It {'is ' * (worst == 'undecided')}{worst} in {len(names):,} of {len(verdicts):,}"
+        text += "." if len(names) == len(verdicts) else f": {words.listed(names, 4)}."
+        yield Entry(f"Calibration in each {shortened(column)}", text, worst)
+
+
+def latest_change(audit: Results) -> Iterator[Entry]:
+    if audit.periods and (moved := list(_moves(audit.periods, _reference(audit)))):
+        yield Entry(f"The latest change is in {moved[-1].title}", moved[-1].text)
+
+
+def _reference(audit: Results) -> str | None:
+    return (audit.settings.reference or {}).get(audit.columns["time"])
 
 
 def _slices(

@@ -1,11 +1,12 @@
 """An audit's verdicts on the stated requirements and on each claim."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from demur.core.predictions import Kind
 from demur.metrics.results import Breakdown, Results
 from demur.report.blocks import Block, Entries, Entry, Section, Subsections, Text
 from demur.report.sections.audit import comparisons, outline
+from demur.report.sections.audit.strata import strata_claims
 from demur.report.wording import claim_name
 
 
@@ -18,7 +19,7 @@ def requirements(audit: Results) -> Iterator[Block]:
 
 @outline.section(110, "Verdicts")
 def verdicts(audit: Results) -> Iterator[Block]:
-    yield from claims(audit)
+    yield from claims(audit, strata_claims(audit))
     kind, remarks = audit.settings.kind, []
     if not audit.settings.labelled:
         remarks.append("With no --label, nothing about errors or calibration can be judged.")
@@ -33,10 +34,10 @@ def verdicts(audit: Results) -> Iterator[Block]:
         yield Text(" ".join(remarks), "quiet")
 
 
-def claims(audit: Breakdown) -> Iterator[Block]:
-    """The verdict on calibration, and then those on each way of grouping the rows."""
+def claims(audit: Breakdown, of_strata: Iterable[Entry] = ()) -> Iterator[Block]:
+    """The verdicts on calibration, and then those on each way of grouping the rows."""
     if finding := audit.overall.calibration:
-        yield Entries([Entry("Calibration", finding.summary, finding.verdict)])
+        yield Entries([Entry("Calibration", finding.summary, finding.verdict), *of_strata])
     sections = []
     for title, own in comparisons(audit):
         entries = [Entry(claim_name(claim), f.summary, f.verdict) for claim, f in own.items()]
