@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from demur.api.policy import Policy as Policy
     from demur.api.replay import Replay as Replay
     from demur.api.replay import replay as replay
+    from demur.api.sample import Sample as Sample
+    from demur.api.sample import sample as sample
     from demur.api.tally import Tally as Tally
     from demur.api.tally import tally as tally
     from demur.api.train import train as train
@@ -41,11 +43,13 @@ _HOMES = {
     "Monitor": "monitor.monitor",
     "Policy": "api.policy",
     "Replay": "api.replay",
+    "Sample": "api.sample",
     "Tally": "api.tally",
     "audit": "api.audit",
     "fit": "api.fit",
     "load": "api.load",
     "replay": "api.replay",
+    "sample": "api.sample",
     "tally": "api.tally",
     "train": "api.train",
 }

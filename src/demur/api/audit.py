@@ -76,6 +76,8 @@ def audit(
     cluster: Any = None,
     chance: Any = None,
     proxy: Any = None,
+    labels: Any = None,
+    id: Any = None,
     where: Any = None,
     population: bool = False,
     threshold: Numeric | None = None,
@@ -128,6 +130,8 @@ def audit(
         chance: The chance that the row was picked for a label, or "uniform". Rows with no label
             then stay in.
         proxy: A cheap label or probability for every row. It implies a uniform `chance`.
+        labels: A second file or table that has the `label` column, and perhaps the `chance`. Its
+            rows are joined by the column `id`, or without one by position.
         where: "COLUMN=VALUE" or a comparison such as "age>=62", a list of such, or a dict of
             values. Keeps the matching rows.
         population: The rows are the whole distribution: exact fractions, and no intervals.
@@ -163,7 +167,7 @@ def audit(
     >>> result.overall.calibration.verdict
     'undecided'
     """
-    roles = {name: value for name, value in locals().items() if name in ROLES}
+    roles = {name: value for name, value in locals().items() if name in ROLES and name != "id"}
     # Options are checked before the rows are read, which may take minutes.
     level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
@@ -189,6 +193,7 @@ def audit(
         bands=bands,
         period=period,
         date_format=date_format,
+        key=None if labels is None else id,
     )
     # Applicants who were turned down have no outcome, and must not be left out for it.
     columns = given.columns(wanted=("score",)) if hiring else given.columns()
@@ -197,7 +202,7 @@ def audit(
     tallying = Tallying(threshold, reject_cost, bins, bool(exact), hiring=bool(hiring))
     runner = Engine.chosen(data, engine, master)
     with open_source(
-        data, runner, outputs=[json, html], progress=progress, takes_tallies=True
+        data, runner, outputs=[json, html], progress=progress, takes_tallies=True, labels=labels
     ) as source:
         sums, kept = gather(source, request, tallying)
         layout = sums.layout

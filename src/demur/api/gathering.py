@@ -1,6 +1,7 @@
 """From a source to the one tally of its rows and of any tallies among them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from demur.api.source import Source
@@ -10,11 +11,18 @@ from demur.core.predictions import Kind, Predictions
 from demur.core.tally import Cutpoints, Sums
 from demur.options import Numeric, exact_number, proportion, whole_number
 from demur.tables.bands import parse_bands
-from demur.tables.columns import Columns
-from demur.tables.labels import class_key
+from demur.tables.columns import Columns, has_column
+from demur.tables.formats.header import name_key
+from demur.tables.labels import class_key, is_missing
+from demur.tables.read import Reader
 from demur.tables.request import Request
 from demur.tables.roles import OUTPUT_ROLES, ROLES
+from demur.tables.widened import CHANCE
 from demur.words import listed, quoted
+
+_MOST_UNBANDED = 25
+# A leading zero marks a code.
+_MEASUREMENT = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)*([eE][-+]?[0-9]+)?%?")
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,8 @@ def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, 
             f"Auditing with {flags} needs the rows on one machine, and Spark gives only sums. "
             "Audit a random sample without Spark, as in frame.sample(0.01).toArrow()."
         )
+    if not source.has_rows and source.labels is not None:
+        raise DemurError("--labels are joined to rows, which a tally no longer has. Give the rows.")
     if not source.has_rows:
         return _of_tallies(saved, request, tallying), []
     cutpoints = tallying.cutpoints(saved[0].layout.cutpoints if saved else Cutpoints())
@@ -87,7 +97,30 @@ def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, 
         fresh = reader.with_account(reader.reduced(kept, cutpoints, exact=exact))
     else:
         fresh = reader.tally(cutpoints, exact=exact)
+    fresh = replace(fresh, notes=(*fresh.notes, *_hints(fresh, reader)))
     return merged([fresh, *(_recut(part, cutpoints) for part in saved)]), kept
+
+
+def _hints(sums: Sums, reader: Reader) -> Iterator[str]:
+    """Notes on columns that seem to call for a flag that was not given."""
+    layout = sums.layout
+    banded = {name_key(each.column) for each in reader.columns.bands}
+    groups = {*sums.groups, *(sums.unlabelled.groups if sums.unlabelled else ())}
+    for place, column in enumerate((*layout.by, *layout.segments)):
+        names = {group[place] for group in groups if not is_missing(group[place])}
+        is_many = len(names) > _MOST_UNBANDED and name_key(column) not in banded
+        if is_many and all(map(_MEASUREMENT.fullmatch, names)):
+            yield (
+                f"Each of the many numbers in {quoted(column)} is a slice of its own. If it is a "
+                f"measurement, cut it with --bands {quoted(column + '=EDGE,EDGE,...')}."
+            )
+    if layout.labelled and not (layout.chance or layout.weighted):
+        if has_column(reader.bindings[0].table, CHANCE):
+            yield (
+                f"The column {quoted(CHANCE)} shows that rows were picked unevenly for their "
+                "labels, so these figures do not stand for all the rows. Audit them all with "
+                f"--chance {CHANCE}, and --labels if the labels are in a file of their own."
+            )
 
 
 def _check_baseline(columns: Columns) -> None:
@@ -108,7 +141,8 @@ def _like(saved: Sums, request: Request) -> Request:
     if columns.has_uniform_chance:
         roles.pop("chance", None)
     layout = saved.layout
-    return replace(request, population=request.population or layout.population).with_columns(
+    population = request.population or layout.population
+    return replace(request, population=population, is_part=True).with_columns(
         roles=roles | dict(columns.roles),
         by=columns.by or layout.by,
         segments=columns.segments or layout.segments,

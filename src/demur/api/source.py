@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from demur.core.errors import DemurError, DemurWarning
@@ -13,11 +14,11 @@ from demur.core.tally import Sums
 from demur.report.progress import reading_progress
 from demur.saved.atomic import PathLike
 from demur.tables.files import File, check_outputs, find_files, open_table
-from demur.tables.formats.frames import frame_table
+from demur.tables.formats.frames import frame_table, labels_table, share_index
 from demur.tables.read import Reader
 from demur.tables.request import Request
 from demur.tables.spark.engine import Engine, is_address
-from demur.tables.table import Table
+from demur.tables.table import ReadOptions, Table
 from demur.words import counted, quoted
 
 _EMBEDDED = Engine()
@@ -26,17 +27,27 @@ _EMBEDDED = Engine()
 class Source:
     """A call's data, sorted by kind. `open_source` makes one.
 
-    `files` are the local files of rows, and `addresses` those that only Spark can open. What is
-    entered on `cleanup` ends with the source.
+    `files` are the local files of rows, and `addresses` those that only Spark can open. `labels` is
+    a second table, or its paths. What is entered on `cleanup` ends with the source.
     """
 
     def __init__(
-        self, data: Any, engine: Engine, cleanup: ExitStack, *, takes_tallies: bool, progress: bool
+        self,
+        data: Any,
+        engine: Engine,
+        cleanup: ExitStack,
+        *,
+        takes_tallies: bool,
+        progress: bool,
+        labels: Any = None,
     ) -> None:
         self.data, self._master, self.cleanup = data, engine.master, cleanup
         self.on_spark = engine.is_spark
         items = list(data) if isinstance(data, list | tuple) else [data]
-        paths = items if all(isinstance(item, str | os.PathLike) for item in items) else []
+        paths = self.paths = _paths_in(data)
+        if "-" in paths and "-" in _paths_in(labels):
+            raise DemurError("The rows and --labels cannot both be '-'. Give one of them a file.")
+        self.labels, self.label_files = labels, find_files(_paths_in(labels), cleanup)
         if self.on_spark and "-" in paths:
             raise DemurError(
                 "Spark cannot read standard input. Give a file, or drop --engine spark."
@@ -81,6 +92,8 @@ class Source:
 
     def reader(self, request: Request) -> Reader:
         """The reader of the rows, on whichever engine was chosen."""
+        if self.labels is not None:
+            request = self._with_labels(request)
         if not self.on_spark:
             return Reader(self.tables(request), request, self.on_progress)
         from demur.tables.spark.reading import SparkReader
@@ -93,6 +106,39 @@ class Source:
         source = spark_source(self.data, self.files, self.addresses, request, start)
         return SparkReader(source, request)
 
+    def _with_labels(self, request: Request) -> Request:
+        from demur.tables.label_file import label_hints, with_labels
+
+        options, own = request.options, ReadOptions()
+        if any(file.is_workbook for file in self.label_files) and not any(
+            file.is_workbook for file in self.files
+        ):
+            options, own = replace(options, sheet=None), ReadOptions(sheet=options.sheet)
+        hints = label_hints(request.columns)
+        tables = [open_table(file, hints, own) for file in self.label_files]
+        tables = tables or [labels_table(self.labels)]
+        request = with_labels(replace(request, options=options), tables)
+        assert request.labels is not None
+        needs_id = self.on_spark or (self.files and request.labels.is_in_order)
+        if request.columns.key is None and needs_id:
+            raise DemurError(
+                "--labels needs --id: the column, in both tables, by which each label finds its row."
+            )
+        if request.labels.is_in_order and not share_index(
+            [self.labels, self.data, *request.columns.arrays.values()]
+        ):
+            raise DemurError(
+                "The labels and the rows have different pandas indexes, so their positions may not "
+                "match. Join them with id=, or align them first."
+            )
+        return request
+
+
+def _paths_in(data: Any) -> list[str]:
+    items = list(data) if isinstance(data, list | tuple) else [data]
+    are_paths = all(isinstance(item, str | os.PathLike) for item in items)
+    return [os.fspath(item) for item in items] if are_paths else []
+
 
 @contextmanager
 def open_source(
@@ -104,6 +150,7 @@ def open_source(
     takes_tallies: bool = False,
     rows_out: PathLike | None = None,
     tally_out: PathLike | None = None,
+    labels: Any = None,
 ) -> Iterator[Source]:
     """Finds the data, and refuses outputs that would destroy it.
 
@@ -114,9 +161,12 @@ def open_source(
     if rows_out != "-" and not engine.is_spark:
         outputs = [*outputs, rows_out]
     with ExitStack() as cleanup:
-        source = Source(data, engine, cleanup, takes_tallies=takes_tallies, progress=progress)
-        check_outputs([tally_out], [file.path for file in source.files])
-        check_outputs(outputs, [file.path for file in (*source.files, *source.tally_files)])
+        source = Source(
+            data, engine, cleanup, takes_tallies=takes_tallies, progress=progress, labels=labels
+        )
+        inputs = [file.path for file in (*source.files, *source.label_files)]
+        check_outputs([tally_out], inputs)
+        check_outputs(outputs, [*inputs, *(file.path for file in source.tally_files)])
         yield source
 
 

@@ -76,6 +76,8 @@ def tally(
     cluster: Any = None,
     chance: Any = None,
     proxy: Any = None,
+    labels: Any = None,
+    id: Any = None,
     where: Any = None,
     population: bool = False,
     threshold: Numeric | None = None,
@@ -101,7 +103,7 @@ def tally(
     >>> (monday + tuesday).rows.used
     3
     """
-    roles = {name: value for name, value in locals().items() if name in ROLES}
+    roles = {name: value for name, value in locals().items() if name in ROLES and name != "id"}
     given = ColumnKeywords(
         roles,
         where,
@@ -113,11 +115,16 @@ def tally(
         bands=bands,
         period=period,
         date_format=date_format,
+        key=None if labels is None else id,
     )
     reading = read_options(separator, decimal, encoding, sheet)
-    request = Request(given.columns(), reading, population=bool(population), strict=strict)
+    request = Request(
+        given.columns(), reading, population=bool(population), strict=strict, is_part=True
+    )
     runner = Engine.chosen(data, engine, master)
-    with open_source(data, runner, tally_out=out, progress=progress, takes_tallies=True) as source:
+    with open_source(
+        data, runner, tally_out=out, progress=progress, takes_tallies=True, labels=labels
+    ) as source:
         sums, _ = gather(source, request, Tallying(threshold, reject_cost, bins, bool(exact)))
     result = Tally(**vars(sums))
     warn_of(result.notes, result.rows)

@@ -12,7 +12,7 @@ from demur.cli.output import present, protect_inputs, shows_progress
 VERDICT_STATUSES = {"fails": 1, "undecided": 3}
 
 
-@takes()
+@takes(id="The column by which --labels are joined.")
 def audit(context: typer.Context, files: Files, **options: Any) -> None:
     """Can these predictions be trusted, and for whom?
 
@@ -24,7 +24,7 @@ def audit(context: typer.Context, files: Files, **options: Any) -> None:
     from demur.report.showing import write_page
 
     json, html = options.pop("json"), options.pop("html")
-    protect_inputs(files, json, html)
+    protect_inputs([*files, *filter(None, [options["labels"]])], json, html)
     result = demur.audit(files, progress=shows_progress(), **given(options))
     notes = note(context, unused_by_audit(options, result))
     result = replace(result, notes=[*notes, *result.notes])

@@ -67,10 +67,20 @@ def note(context: typer.Context, notes: Iterator[str]) -> tuple[str, ...]:
     return tuple(kept)
 
 
+def unused_by_reader(options: Mapping[str, Any]) -> Iterator[str]:
+    if not options["labels"]:
+        yield from _unused(options, "there are no --labels to join", "id")
+
+
 def unused_by_audit(options: Mapping[str, Any], result: "Results") -> Iterator[str]:
+    yield from unused_by_reader(options)
+    if not (result.settings.period or options["where"]):
+        yield from _unused(options, "no --time names a date", "date_format")
     settings = result.settings
+    if not (result.groups or options["segment"]):
+        yield from _unused(options, _NO_BY, "keep_case")
     if not result.groups:
-        yield from _unused(options, _NO_BY, "keep_case", "unknown")
+        yield from _unused(options, _NO_BY, "unknown")
     if settings.confidence_level is None:
         yield from _unused(options, _NO_INTERVALS, "confidence_level")
     if not (settings.labelled and settings.kind.has_probabilities):

@@ -22,6 +22,7 @@ from demur.cli.explain import explain
 from demur.cli.fit import fit
 from demur.cli.output import tell
 from demur.cli.replay import replay
+from demur.cli.sample import sample
 from demur.cli.serve import serve
 from demur.cli.show import show
 from demur.cli.tally import tally
@@ -43,7 +44,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (audit, tally, fit, apply, replay, serve, train, explain, show, demo):
+for command in (audit, tally, sample, fit, apply, replay, serve, train, explain, show, demo):
     app.command(cls=NotingCommand)(command)
 
 

@@ -51,14 +51,14 @@ class Flag:
 
 
 _ON_SPARK = "audit tally fit apply"
-_SCORING = f"{_ON_SPARK} replay"
+_SCORING = f"{_ON_SPARK} replay sample"
 _READING = f"{_SCORING} train explain"
 
 _FLAGS = (
     Flag("--label COL", "audit tally fit replay train", "The outcome."),
     Flag(
         "--positive VALUE",
-        "audit tally fit replay",
+        "audit tally fit replay sample",
         "The label that is the event, if not 1, true or yes.",
     ),
     Flag("--score COL", _SCORING, "The event's probability."),
@@ -70,9 +70,17 @@ _FLAGS = (
         f"{_SCORING} serve",
         "Each class in turn, where the columns do not name them.",
     ),
-    Flag("--rating COL", _ON_SPARK, "A ranking that is no probability. Needs --threshold."),
-    Flag("--prediction COL", "audit tally", "A hard decision, or a top label."),
-    Flag("--confidence COL", "audit tally", "The probability of the top label in --prediction."),
+    Flag(
+        "--rating COL",
+        f"{_ON_SPARK} sample",
+        "A ranking that is no probability. Needs --threshold.",
+    ),
+    Flag("--prediction COL", "audit tally sample", "A hard decision, or a top label."),
+    Flag(
+        "--confidence COL",
+        "audit tally sample",
+        "The probability of the top label in --prediction.",
+    ),
     Flag("--selected COL", "audit tally", "How many of each row's --count were selected."),
     Flag("--by COL...", _SCORING, "A group. Several are also audited together."),
     Flag("--segment COL...", "audit tally", "Figures for each value, with no parity claims."),
@@ -101,7 +109,12 @@ _FLAGS = (
     Flag("--cluster COL", "audit tally", "Rows that share this value are not independent."),
     Flag("--chance COL|uniform", "audit tally", "The chance that the row was picked for a label."),
     Flag("--proxy COL", "audit tally", "A cheap label or probability for every row."),
-    Flag("--id COL", "fit apply", "What identifies a row. It keys a policy's random draws."),
+    Flag("--labels FILE", "audit tally", "A second file with the --label, joined by --id."),
+    Flag(
+        "--id COL",
+        "audit tally sample fit apply",
+        "What identifies a row. It keys a policy's random draws.",
+    ),
     Flag("--where COL=VALUE...", _READING, "Keep the matching rows. Also !=, <, <=, > and >=."),
     Flag(
         "--population",
@@ -184,12 +197,14 @@ _FLAGS = (
     Flag("--batch-size N", "train", "The rows in one step. [default: 256]"),
     Flag("--evidence-bias B", "train", "Added to the first bias of the evidence. [default: 0]"),
     Flag("--top N", "explain", "Write only the N rows most worth labelling, best first."),
-    Flag("--seed N", "fit apply replay serve train", "Sets the random choices. [default: 0]"),
+    Flag(
+        "--seed N", "sample fit apply replay serve train", "Sets the random choices. [default: 0]"
+    ),
     Flag("--seeds N", "replay", "The number of runs, from --seed upwards. [default: 1]"),
     Flag("--device NAME", "train explain", "auto, cpu, cuda or cuda:N. [default: auto]"),
     Flag(
         "--raw-text",
-        "apply explain",
+        "sample apply explain",
         "Do not guard CSV cells that a spreadsheet would run as formulas.",
     ),
     Flag("--keep-case", "audit fit", "Keep apart the groups whose names differ only in case."),

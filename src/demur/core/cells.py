@@ -8,7 +8,6 @@ import numpy as np
 
 from demur.core.arithmetic import (
     Array,
-    compact as compact,
     is_exact,
     ranks,
     run_numbers,
@@ -16,9 +15,9 @@ from demur.core.arithmetic import (
     sorting_order,
     totals_by,
 )
+from demur.core.arithmetic import compact as compact
 from demur.core.grid import Grid
 from demur.core.replicates import Replicates, joined_replicates
-
 
 
 @dataclass(frozen=True)

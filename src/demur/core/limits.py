@@ -11,6 +11,8 @@ REQUEST_BYTES = 16 * 2**20
 BATCH_ITEMS = 10_000
 ITEM_CHARACTERS = 100_000
 ID_CHARACTERS = 1_000
+LABELS = 10_000_000
+SAMPLE_ROWS = 1_000_000
 # Squared weights must stay finite and above zero, and counts must stay whole in a float.
 SMALLEST_WEIGHT = 1e-60
 LARGEST_WEIGHT = 1e60

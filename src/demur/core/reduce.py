@@ -9,11 +9,19 @@ import numpy as np
 from demur.core import limits, losses, threads
 from demur.core.arithmetic import Array, floats, fractions, full, like, totals_by
 from demur.core.cells import Cells
+from demur.core.grid import Grid
 from demur.core.groups import combinations
 from demur.core.predictions import Categories, Kind, Predictions
-from demur.core.grid import Grid
 from demur.core.replicates import ClusterSizes, Replicates
-from demur.core.tally import Layout, Sums, band_grid, check_group_limits, check_strata, of_one_table, settle
+from demur.core.tally import (
+    Layout,
+    Sums,
+    band_grid,
+    check_group_limits,
+    check_strata,
+    of_one_table,
+    settle,
+)
 from demur.core.top_label import TopLabels
 
 _PATIENCE = 7

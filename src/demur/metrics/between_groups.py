@@ -53,7 +53,9 @@ def compare_groups(
     }:
         counts = {title: described[names].slice.count for names, title in titles.items()}
         tolerance = settings.tolerance["calibration_within_groups"]
-        claims["calibration_within_groups"] = judge_within_groups(tests, counts, tolerance, settings.design)
+        claims["calibration_within_groups"] = judge_within_groups(
+            tests, counts, tolerance, settings.design
+        )
 
     slices = {
         names: replace(each.slice, excluded=grouping.excluded.get(names))
@@ -79,12 +81,23 @@ def compare_groups(
 
 
 def describe_groups(
-    tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings, floors: Array | None = None, *, is_charted: bool = True
+    tally: Sums,
+    every_row: Sums,
+    grouping: Grouping,
+    settings: Settings,
+    floors: Array | None = None,
+    *,
+    is_charted: bool = True,
 ) -> tuple[dict[Names, Described], dict[str, Curve]]:
     """Every slice, and the reliability curves of a single column's largest."""
     tolerance = settings.tolerance["calibration_within_groups"]
     rows, charted = sizes(grouping.name_of, tally.groups, tally.cells.totals["rows"]), []
-    if is_charted and len(grouping.columns) == 1 and settings.labelled and settings.kind.has_probabilities:
+    if (
+        is_charted
+        and len(grouping.columns) == 1
+        and settings.labelled
+        and settings.kind.has_probabilities
+    ):
         charted = sorted(grouping.names, key=lambda names: -rows.get(names, 0))[:_MOST_CURVES]
     described, drawn = {}, {}
     for names, part in grouping.histograms(tally.groups, tally.cells):

@@ -80,7 +80,9 @@ def judge_calibration(
 
     effect = design.residual_effect(histogram)
     gap = _sample_gap(histogram, design, abs(excess), family, effect)
-    range_p = min(family * range_p_value(histogram, design, excess, effect) / (1 - _GROSS_SHARE), 1.0)
+    range_p = min(
+        family * range_p_value(histogram, design, excess, effect) / (1 - _GROSS_SHARE), 1.0
+    )
     gross, suspect = gross_error_tests(histogram, design)
     gross_p = min(family * gross.p_value / _GROSS_SHARE, 1.0)
     finding = Finding("holds", gap, "", float(tolerance), min(range_p, gross_p))
@@ -99,14 +101,19 @@ def judge_calibration(
         summary = f"{_agreement(settings)}: the gap is {bound}."
         return CalibrationTest(replace(finding, summary=summary))
     needed = _rows_needed(histogram, design, gap, float(tolerance), family, effect)
-    summary = f"Too few {design.scarce[0]} to tell: {undecided_ending(gap, tolerance, needed, design)}"
+    summary = (
+        f"Too few {design.scarce[0]} to tell: {undecided_ending(gap, tolerance, needed, design)}"
+    )
     return CalibrationTest(
         replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
     )
 
 
 def judge_within_groups(
-    tests: Mapping[str, CalibrationTest], group_rows: Mapping[str, int], tolerance: Fraction, design: Design
+    tests: Mapping[str, CalibrationTest],
+    group_rows: Mapping[str, int],
+    tolerance: Fraction,
+    design: Design,
 ) -> Finding:
     """Judges the worst group's calibration, from tests that already allow for their number."""
     findings = {name: test.finding for name, test in tests.items()}
@@ -172,7 +179,9 @@ def _judge_population(
     return CalibrationTest(replace(finding, summary=f"{_agreement(settings)}{ending}."))
 
 
-def _sample_gap(histogram: Histogram, design: Sample, excess: float, family: int, effect: Effect) -> Estimate:
+def _sample_gap(
+    histogram: Histogram, design: Sample, excess: float, family: int, effect: Effect
+) -> Estimate:
     """The gap with its interval.
 
     The true gap is reached on one fixed range, so its upper bound needs no allowance for the
@@ -201,7 +210,12 @@ def _sample_gap(histogram: Histogram, design: Sample, excess: float, family: int
 
 
 def _rows_needed(
-    histogram: Histogram, design: Sample, gap: Estimate, tolerance: float, family: int, effect: Effect
+    histogram: Histogram,
+    design: Sample,
+    gap: Estimate,
+    tolerance: float,
+    family: int,
+    effect: Effect,
 ) -> int | None:
     """Rows to show what lies beyond noise in this gap, or to show that it is small."""
     if gap.value is None:

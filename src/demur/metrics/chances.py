@@ -37,13 +37,16 @@ def chances_doubt(tally: Sums, grouped: Sequence[Grouping], settings: Settings) 
     partitions, heaviest = list(_partitions(tally, grouped, settings)), labelled.heaviest.max()
     for names, own, every in partitions:
         stood_for, squares = (
-            totals_by(own, sums.sum(axis=0), len(names)) for sums in (labelled.mass, labelled.squares)
+            totals_by(own, sums.sum(axis=0), len(names))
+            for sums in (labelled.mass, labelled.squares)
         )
         there = totals_by(every, frame.mass.sum(axis=0), len(names))
         tail = _SURELY / 2 / len(partitions) / len(names)
         most = _gamma(stood_for + heaviest, squares + heaviest**2, 1 - tail)
         least = _gamma(stood_for, squares, tail)
-        off = np.maximum(_PLAINLY_OFF * there / most, _PLAINLY_OFF * least / np.maximum(there, 1e-99))
+        off = np.maximum(
+            _PLAINLY_OFF * there / most, _PLAINLY_OFF * least / np.maximum(there, 1e-99)
+        )
         if off.max() > 1:
             worst = int(off.argmax())
             share = words.percent(stood_for[worst] / there[worst])
@@ -52,13 +55,17 @@ def chances_doubt(tally: Sums, grouped: Sequence[Grouping], settings: Settings) 
 
 
 def _summary(tally: Sums, name: str, share: str) -> str:
-    cause, fix = "The --chance does not fit the labels", (
-        "Check that it is the chance of being picked, that every row had one, and that every "
-        "picked row was labelled."
+    cause, fix = (
+        "The --chance does not fit the labels",
+        (
+            "Check that it is the chance of being picked, that every row had one, and that every "
+            "picked row was labelled."
+        ),
     )
     if tally.layout.chance == "uniform":
-        cause, fix = "The labels are no uniform sample", (
-            "Give the column of chances as --chance, or pick rows with demur sample."
+        cause, fix = (
+            "The labels are no uniform sample",
+            ("Give the column of chances as --chance, or pick rows with demur sample."),
         )
     return (
         f"{cause}: among {name}, the labelled rows stand for {share} of the rows that there are. "
@@ -66,7 +73,9 @@ def _summary(tally: Sums, name: str, share: str) -> str:
     )
 
 
-def _partitions(tally: Sums, grouped: Sequence[Grouping], settings: Settings) -> Iterator[Partition]:
+def _partitions(
+    tally: Sums, grouped: Sequence[Grouping], settings: Settings
+) -> Iterator[Partition]:
     assert tally.unlabelled is not None
     sheets = tally.cells, tally.unlabelled.cells
     whole = whole_histogram(sheets[1])
@@ -96,4 +105,6 @@ def _partitions(tally: Sums, grouped: Sequence[Grouping], settings: Settings) ->
 
 def _gamma(mean: Array, variance: Array, level: float) -> Array:
     scale = variance / np.maximum(mean, 1e-99)
-    return floats(np.nan_to_num(special.gammaincinv(mean / np.maximum(scale, 1e-99), level)) * scale)
+    return floats(
+        np.nan_to_num(special.gammaincinv(mean / np.maximum(scale, 1e-99), level)) * scale
+    )

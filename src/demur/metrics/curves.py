@@ -19,8 +19,8 @@ from demur.core.pav import isotonic_fit
 from demur.core.predictions import Kind
 from demur.metrics.rates import first_selected
 from demur.metrics.settings import Settings
-from demur.metrics.variance import Design, Population, Sample
 from demur.metrics.smooth import smooth_curve
+from demur.metrics.variance import Design, Population, Sample
 
 Curve: TypeAlias = Mapping[str, list[float]]
 
@@ -33,7 +33,9 @@ def curves(histogram: Histogram, settings: Settings) -> dict[str, Curve]:
     found = {}
     if settings.kind.has_probabilities:
         found["reliability"] = reliability_curve(histogram, settings.design)
-        if isinstance(design := settings.design, Sample) and (smooth := smooth_curve(histogram, design)):
+        if isinstance(design := settings.design, Sample) and (
+            smooth := smooth_curve(histogram, design)
+        ):
             found["smooth"] = _curve(**smooth)
         found["risk"] = risk_curve(histogram, settings)
     if settings.kind in (Kind.PROBABILITY, Kind.RATING) and 0 < histogram.base_rate < 1:

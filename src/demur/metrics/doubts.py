@@ -1,7 +1,7 @@
 """Signs that an audit may answer another question than the one meant, and what each withholds."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 

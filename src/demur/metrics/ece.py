@@ -61,7 +61,9 @@ def _if_calibrated(bins: Histogram, design: Sample, factors: Array) -> Estimate:
     log_term = special.xlogy(step, chance) + special.xlog1py(size - step + 1, -chance)
     deviation = 2 * unit * np.exp(log_term - special.betaln(step, size - step + 1))
     deviation = np.where(is_normal, unit * normal, deviation)
-    spread = float(np.maximum(factors * design.null_variances(bins, chance) - deviation**2, 0).sum())
+    spread = float(
+        np.maximum(factors * design.null_variances(bins, chance) - deviation**2, 0).sum()
+    )
     weight = float(bins.total_weight)
     mean, variance = float(deviation.sum()) / weight, spread / weight**2
     low, high = (gamma_quantile(mean, variance, level) for level in (alpha / 2, 1 - alpha / 2))

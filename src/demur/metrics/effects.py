@@ -40,7 +40,9 @@ def of_figure(histogram: Histogram, influence: Array, among: Array) -> Effect:
     # A band's rows get their mean influence. What that leaves out is taken to be shared by all
     # the rows of one replicate in that band.
     weight = np.maximum(np.diff(own.edges), _TINY)
-    by_band, counted = (_by_band(histogram, v * histogram.weight) / weight for v in (influence, among))
+    by_band, counted = (
+        _by_band(histogram, v * histogram.weight) / weight for v in (influence, among)
+    )
     squares = _by_band(histogram, histogram.squares)
     spread = np.maximum(_by_band(histogram, histogram.weight * squared) / weight - by_band**2, 0)
     together = min(dot(own.mass, own.mass) / max(squares.sum(), _TINY), _alike(own, np.inf))
@@ -164,7 +166,9 @@ def _of_labels(
     return float(_label_ratio(variance / swing, noise / swing, heaviest, histogram.unit))
 
 
-def _label_ratio(variance: Array | float, noise: Array | float, heaviest: Array, unit: float) -> Array:
+def _label_ratio(
+    variance: Array | float, noise: Array | float, heaviest: Array, unit: float
+) -> Array:
     """(V + noise + h²) / (V + h·w), for a made-up label of weight h among rows of weight w.
 
     A model that foresees nothing has noise = (h/w − 1)·V, so this is h/w: the labels alone.
@@ -205,7 +209,9 @@ def _jackknife(sums: Array, sizes: Array) -> tuple[Array, float]:
     return deviations, 1 / dot(share, share) - 1
 
 
-def _ratio(clustered: Array | float, variance: Array | float, event: float, alike: Array | float) -> Array:
+def _ratio(
+    clustered: Array | float, variance: Array | float, event: float, alike: Array | float
+) -> Array:
     """(clustered + alike·e) / (independent + e), for a made-up event of variance e that `alike`
     rows share. With no variance seen, each cluster so counts as one row."""
     event = max(event, _TINY)

@@ -19,17 +19,24 @@ from demur.core.matrix import chunks
 from demur.core.predictions import Kind
 from demur.core.tally import Sums
 from demur.metrics.between_groups import GroupResults, compare_groups
+from demur.metrics.chances import chances_doubt
 from demur.metrics.curves import curves
 from demur.metrics.doubts import cluster_count, find_doubts, withheld
-from demur.metrics.chances import chances_doubt
 from demur.metrics.few_labels import estimated, with_chances
-from demur.metrics.strata import periods, segments, without_unlabelled_periods
-from demur.metrics.grouping import Grouping, GroupRules, groupings, period_grouping, segment_groupings, unmet_unknowns
+from demur.metrics.grouping import (
+    Grouping,
+    GroupRules,
+    groupings,
+    period_grouping,
+    segment_groupings,
+    unmet_unknowns,
+)
 from demur.metrics.hiring import hiring_tables
 from demur.metrics.missing_labels import labels_doubt, lost_labels_note
 from demur.metrics.results import Doubt, Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings
 from demur.metrics.slices import describe_slice, listed_scores, with_every_row
+from demur.metrics.strata import periods, segments, without_unlabelled_periods
 from demur.metrics.tradeoff import explain_tradeoff
 
 _WORTH_THREADS = 200_000
@@ -64,7 +71,10 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         hiring=rules.hiring,
         of_labels=first_doubts,
     )
-    notes = [*tally.notes, *(note for grouping in (*all_groupings, *strata) for note in grouping.notes)]
+    notes = [
+        *tally.notes,
+        *(note for grouping in (*all_groupings, *strata) for note in grouping.notes),
+    ]
     if tally.lost_unlabelled:
         notes.append(lost_labels_note(tally))
     notes = [*(doubt.summary for doubt in doubts), *notes, *unmet_unknowns(all_groupings, rules)]
@@ -84,7 +94,8 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         group_curves={column: each.curves for column, each in compared.items() if each.curves}
         or None,
         clusters=cluster_count(given),
-        segments={g.columns[0]: segments(tally, every_row, g, settings) for g in by_segment} or None,
+        segments={g.columns[0]: segments(tally, every_row, g, settings) for g in by_segment}
+        or None,
         periods=by_period and periods(tally, every_row, by_period, settings),
     )
     return withheld(results)

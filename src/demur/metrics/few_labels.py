@@ -95,7 +95,9 @@ def estimated(tally: Sums) -> Sums:
     left_out = model.chance_without(labelled, own_weight / unit)
     residual = labelled.mass * (_OUTCOMES - chance - (left_out - chance) * for_others)
     weight = labelled.mass.sum(axis=0)
-    score = labelled.score if labelled.score_mass is None else labelled.score_mass.sum(axis=0) / weight
+    score = (
+        labelled.score if labelled.score_mass is None else labelled.score_mass.sum(axis=0) / weight
+    )
     correction = replace(
         labelled,
         mass=_moved(residual),
@@ -137,7 +139,9 @@ def _fitted(tally: Sums, unit: float) -> _Model:
         # A rating's scale means nothing, so its rank is used.
         below = running_total(every.weight)[:-1] + every.weight / 2
         logits = 3 * special.ndtri(np.clip(below / every.total_weight, 1e-4, 1 - 1e-4))
-    proxy = np.array([float(g[-1] or "nan") if tally.layout.has_proxy else 0.5 for g in tally.groups])
+    proxy = np.array(
+        [float(g[-1] or "nan") if tally.layout.has_proxy else 0.5 for g in tally.groups]
+    )
     precision = np.diag(_PRIOR**-2.0)
     model = _Model(proxy, (every.score, logits), kind.has_probabilities, 0 * _PRIOR, precision)
     regressors, offset = model.inputs(cells.group, cells.score)

@@ -10,7 +10,6 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from demur.core.arithmetic import constant
-from demur.metrics.ranking import average_precision, ks
 from demur.core.estimate import Estimate
 from demur.core.histogram import Histogram
 from demur.core.predictions import Kind
@@ -18,6 +17,7 @@ from demur.metrics import rates, scores
 from demur.metrics.auc import auc
 from demur.metrics.ece import ece
 from demur.metrics.measure import Mass, Measure
+from demur.metrics.ranking import average_precision, ks
 from demur.metrics.rates import (
     EVERYBODY_SELECTED,
     NO_NEGATIVES,
@@ -170,7 +170,11 @@ FIGURES = {
     ),
     "auc": Figure("AUC", "scores", _LABELLED_RANKING, lambda s: s.once(auc)),
     "average_precision": Figure(
-        "Average precision", "scores", _LABELLED_RANKING, lambda s: s.once(average_precision), by_group=False
+        "Average precision",
+        "scores",
+        _LABELLED_RANKING,
+        lambda s: s.once(average_precision),
+        by_group=False,
     ),
     "ks": Figure("KS", "scores", _LABELLED_RANKING, lambda s: s.once(ks), by_group=False),
     "observed_expected": Figure(

@@ -108,7 +108,9 @@ def gross_error_tests(histogram: Histogram, design: Sample) -> tuple[RangeTest, 
     fewer = np.minimum(size, ranges.weight / np.where(is_rarer_lacking, lacking_unit, 1))
     size, share = np.where(is_rarer_lacking, fewer, size), np.clip(ranges.happened, 0, 1)
     tests = len(ranges.bands) * (len(ranges.bands) + 1)
-    size = size / design.range_effect(ranges.bands, ranges.first, ranges.stop).at(design.alpha / tests)
+    size = size / design.range_effect(ranges.bands, ranges.first, ranges.stop).at(
+        design.alpha / tests
+    )
 
     def against(rate: Array) -> RangeTest:
         tails = special.betainc(share * size, (1 - share) * size + 1, np.clip(rate, 0, 1))

@@ -116,7 +116,10 @@ def groupings(tally: Sums, rules: GroupRules) -> list[Grouping]:
 def segment_groupings(tally: Sums, rules: GroupRules) -> list[Grouping]:
     """A grouping for each segment column."""
     plain, layout = GroupRules(rules.keep_case), tally.layout
-    return [_by_column(tally, c, at, plain, None) for at, c in enumerate(layout.segments, len(layout.by))]
+    return [
+        _by_column(tally, c, at, plain, None)
+        for at, c in enumerate(layout.segments, len(layout.by))
+    ]
 
 
 def period_grouping(tally: Sums, rules: GroupRules) -> Grouping | None:
@@ -136,7 +139,10 @@ def _references_by_column(tally: Sums, rules: GroupRules) -> dict[str, str]:
     layout, what = tally.layout, "a column of --by"
     columns = list(layout.by)
     if layout.period:
-        columns, what = [*dict.fromkeys([*columns, tally.columns["time"], _PERIOD])], f"{what} or --time"
+        columns, what = (
+            [*dict.fromkeys([*columns, tally.columns["time"], _PERIOD])],
+            f"{what} or --time",
+        )
     references = {_one_of(column, columns, what): name for column, name in rules.reference}
     if len(references) < len(rules.reference):
         raise DemurError("--reference names two groups of one column. Give one for each column.")
@@ -157,7 +163,9 @@ def intersection_title(names: tuple[str, ...]) -> str:
     return " & ".join(repr(name) if {"&", "'", '"'} & set(name) else name for name in names)
 
 
-def _by_column(tally: Sums, column: str, place: int, rules: GroupRules, reference: str | None) -> Grouping:
+def _by_column(
+    tally: Sums, column: str, place: int, rules: GroupRules, reference: str | None
+) -> Grouping:
     """The groups of one column, each under its commonest spelling."""
     rows = tally.cells.totals["rows"]
     typed = [group[place] for group in tally.groups]

@@ -65,7 +65,9 @@ def ks(histogram: Histogram, settings: Settings) -> Estimate:
         return estimate(value)
 
     rates = [
-        design.rate(design.mass(histogram, y, slice(cut)), design.mass(histogram, y, slice(cut, None)))
+        design.rate(
+            design.mass(histogram, y, slice(cut)), design.mass(histogram, y, slice(cut, None))
+        )
         for y in ((0, 1) if apart[cut] >= 0 else (1, 0))
     ]
     more, fewer = (rate.mean for rate in rates)

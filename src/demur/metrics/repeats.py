@@ -28,7 +28,9 @@ def repeats_doubt(tally: Sums) -> Doubt | None:
     # Where an entry's rows weigh alike, this is their number.
     mass = cells.mass
     rows = mass if cells.squares is None else mass**2 / np.where(mass > 0, cells.squares, 1)
-    times = int(np.gcd.reduce(np.rint(rows[:, :: len(cells) // 1000 + 1]).astype(np.int64), axis=None))
+    times = int(
+        np.gcd.reduce(np.rint(rows[:, :: len(cells) // 1000 + 1]).astype(np.int64), axis=None)
+    )
     if times > 1 and np.allclose(rows / times, np.rint(rows / times)):
         return Doubt("repeats", f"Every row seems to be there {times:,} times. {_FIX}")
     if cells.on_grid or not layout.labelled or layout.weighted:

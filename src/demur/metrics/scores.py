@@ -6,10 +6,10 @@ import numpy as np
 
 from demur.core.arithmetic import Array, Number, dot, floats, total
 from demur.core.estimate import Estimate, estimate, infinite, undefined
-from demur.metrics.intervals import Mean, gamma_quantile
 from demur.core.histogram import Histogram
 from demur.core.pav import block_starts
 from demur.core.predictions import Kind
+from demur.metrics.intervals import Mean, gamma_quantile
 from demur.metrics.measure import Measure
 from demur.metrics.rates import outcome_rate
 from demur.metrics.settings import Settings

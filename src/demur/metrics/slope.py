@@ -83,7 +83,12 @@ def _gradient(points: Histogram, coefficients: Array, with_slope: bool) -> Array
 
 
 def _last_coefficient(
-    points: Histogram, bands: Histogram, design: Design, source: tuple[Histogram, slice], *, with_slope: bool
+    points: Histogram,
+    bands: Histogram,
+    design: Design,
+    source: tuple[Histogram, slice],
+    *,
+    with_slope: bool,
 ) -> Estimate:
     """The slope, or the intercept alone, with Wald's interval.
 
@@ -134,7 +139,9 @@ def _last_coefficient(
     return estimate(value, (low, high))
 
 
-def _score_bound(bands: Histogram, intercept: float, side: int, design: Sample, factor: float) -> float:
+def _score_bound(
+    bands: Histogram, intercept: float, side: int, design: Sample, factor: float
+) -> float:
     """How far the intercept can shift to one side before a score test, with a correction for
     continuity, rejects it. `factor` is the design's effect."""
     half_row = factor * design.unit(bands) / 2

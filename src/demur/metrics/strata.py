@@ -32,13 +32,17 @@ CHANGES = (
 _SURELY_LABELLED = 7
 
 
-def segments(tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings) -> dict[str, Slice]:
+def segments(
+    tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings
+) -> dict[str, Slice]:
     """The slice of each segment. They share one chance that a true calibration fails."""
     described, _ = describe_groups(tally, every_row, grouping, settings, is_charted=False)
     return {name: each.slice for (name,), each in described.items()}
 
 
-def periods(tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings) -> dict[str, Period]:
+def periods(
+    tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings
+) -> dict[str, Period]:
     """The slice of each period, and how it differs from the reference."""
     described, _ = describe_groups(tally, every_row, grouping, settings, is_charted=False)
     found = {name: Period(**vars(each.slice)) for (name,), each in described.items()}
@@ -113,7 +117,9 @@ def _change(after: Measured, before: Measured, design: Design) -> Estimate:
     return estimate(change, (change - down, change + up))
 
 
-def _psi(period: Histogram, reference: Histogram, design: Design) -> tuple[Estimate, Estimate | None]:
+def _psi(
+    period: Histogram, reference: Histogram, design: Design
+) -> tuple[Estimate, Estimate | None]:
     """The population stability index, Σ (a − b) ln(a / b) over the reference's deciles; and what
     noise alone would give.
 

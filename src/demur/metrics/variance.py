@@ -89,7 +89,9 @@ class Sample:
         if hits.histogram is not None:
             whole = max(hits.weight + misses.weight, 0.0)
             # One side's estimate may be below 0. The rate is then 0 or 1, of the same rows.
-            hits, misses = (replace(m, weight=min(m.weight, whole)).possible for m in (hits, misses))
+            hits, misses = (
+                replace(m, weight=min(m.weight, whole)).possible for m in (hits, misses)
+            )
         given = hits + misses
         mean: Mean | WeightedRate | None = None
         if given.weight > 0 and given.heaviest is None:
@@ -140,7 +142,9 @@ class Sample:
             mass, squares = histogram.mass[outcome], histogram.squares[outcome]
         if histogram.label_noise is not None:
             # Estimated masses may be negative, and give a mean that no rows could have.
-            unit = histogram.unit if outcome is None else max(histogram.units[outcome], histogram.unit)
+            unit = (
+                histogram.unit if outcome is None else max(histogram.units[outcome], histogram.unit)
+            )
             found = Mean.of(values, mass, mass * unit)
             value = np.clip(found.value, values.min(), values.max())
             return replace(found, value=value, size=mass.sum() / unit)
@@ -157,7 +161,10 @@ class Sample:
         weighted = squared = (weight, totals[loss], totals[f"{loss}.squared"])
         if f"squares.{loss}" in totals:
             sums = totals[f"squares.{loss}"], totals[f"squares.{loss}.squared"]
-            squared = (float(totals.get("squares.loss_weight", total(histogram.weight_squares))), *sums)
+            squared = (
+                float(totals.get("squares.loss_weight", total(histogram.weight_squares))),
+                *sums,
+            )
         mean = Mean.from_sums(weighted, squared)
         if histogram.label_noise is not None:
             mean = mean.allowing_for(histogram.label_weight.max(), weight)
@@ -283,7 +290,9 @@ class Sample:
 Design: TypeAlias = Population | Sample
 
 
-def design_at(confidence_level: Fraction | None, scarce: tuple[str, float] = ("rows", 1.0)) -> Design:
+def design_at(
+    confidence_level: Fraction | None, scarce: tuple[str, float] = ("rows", 1.0)
+) -> Design:
     """A sample, or with no level a population."""
     return Population() if confidence_level is None else Sample(confidence_level, scarce)
 

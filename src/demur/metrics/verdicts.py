@@ -49,7 +49,9 @@ def rows_to_decide(rows: int, margin: float, room: float) -> int | None:
     return _rounded_up(rows * max((margin / room) ** 2, 1.5))
 
 
-def undecided_ending(gap: Estimate, tolerance: Fraction, rows_needed: int | None, design: Design) -> str:
+def undecided_ending(
+    gap: Estimate, tolerance: Fraction, rows_needed: int | None, design: Design
+) -> str:
     """The close of an undecided claim's sentence."""
     limit = f"tolerance {words.setting(tolerance)}"
     if gap.value is None or gap.high is None:

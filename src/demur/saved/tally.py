@@ -168,7 +168,9 @@ def _arrays(cells: Cells) -> dict[str, Array]:
     own = {name: values for name, values in vars(cells).items() if isinstance(values, np.ndarray)}
     own |= {f"totals/{name}": values for name, values in cells.totals.items()}
     if (each := cells.replicates) is not None:
-        found = {name: getattr(each, name) for name in ("group", "key", "score", "mass", "score_mass")}
+        found = {
+            name: getattr(each, name) for name in ("group", "key", "score", "mass", "score_mass")
+        }
         found |= {**each.losses, "clusters": each.sizes.keys, "rows": each.sizes.rows}
         own |= {f"replicates/{name}": values for name, values in found.items()}
     return own
@@ -226,7 +228,11 @@ def _cells(archive: zipfile.ZipFile, name: _SheetName, header: _Header) -> Cells
     }
     if header.clustered != (sheet.replicates is not None):
         raise ValueError(f"{name} does not match its clusters")
-    if header.chance and name == "cells" and not {"squares", "heaviest", "label_noise"} <= set(sums):
+    if (
+        header.chance
+        and name == "cells"
+        and not {"squares", "heaviest", "label_noise"} <= set(sums)
+    ):
         raise ValueError(f"{name} lacks its chances")
     own_replicates = sheet.replicates and _replicates(archive, name, sheet.replicates, groups)
     return Cells(group.astype(np.int32), score, totals=totals, replicates=own_replicates, **sums)

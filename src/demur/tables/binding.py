@@ -10,7 +10,7 @@ import pyarrow as pa
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Feature
-from demur.tables import cells, labels, outputs
+from demur.tables import cells, keys, labels, outputs
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import expand_patterns, find_class_columns, find_column
 from demur.tables.dates import Dates, read_dates
@@ -39,6 +39,7 @@ class Binding:
         }
         if self.roles.get("proxy", -1) == self.roles.get("label"):
             raise DemurError(OWN_PROXY)
+        self.key = None if columns.key is None else find_column(table, columns.key, "id")
         self.segments = {name: find_column(table, name, "segment") for name in columns.segments}
         self.by = {name: find_column(table, name, "by") for name in columns.by}
         own = {name_key(name) for name in columns.roles.values()}
@@ -66,6 +67,7 @@ class Binding:
         compared = {at for at, _ in self._comparisons}
         taken = {*self.roles.values(), *self.by.values(), *self.segments.values()}
         taken |= {*self._where, *compared, *self.features.values()}
+        taken |= set() if self.key is None else {self.key}
         self.class_columns: dict[str, dict[str, int]] = {}
         in_classes: list[int] = []
         # The longer pattern goes first, as 'p_*' also fits the columns of 'p_old_*'.
@@ -81,7 +83,7 @@ class Binding:
         distinct = {at for at, parser in parsers if isinstance(parser, Name) and not parser.repeats}
         self.positions = sorted({*taken, *numeric})
         self._numeric = set(numeric)
-        self._few_valued = taken - self._numeric - distinct - compared
+        self._few_valued = taken - self._numeric - distinct - compared - {self.key}
         self._style = cells.NumberStyle(decimal, is_stated=True)
         if decimal is None:
             sample = (cell for at in numeric[:20] for cell in table.sample(at))
@@ -145,6 +147,12 @@ class Binding:
         return self._bands[at].of(
             replace(found, precision=self.table.precision(at) or found.precision)
         )
+
+    def keys(self, batch: Batch) -> Numbers:
+        """The hash of each row's id."""
+        assert self.key is not None
+        with self.blamed(batch, self.key):
+            return keys.hashed(batch.columns[self.key], keep_case=True)
 
     def dates(self, column: pa.Array) -> Dates:
         return read_dates(column, self._date_order, self._style)
@@ -212,7 +220,7 @@ class Binding:
             yield
         except CellError as error:
             column = "" if position is None else f", column {quoted(self.table.names[position])}"
-            place = f"{self.table.title}, {batch.place(error.row)}{column}"
+            place = self.table.origin(batch, error.row, position) + column
             raise DemurError(f"In {place}: {error.problem}") from None
 
 

@@ -104,6 +104,10 @@ def with_usual_names(
     return replace(columns, roles=roles), notes
 
 
+def has_column(table: Table, name: str) -> bool:
+    return name_key(name) in map(name_key, table.names)
+
+
 def find_column(table: Table, name: str, flag: str) -> int:
     """The column's position. An exact name wins; case and spacing may otherwise differ."""
     key = name_key(name)

@@ -57,6 +57,10 @@ class File:
         return self.start()[5:9] == b"\0\0\0{" or self.path.suffix == ".safetensors"
 
     @property
+    def is_workbook(self) -> bool:
+        return self.start().startswith((_ZIP, _OLD_EXCEL))
+
+    @property
     def is_tally(self) -> bool:
         # The name of an archive's first member starts at byte 30, so a cut-off file shows it too.
         start = self.start()

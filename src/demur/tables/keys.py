@@ -36,7 +36,7 @@ def hashed(column: pa.Array, *, keep_case: bool) -> Numbers:
     if pa.types.is_float16(kind):
         column = encodable(column)
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-        return _of_text(_as_text(column), keep_case)
+        return _of_text(as_text(column), keep_case)
     values = column.fill_null(0).to_numpy()
     is_whole = (values < 10**_MOST_DIGITS) & (values > -(10**_MOST_DIGITS))
     if pa.types.is_floating(kind):
@@ -113,8 +113,10 @@ def _respelled(text: pa.Array) -> pa.Array:
     return pc.replace_with_mask(text, pa.array(may_change), cut)
 
 
-def _as_text(column: pa.Array) -> pa.Array:
+def as_text(column: pa.Array) -> pa.Array:
     """The column as it would be written to a CSV file."""
+    if pa.types.is_dictionary(column.type):
+        return as_text(column.dictionary).take(column.indices)
     if getattr(column.type, "extension_name", "") == "arrow.uuid":
         text = _hexadecimal(column.storage)
         for at in (8, 13, 18, 23):

@@ -19,6 +19,7 @@ from demur.tables.binding import Binding
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import Columns, with_usual_names
 from demur.tables.interpreter import Interpreter
+from demur.tables.join import Join
 from demur.tables.labels import class_key
 from demur.tables.parsers import Names
 from demur.tables.periods import periods_of
@@ -47,6 +48,8 @@ class Scan:
     def __init__(
         self, tables: Sequence[Table], request: Request, on_progress: OnProgress | None = None
     ) -> None:
+        self.join = None if request.labels is None else Join(request.labels, request.columns)
+        tables = tables if self.join is None else self.join.tables(tables)
         self.columns, self._choices = self._settled(request.columns, tables[0])
         self.request = replace(request, columns=self.columns)
         check_design(self.request)
@@ -57,9 +60,14 @@ class Scan:
     def notes(self) -> tuple[str, ...]:
         """What was assumed in reading, and what should be checked."""
         of_tables = (note for binding in self.bindings for note in binding.table.notes)
-        return (*of_tables, *self._choices, *self._findings())
+        of_join = () if self.join is None else self.join.notes
+        return (*of_tables, *of_join, *self._choices, *self._findings())
 
     def check_some_used(self) -> None:
+        if self.join is not None and self.rows.read:
+            self.join.check(
+                self.rows.read, is_part=self.request.is_part and not self.request.strict
+            )
         if self.rows.used:
             return
         title = self.bindings[0].table.title if len(self.bindings) == 1 else "the files"
@@ -81,6 +89,9 @@ class Scan:
             for batch in binding.batches(whole=whole):
                 kept = binding.selected(batch)
                 self.rows += Rows(0, {FILTERED: batch.size - kept.size})
+                if kept.size and self.join is not None:
+                    with binding.blamed(kept, None):
+                        self.join.count(kept)
                 if kept.size:
                     yield binding, kept
                 if self._on_progress is not None:
@@ -264,6 +275,10 @@ class Reader(Scan):
 
     def _convert(self, batch: Batch, binding: Binding) -> Converted:
         main = self.interpreter.read(batch, binding)
+        if self.join is not None and self.join.labels.output is not None:
+            role = str(self.columns.output)
+            with binding.blamed(batch, binding.roles[role]):
+                self.join.check_output(batch, main[role])
         asked = [role for role in ROLES if role in self.columns.roles and role not in main]
         others = {role: self._read(role, batch, binding, main) for role in asked}
         used, unlabelled = self._account({**main, **others}, batch, binding)

@@ -14,6 +14,7 @@ from demur.tables.date_spellings import PERIODS, field_order
 from demur.tables.filters import is_array, parse_filters
 from demur.tables.formats.frames import are_equal, column_names
 from demur.tables.formats.header import name_key
+from demur.tables.join import Labels
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.table import ReadOptions
 from demur.words import quoted
@@ -27,13 +28,18 @@ OWN_PROXY = (
 
 @dataclass(frozen=True)
 class Request:
-    """Which columns to read, and how. A `population` is read as exact fractions."""
+    """Which columns to read, and how. A `population` is read as exact fractions.
+
+    `labels` are joined to the rows. If those are only a part (`is_part`), some labels may be left.
+    """
 
     columns: Columns
     options: ReadOptions
     _: KW_ONLY
     population: bool = False
     strict: bool = False
+    labels: Labels | None = None
+    is_part: bool = False
 
     def with_columns(self, **changes: Any) -> Self:
         return replace(self, columns=replace(self.columns, **changes))
@@ -58,6 +64,7 @@ class ColumnKeywords:
     bands: Any = None
     period: str | None = None
     date_format: str | None = None
+    key: Any = None
 
     def columns(self, wanted: tuple[str, ...] = ("score", "label")) -> Columns:
         """Every column by name, with the arrays set apart. `wanted` is as in `Columns`."""
@@ -81,9 +88,14 @@ class ColumnKeywords:
                     f"by and segment have different arrays called {quoted(name)}. Give each its "
                     "own name, in a dict."
                 )
+        key = None if self.key is None else _own_name(self.key, asked, "id")
         named = [name for name in groups if name not in group_arrays]
         named += [name for name in segments if name not in segment_arrays]
         group_arrays |= feature_arrays | segment_arrays
+        if isinstance(self.key, str):
+            named.append(self.key)
+        elif key is not None:
+            group_arrays[key] = self.key
         named += [name for role, name in names.items() if role not in arrays]
         named += [name for name in features if name not in group_arrays]
         in_frame = {name_key(name) for name in (*named, *filtered)}
@@ -114,6 +126,7 @@ class ColumnKeywords:
             wanted=wanted,
             features=tuple(features),
             has_uniform_chance=is_uniform,
+            key=key,
             segments=tuple(segments),
             bands=parse_bands(self.bands),
             period=None if self.period is None else choice("--period", self.period, PERIODS),

@@ -82,6 +82,14 @@ class Table(ABC):
     def hold(self, positions: Sequence[int]) -> None:  # noqa: B027
         """Makes sure that these columns can be read twice."""
 
+    def stored(self, positions: Sequence[int]) -> Sequence[int]:
+        """The columns of the source that are read to give these."""
+        return positions
+
+    def origin(self, batch: Batch, row: int, position: int | None) -> str:
+        """Where a cell came from, for a message."""
+        return f"{self.title}, {batch.place(row)}"
+
 
 def batch_rows(width: int) -> int:
     """How many rows make a batch, when each has `width` numbers."""

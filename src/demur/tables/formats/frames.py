@@ -1,7 +1,7 @@
 """Reads data frames and arrays that are in memory, without importing any frame library."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,24 @@ def frame_table(data: Any, arrays: Mapping[str, Any]) -> Table:
         return StreamTable(data)
     kept = [(name, values) for name, values in _columns_of(data) if name not in arrays]
     return ArrayTable([*kept, *arrays.items()])
+
+
+def labels_table(labels: Any) -> Table:
+    """A frame of labels, which is held on this machine even if it is Spark's."""
+    is_rows = isinstance(labels, list) and labels and isinstance(labels[0], Mapping)
+    is_array = isinstance(labels, list | tuple | pa.Array | pa.ChunkedArray) and not is_rows
+    is_column = getattr(labels, "ndim", 2) == 1 and not getattr(labels.dtype, "names", None)
+    if is_array or is_column or _is(labels, "polars", "Series"):
+        raise DemurError("labels= takes a file or a table. For one label on each row, use label=.")
+    table = frame_table(labels.toArrow() if is_spark_frame(labels) else labels, {})
+    table.title = "the labels"
+    return table
+
+
+def share_index(tables: Iterable[Any]) -> bool:
+    """Whether the pandas objects among these have one index."""
+    indexes = [each.index for each in tables if _is(each, "pandas", "Series", "DataFrame")]
+    return all(index.equals(indexes[0]) for index in indexes)
 
 
 def is_spark_frame(data: Any) -> bool:

@@ -100,7 +100,8 @@ class SparkReader(Reader):
     ) -> _Report[Result]:
         nothing: _Report[Result] = _Report()
         task = partial(_reported, self.recipe, work)
-        return self.source.fold(self.bindings[0].positions, task, partial(_joined, merge), nothing)
+        positions = self.bindings[0].table.stored(self.bindings[0].positions)
+        return self.source.fold(positions, task, partial(_joined, merge), nothing)
 
     def _meet(self, sighting: Sighting, title: str) -> None:
         """Shows the driver's reader a value that a part met, as if it had read it."""
@@ -108,6 +109,8 @@ class SparkReader(Reader):
         binding = self.bindings[0]
         if what == "note":
             binding.table.notes.append(value)
+        elif what == "matches" and self.join is not None:
+            self.join.meet(value)
         elif what == "where":
             binding.conditions_met.add(value)
         else:
@@ -116,6 +119,8 @@ class SparkReader(Reader):
 
 def _sightings(reader: Reader) -> Iterator[Sighting]:
     yield from reader.interpreter.sightings()
+    if reader.join is not None:
+        yield "matches", reader.join.matches()
     for binding in reader.bindings:
         yield from (("where", condition) for condition in binding.conditions_met)
         yield from (("note", note) for note in binding.table.notes)
