@@ -202,7 +202,7 @@ def audit(
         key=None if labels is None else id,
     )
     # Applicants who were turned down have no outcome, and must not be left out for it.
-    columns = given.columns(wanted=("score",)) if hiring else given.columns()
+    columns = given.columns(("score", "chance") if hiring else ("score", "label", "chance"))
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(columns, reading, population=bool(population), strict=strict)
     tallying = Tallying(threshold, reject_cost, bins, bool(exact), hiring=bool(hiring))

@@ -11,13 +11,12 @@ from demur.core.predictions import Kind, Predictions
 from demur.core.tally import Cutpoints, Sums
 from demur.options import Numeric, exact_number, proportion, whole_number
 from demur.tables.bands import parse_bands
-from demur.tables.columns import Columns, has_column
+from demur.tables.columns import Columns
 from demur.tables.formats.header import name_key
 from demur.tables.labels import class_key, is_missing
 from demur.tables.read import Reader
 from demur.tables.request import Request
 from demur.tables.roles import OUTPUT_ROLES, ROLES
-from demur.tables.widened import CHANCE
 from demur.words import listed, quoted
 
 _MOST_UNBANDED = 25
@@ -97,12 +96,12 @@ def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, 
         fresh = reader.with_account(reader.reduced(kept, cutpoints, exact=exact))
     else:
         fresh = reader.tally(cutpoints, exact=exact)
-    fresh = replace(fresh, notes=(*fresh.notes, *_hints(fresh, reader)))
+    fresh = replace(fresh, notes=(*fresh.notes, *_band_hints(fresh, reader)))
     return merged([fresh, *(_recut(part, cutpoints) for part in saved)]), kept
 
 
-def _hints(sums: Sums, reader: Reader) -> Iterator[str]:
-    """Notes on columns that seem to call for a flag that was not given."""
+def _band_hints(sums: Sums, reader: Reader) -> Iterator[str]:
+    """A note on each group column that looks like a measurement."""
     layout = sums.layout
     banded = {name_key(each.column) for each in reader.columns.bands}
     groups = {*sums.groups, *(sums.unlabelled.groups if sums.unlabelled else ())}
@@ -113,13 +112,6 @@ def _hints(sums: Sums, reader: Reader) -> Iterator[str]:
             yield (
                 f"Each of the many numbers in {quoted(column)} is a slice of its own. If it is a "
                 f"measurement, cut it with --bands {quoted(column + '=EDGE,EDGE,...')}."
-            )
-    if layout.labelled and not (layout.chance or layout.weighted):
-        if has_column(reader.bindings[0].table, CHANCE):
-            yield (
-                f"The column {quoted(CHANCE)} shows that rows were picked unevenly for their "
-                "labels, so these figures do not stand for all the rows. Audit them all with "
-                f"--chance {CHANCE}, and --labels if the labels are in a file of their own."
             )
 
 

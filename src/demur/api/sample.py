@@ -34,7 +34,7 @@ class Sample(Printed):
         return self._sampled.rows
 
     def to_arrow(self) -> pa.Table:
-        """The picked rows in a random order, with their columns and `demur_chance`."""
+        """The picked rows in a random order, with `demur_chance` and `demur_pick` added."""
         picked = self._sampled.picked
         return pa.table([column.values for column in picked], [column.name for column in picked])
 
@@ -85,8 +85,9 @@ def sample(
 ) -> Sample:
     """Picks rows to label, favouring those that the model is unsure of.
 
-    Each comes with `demur_chance`, its chance of being picked. Add a column of labels, and give the
-    table to `demur.audit` as `labels`. The other keywords are those of `demur.audit`.
+    Each comes with `demur_chance`, its chance of being picked, and `demur_pick`, by which an audit
+    sees that none was lost. Add a column of labels, and give the table to `demur.audit` as
+    `labels`. The other keywords are those of `demur.audit`.
 
     Args:
         size: How many rows to pick.
@@ -99,7 +100,7 @@ def sample(
 
     >>> picked = sample(score=[0.01, 0.5, 0.5, 0.99], size=2).to_arrow()
     >>> picked.num_rows, picked.column_names
-    (2, ['score', 'demur_row', 'demur_chance'])
+    (2, ['score', 'demur_row', 'demur_chance', 'demur_pick'])
     """
     roles = {name: value for name, value in locals().items() if name in ROLES and name != "id"}
     size = whole_number("--size", size, least=1, most=limits.SAMPLE_ROWS)

@@ -122,7 +122,7 @@ class Source:
         needs_id = self.on_spark or (self.files and request.labels.is_in_order)
         if request.columns.key is None and needs_id:
             raise DemurError(
-                "--labels needs --id: the column, in both tables, by which each label finds its row."
+                "--labels needs --id: the column of both tables by which a label finds its row."
             )
         if request.labels.is_in_order and not share_index(
             [self.labels, self.data, *request.columns.arrays.values()]

@@ -118,9 +118,8 @@ def tally(
         key=None if labels is None else id,
     )
     reading = read_options(separator, decimal, encoding, sheet)
-    request = Request(
-        given.columns(), reading, population=bool(population), strict=strict, is_part=True
-    )
+    columns = given.columns(("score", "label", "chance"))
+    request = Request(columns, reading, population=bool(population), strict=strict, is_part=True)
     runner = Engine.chosen(data, engine, master)
     with open_source(
         data, runner, tally_out=out, progress=progress, takes_tallies=True, labels=labels

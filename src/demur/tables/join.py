@@ -9,13 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.core.arithmetic import Array
+from demur.core.arithmetic import Array, floats
 from demur.core.errors import DemurError
+from demur.core.rows import Rows
 from demur.tables import keys
-from demur.tables.cells import CellError, Numbers
+from demur.tables.binding import Binding
+from demur.tables.cells import CellError
 from demur.tables.columns import Columns, find_column, has_column
+from demur.tables.picks import ROW, Draws, skipped_at_random
 from demur.tables.table import Batch, Table
-from demur.tables.widened import ROW, Widened, numbered
+from demur.tables.unscored import known
+from demur.tables.widened import Widened, numbered
 from demur.words import counted, listed, quoted
 
 # In a batch, the column with each row's place among the labels; or else one of these two.
@@ -34,7 +38,9 @@ class Labels:
 
     Attributes:
         codes: Each label's place in `names`, or −1 where it was left blank.
-        output: The model's output as the labels' table has it, to check a join by position.
+        output: A column of the model's output as the labels' table has it, to check the join.
+        output_column: That column's role and name.
+        draws: What the rows were picked from, if they come from `demur sample`.
         columns: The names of the label's column, and of the chance's if there is one.
         is_named: The label's column was asked for, not taken by its usual name.
         is_in_order: The table has no ids: it has a row for each row of the data.
@@ -47,6 +53,8 @@ class Labels:
     names: tuple[str, ...]
     chance: Array | None
     output: Array | None
+    output_column: tuple[str, str] | None = None
+    draws: Draws | None = None
     columns: tuple[str, ...] = ()
     is_named: bool = True
     is_in_order: bool = False
@@ -115,19 +123,39 @@ class Join:
                 "the --id is missing, so this row had no chance of a label. Give every row an id.",
             )
 
-    def check_output(self, batch: Batch, output: Numbers) -> None:
-        """Refuses a join by position where the labels' table shows that it is of other rows."""
-        assert self.labels.output is not None
-        places = batch.columns[_PLACES].to_numpy()
-        theirs = np.where(places >= 0, self.labels.output[places.clip(0)], np.nan)
+    def check_output(self, batch: Batch, binding: Binding) -> None:
+        """Compares a column of the model's output that both tables have.
+
+        A difference is refused in a join by position, and noted in one by id.
+        """
+        labels, places = self.labels, batch.columns[_PLACES].to_numpy()
+        if labels.output is None or labels.output_column is None or places.max() < 0:
+            return
+        role, name = labels.output_column
+        if not has_column(binding.table, name):
+            return
+        at = find_column(binding.table, name, role)
+        ours = floats(known(binding.numbers(batch, role, at)))
+        theirs = np.where(places >= 0, labels.output[places.clip(0)], np.nan)
         # A spreadsheet may have rounded them.
-        if (differs := abs(output.values - theirs) > 0.006 * np.maximum(abs(theirs), 1)).any():
-            raise CellError(
-                int(differs.argmax()),
-                f"{self.labels.title} has another value for the row at this position, so the rows "
-                "seem to have moved. Join by --id; or if this is another model's output on the "
-                "same rows, drop that column from the labels.",
-            )
+        differs = ~np.isclose(ours, theirs, 0.006, 0.006) & ~np.isnan(ours) & ~np.isnan(theirs)
+        if not differs.any():
+            return
+        if self._columns.key is None:
+            with binding.blamed(batch, at):
+                raise CellError(
+                    int(differs.argmax()),
+                    f"{labels.title} has another value for the row at this position, so the rows "
+                    "seem to have moved. Join by --id; or if this is another model's output on the "
+                    "same rows, drop that column from the labels.",
+                )
+        note = (
+            f"Some ids have another {quoted(name)} in {labels.title} than in the rows. That is "
+            "right if the model has changed since they were picked. If the rows were numbered "
+            "anew, the labels are on the wrong ones: give an --id that stays with its row."
+        )
+        if note not in binding.table.notes:
+            binding.table.notes.append(note)
 
     def matches(self) -> Matches:
         places = np.flatnonzero(self._is_met)
@@ -138,9 +166,9 @@ class Join:
         self._kept[part.places] += part.kept
         self._has_finer_ids |= part.has_finer_ids
 
-    def check(self, rows_read: int, *, is_part: bool) -> None:
+    def check(self, rows: Rows, *, is_part: bool) -> None:
         """Refuses labels that do not fit the rows. A part of a table may lack some labels' rows."""
-        labels = self.labels
+        labels, rows_read = self.labels, rows.read
         if labels.is_in_order and len(labels.keys) != rows_read:
             raise DemurError(
                 f"There are {counted(rows_read, 'row')}, but {len(labels.keys):,} in "
@@ -154,6 +182,8 @@ class Join:
         # A table with every row leaves blank those that were not picked.
         if self._columns.chance and self._is_met.sum() < rows_read > self._kept.sum():
             self._check_blanks()
+        if labels.draws is not None and not (self._kept > 1).any():
+            labels.draws.check(labels.title, rows.used, rows.read, is_part=is_part)
 
     def _check_unmet(self, is_part: bool) -> None:
         labels, is_filled = self.labels, self.labels.codes >= 0
@@ -194,13 +224,14 @@ class Join:
         if not (is_blank := is_picked & (self.labels.codes < 0)).any():
             return
         blank, picked = int(is_blank.sum()), int(is_picked.sum())
-        scaling = f" and multiply the others' chances by {1 - blank / picked:.4g}"
+        advice = skipped_at_random(1 - blank / picked)
+        if self._columns.chance != "given":
+            advice = "Only if they were skipped at random, remove those rows."
         raise DemurError(
             f"In {self.labels.title}, {blank:,} of {counted(picked, 'row')} picked for a label "
             f"{'has' if blank == 1 else 'have'} none, such as the id "
             f"{quoted(self.labels.id_at(int(is_blank.argmax())))}. Fill them in: skipping the hard "
-            "ones would hide errors. Only if they were skipped at random, remove those rows"
-            f"{scaling if self._columns.chance == 'given' else ''}."
+            f"ones would hide errors. {advice}"
         )
 
     def _note(self, text: str) -> None:

@@ -9,20 +9,24 @@ import pyarrow as pa
 from demur.core import limits
 from demur.core.arithmetic import Array, floats, run_starts
 from demur.core.errors import DemurError
-from demur.tables import cells, keys, labels
+from demur.tables import cells, keys, labels, picks
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError
 from demur.tables.columns import Columns, find_column, has_column, with_usual_names
-from demur.tables.formats.header import Hints
+from demur.tables.formats.header import Hints, match_pattern
 from demur.tables.join import Labels, spreadsheet_hint
+from demur.tables.picks import CHANCE, PICK, ROW
 from demur.tables.request import Request
 from demur.tables.roles import ROLES
 from demur.tables.table import Batch, ReadOptions, Table
 from demur.tables.unscored import known
-from demur.tables.widened import CHANCE, ROW, numbered
+from demur.tables.widened import numbered
 from demur.words import listed, quoted
 
-_SINGLE_OUTPUTS = ("score", "logit", "rating")
+# The role as which one column of each kind of output is read.
+_AS_ONE = {"probs": "score", "logits": "logit"} | {
+    role: role for role in ("score", "logit", "rating", "confidence")
+}
 
 
 def label_hints(columns: Columns) -> Hints:
@@ -44,17 +48,13 @@ def with_labels(request: Request, tables: Sequence[Table]) -> Request:
     if chance is not None and chance not in columns.arrays and has_column(first, chance):
         roles["chance"] = chance
     is_in_order = columns.key is None and not has_column(first, ROW)
-    output = str(columns.output)
-    if (
-        columns.key is None
-        and output in _SINGLE_OUTPUTS
-        and has_column(first, columns.roles[output])
-    ):
-        roles[output] = columns.roles[output]
+    shared = _shared_output(columns, first)
+    if shared is not None:
+        roles[shared[0]] = shared[1]
     options = ReadOptions(decimal=request.options.decimal)
     own = Request(Columns(roles), options)
     found = _read(numbered(tables) if is_in_order else tables, own, columns.key or ROW)
-    notes = [*(note for table in tables for note in table.notes), *notes]
+    notes = [*(note for table in tables for note in table.notes), *notes, *found.notes]
 
     if found.chance is not None and "chance" not in columns.roles:
         if columns.has_uniform_chance:
@@ -63,10 +63,11 @@ def with_labels(request: Request, tables: Sequence[Table]) -> Request:
             del roles["chance"]
         else:
             notes.append(f"Took the column {quoted(CHANCE)} of {first.title} as --chance.")
-    joined = {role: roles[role] for role in ("label", "chance") if role in roles}
-    every = {**columns.roles, **joined}
+    joined: dict[str, str] = {role: roles[role] for role in ("label", "chance") if role in roles}
+    every = dict(columns.roles) | joined
     found = replace(
         found,
+        output_column=shared,
         columns=tuple(joined.values()),
         is_named="label" in columns.roles,
         is_in_order=is_in_order,
@@ -74,6 +75,23 @@ def with_labels(request: Request, tables: Sequence[Table]) -> Request:
     )
     ordered = {role: every[role] for role in ROLES if role in every}
     return replace(request, labels=found).with_columns(roles=ordered)
+
+
+def _shared_output(columns: Columns, table: Table) -> tuple[str, str] | None:
+    """The role and name of a column of the model's output that the labels came with.
+
+    Beside an id, only a sample's is trusted to be that: an annotator may give a 'score' too.
+    """
+    if columns.key is not None and not has_column(table, CHANCE):
+        return None
+    taken = {*columns.roles.values(), *columns.by, *columns.segments, columns.key}
+    for role, name in columns.roles.items():
+        if role in _AS_ONE and role == _AS_ONE[role] and has_column(table, name):
+            return role, name
+        if role in _AS_ONE and "*" in name:
+            fitting = (each for each in table.names if match_pattern(name, each))
+            return next(((_AS_ONE[role], each) for each in fitting if each not in taken), None)
+    return None
 
 
 def _label_column(columns: Columns, table: Table) -> tuple[str, list[str]]:
@@ -103,9 +121,10 @@ def _read(tables: Sequence[Table], request: Request, key: str) -> Labels:
     names: dict[str, int] = {}
     parts: list[dict[str, Array]] = []
     ids, size = [], 0
+    has_picks = "chance" in request.columns.roles and all(has_column(t, PICK) for t in tables)
     for table in tables:
         at = find_column(table, key, "id")
-        binding = Binding(table, request.with_columns(key=key))
+        binding = Binding(table, request.with_columns(key=key, by=(PICK,) if has_picks else ()))
         for batch in (batch for batch in binding.batches() if batch.size):
             if (size := size + batch.size) > limits.LABELS:
                 raise DemurError(
@@ -134,6 +153,9 @@ def _of_batch(
     part = {"key": key.values, "label": np.array(codes, np.int32)[found.codes]}
     for role in binding.roles.keys() - {"label"}:
         part[role if role == "chance" else "output"] = floats(known(binding.numbers(batch, role)))
+    for place in binding.by.values():
+        with binding.blamed(batch, place):
+            part["pick"] = picks.parsed(batch.columns[place], part["label"] >= 0)
     has_id = np.ones(batch.size, bool) if key.missing is None else ~key.missing
     if (is_lost := ~has_id & (part["label"] >= 0)).any():
         with binding.blamed(batch, at):
@@ -172,13 +194,32 @@ def _distinct(
                 "chances. Keep one row, with its chance of being picked at all. Two samples' "
                 "chances do not mix: pick one larger sample."
             )
-    kept = {name: values[starts] for name, values in rows.items()}
+    kept = {name: values[starts] for name, values in rows.items()} | {"place": order[starts]}
+    draws, notes = _accounted_for(kept, title) if "pick" in kept else (None, ())
     return Labels(
         title=title,
         keys=kept["key"],
-        ids=ids.take(order[starts]).combine_chunks(),
+        ids=ids.take(kept["place"]).combine_chunks(),
         codes=kept["label"],
         names=names,
         chance=kept.get("chance"),
         output=kept.get("output"),
+        draws=draws,
+        notes=notes,
     )
+
+
+def _accounted_for(rows: dict[str, Array], title: str) -> tuple[picks.Draws, tuple[str, ...]]:
+    """Checks a sample's rows. One whose labelling stopped early is cut down, in place."""
+    is_labelled = rows["label"] >= 0
+    if (so_far := picks.labelled_so_far(rows["pick"], is_labelled)) is None:
+        return picks.draws(rows["pick"], title), ()
+    done, size = so_far
+    rows |= {name: values[is_labelled] for name, values in rows.items()}
+    rows["chance"] *= done / size
+    note = (
+        f"Only the first {done:,} of the {size:,} picked rows have a label. They are in a random "
+        "order, so they count as a smaller sample. Choose where to stop without looking at the "
+        "verdicts."
+    )
+    return picks.Draws(1, int(rows["pick"][0, 2])), (note,)

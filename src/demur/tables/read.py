@@ -14,7 +14,7 @@ from demur.core.predictions import Kind, Predictions
 from demur.core.reduce import tally_batches
 from demur.core.rows import FILTERED, WEIGHTLESS, Rows, lacking
 from demur.core.tally import Cutpoints, Layout, Sums
-from demur.tables import proxy
+from demur.tables import picks, proxy
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import Columns, with_usual_names
@@ -65,9 +65,7 @@ class Scan:
 
     def check_some_used(self) -> None:
         if self.join is not None and self.rows.read:
-            self.join.check(
-                self.rows.read, is_part=self.request.is_part and not self.request.strict
-            )
+            self.join.check(self.rows, is_part=self.request.is_part and not self.request.strict)
         if self.rows.used:
             return
         title = self.bindings[0].table.title if len(self.bindings) == 1 else "the files"
@@ -271,14 +269,21 @@ class Reader(Scan):
         if self.request.population and columns.is_logit:
             notes += (_IRRATIONAL,)
         named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})
-        return replace(sums, rows=self.rows, columns=named, notes=notes)
+        sums = replace(sums, rows=self.rows, columns=named, notes=notes)
+        is_joined = self.join is not None and self.join.labels.chance is not None
+        if named.get("chance") == picks.CHANCE and not (is_joined or self.request.is_part):
+            picks.check_not_alone(sums)
+        return sums
+
+    def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:
+        columns, notes = super()._settled(columns, table)
+        columns, taken = picks.with_own_chance(columns, table)
+        return columns, [*notes, *taken]
 
     def _convert(self, batch: Batch, binding: Binding) -> Converted:
         main = self.interpreter.read(batch, binding)
-        if self.join is not None and self.join.labels.output is not None:
-            role = str(self.columns.output)
-            with binding.blamed(batch, binding.roles[role]):
-                self.join.check_output(batch, main[role])
+        if self.join is not None:
+            self.join.check_output(batch, binding)
         asked = [role for role in ROLES if role in self.columns.roles and role not in main]
         others = {role: self._read(role, batch, binding, main) for role in asked}
         used, unlabelled = self._account({**main, **others}, batch, binding)
@@ -339,6 +344,7 @@ class Reader(Scan):
 
     def _findings(self) -> list[str]:
         notes = [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]
+        notes += picks.unused_chance(self.columns, self.bindings[0].table)
         if "time" in self.columns.roles and self.columns.period is None:
             notes.append(f"Took the {self.period} as the period. --period names another.")
         return notes

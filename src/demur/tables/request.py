@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from demur.tables.date_spellings import PERIODS, field_order
 from demur.tables.filters import is_array, parse_filters
 from demur.tables.formats.frames import are_equal, column_names
 from demur.tables.formats.header import name_key
-from demur.tables.join import Labels
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.table import ReadOptions
 from demur.words import quoted
+
+if TYPE_CHECKING:
+    from demur.tables.join import Labels
 
 _DECIMAL_MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 OWN_PROXY = (
@@ -38,7 +40,7 @@ class Request:
     _: KW_ONLY
     population: bool = False
     strict: bool = False
-    labels: Labels | None = None
+    labels: "Labels | None" = None
     is_part: bool = False
 
     def with_columns(self, **changes: Any) -> Self:

@@ -20,10 +20,11 @@ from demur.tables import cells
 from demur.tables.cells import CellError
 from demur.tables.columns import Columns
 from demur.tables.extend import Extender
+from demur.tables.picks import CHANCE, PICK, ROW, written
 from demur.tables.read import Converted, OnProgress, Reader
 from demur.tables.request import Request
 from demur.tables.table import Table
-from demur.tables.widened import CHANCE, ROW, numbered
+from demur.tables.widened import numbered
 from demur.tables.writers import Column
 from demur.words import counted, folded, listed, quoted
 
@@ -56,7 +57,7 @@ def sample_rows(
         table.hold(range(len(table.names)))
     if request.columns.key is None:
         tables, request = numbered(tables), request.with_columns(key=ROW)
-    extender = Extender(tables, [CHANCE])
+    extender = Extender(tables, [CHANCE, PICK])
     reader = Reader(tables, request, on_progress)
     spool = _Spool(scratch, reader.columns.by)
     for each in reader.converted():
@@ -66,8 +67,8 @@ def sample_rows(
     notes, names = [*reader.notes, *extender.notes], spool.group_names()
     if size < len(names):
         raise DemurError(
-            f"--by {listed(reader.columns.by)} makes {len(names):,} groups, and each needs a label. "
-            "Give a larger --size, or fewer groups."
+            f"--by {listed(reader.columns.by)} makes {len(names):,} groups, and each needs a "
+            "label. Give a larger --size, or fewer groups."
         )
     if size >= reader.rows.used:
         size = reader.rows.used
@@ -79,7 +80,7 @@ def sample_rows(
     order = sorted(range(len(names)), key=lambda at: [*map(group_order, names[at])])
     groups = {" & ".join(names[at]): (int(found.sizes[at]), int(found.counts[at])) for at in order}
     return Sampled(
-        picked=picked,
+        picked=[*picked, Column(PICK, written(size, reader.rows.used))],
         chances=found.chances,
         rows=reader.rows,
         columns=reader.columns,

@@ -8,10 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from demur.tables.formats.header import name_key
+from demur.tables.picks import ROW
 from demur.tables.table import Batch, Table, Wanted
-
-# The columns that `demur sample` adds.
-CHANCE, ROW = "demur_chance", "demur_row"
 
 
 class Widened(Table):

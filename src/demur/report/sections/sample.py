@@ -6,8 +6,8 @@ from demur.report.blocks import Block, Entries, Entry, Text, TextTable
 from demur.report.sections import Outline
 from demur.report.wording import rows_sentence
 from demur.tables.columns import Columns
+from demur.tables.picks import CHANCE, ROW
 from demur.tables.sampled import Sampled
-from demur.tables.widened import CHANCE, ROW
 from demur.words import counted, percent
 
 # The sample, the paths that it was read from, and the file that it went to.
@@ -37,11 +37,10 @@ def summary(result: _Result) -> Iterator[Block]:
 @outline.section(10, "Next")
 def steps(result: _Result) -> Iterator[Block]:
     sample, files, out = result
-    kept = f"{sample.columns.key} and {CHANCE}"
     label = Entry(
         "Label every row",
-        f"Add a column of true labels, such as 'human', and leave {kept} as they are. Label the "
-        "hard rows too: skipping them would hide errors.",
+        "Add a column of true labels, such as 'human', and leave the other columns as they are. "
+        "Work from the top down: you may stop early, but skipping a hard row would hide errors.",
     )
     text = "The labels then stand for all the rows. If each has a cheap label, add it as --proxy."
     if sample.columns.key == ROW:

@@ -97,7 +97,7 @@ def labels_table(labels: Any) -> Table:
     if is_array or is_column or _is(labels, "polars", "Series"):
         raise DemurError("labels= takes a file or a table. For one label on each row, use label=.")
     table = frame_table(labels.toArrow() if is_spark_frame(labels) else labels, {})
-    table.title = "the labels"
+    table.title = "the table of labels"
     return table
 
 
