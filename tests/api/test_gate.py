@@ -89,7 +89,7 @@ def test_paired_differences_are_the_two_audits_differences_with_tighter_interval
         (audit.baseline.overall, new.overall, old.overall),
         (audit.baseline.groups["g"]["b"], new.groups["g"]["b"], old.groups["g"]["b"]),
     ):
-        assert len(found) == 7
+        assert len(found.keys() - {"impact_ratio"}) == 7
         for name, figure in found.items():
             assert figure.value == pytest.approx(
                 getattr(ours, name).value - getattr(theirs, name).value

@@ -76,7 +76,7 @@ def test_a_cut_off_file_is_refused(write, name, kept):
 
 def test_a_newer_format_is_refused(tmp_path, write):
     with zipfile.ZipFile(tmp_path / "new.tally", "w") as archive:
-        archive.writestr("demur.json", json.dumps({"format": "demur.tally/3"}))
+        archive.writestr("demur.json", json.dumps({"format": "demur.tally/99"}))
     for path in (tmp_path / "new.tally", write('{"format": "demur.audit/2"}', "new.json")):
         with pytest.raises(demur.DemurError, match=r"newer demur.*Upgrade"):
             demur.load(path)

@@ -136,6 +136,21 @@ def test_a_frame_gives_the_embedded_audit(frame, options):
     assert_as_embedded(frame, ROWS, **options)
 
 
+def test_labels_clusters_and_periods_span_the_partitions(frame_of):
+    rows = ROWS[["id", "p", "top"]].assign(
+        site=ROWS.id % 30, date=(ROWS.id % 3 + 1).map("05/0{}/2024".format)
+    )
+    frame = frame_of(rows[:100], rows[100:])
+    labels = demur.sample(rows.dropna(), score="p", id="id", size=150).to_arrow().to_pandas()
+    labels["human"] = ROWS.y[labels.id.map(dict(zip(ROWS.id, ROWS.index, strict=True)))].to_numpy()
+    options = {"score": "p", "label": "human", "id": "id", "labels": labels}
+    design = {"cluster": "site", "proxy": "top", "time": "date", "date_format": "DD/MM/YYYY"}
+    cuts = {"segment": "site", "bands": "site=10", "where": "site<25"}
+    found = assert_as_embedded(frame, rows, **options, **design, **cuts)
+    assert list(found.periods) == ["2024-01", "2024-02", "2024-03"]
+    assert "is on 2 rows" in refusal(demur.audit, frame_of(rows, rows), **options)
+
+
 def test_odd_and_repeated_column_names(frame_of):
     names = ["the `label`", "model.v2 score", "a.b`c", "twice", "twice"]
     rows = ROWS[["y", "p", "g", "w", "id"]]

@@ -22,7 +22,7 @@ from demur.metrics.comparison import compare
 from demur.metrics.doubts import baseline_doubt
 from demur.metrics.evaluate import evaluate
 from demur.metrics.grouping import GroupRules
-from demur.metrics.results import Results
+from demur.metrics.results import Doubt, Results
 from demur.metrics.settings import Settings, Tolerance, tolerances
 from demur.metrics.subgroups import find_subgroups
 from demur.options import Numeric
@@ -163,7 +163,8 @@ def audit(
         progress: Show a progress bar on standard error during a long read.
         json: A path to write the JSON to. `html` is the same for the report.
         feature: Columns to search for subgroups in which the model is miscalibrated.
-        baseline: A second model's output on the same rows, for paired differences.
+        baseline: A second model's output on the same rows, for paired differences. Beside `probs`
+            or `logits` it is a pattern or a matrix too.
         require: Claims or bounds, such as "brier<0.15". Their verdicts are in `requirements`.
         hiring: Add the hiring table. `omit_small` leaves categories under 2% out of its ratios.
 
@@ -322,7 +323,22 @@ def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: b
         found = replace(found, notes=(*found.notes, f"{gap}, which the differences leave out."))
         rows = rows.take(is_paired)
     baseline = compare(rows, column, found, keep_case=keep_case)
-    if doubt := baseline_doubt(column, unpaired, found.overall.auc, baseline.overall.get("auc")):
+    doubt = baseline_doubt(column, unpaired, found.overall.auc, baseline.overall.get("auc"))
+    if doubt := doubt or _scale_doubt(rows, column):
         doubts, notes = [doubt, *(found.doubts or ())], (doubt.summary, *found.notes)
         found = replace(found, doubts=doubts, notes=notes)
     return replace(found, baseline=baseline)
+
+
+def _scale_doubt(rows: Predictions, column: str) -> Doubt | None:
+    """A doubt, if a baseline that is read as log-odds looks like probabilities."""
+    if not rows.is_logit or rows.kind is not Kind.PROBABILITY:
+        return None
+    ours, theirs = floats(rows.values), floats(np.asarray(rows.baseline))
+    if not 0 <= theirs.min() < theirs.max() <= 1 or ours.min() >= 0:
+        return None
+    return Doubt(
+        "baseline",
+        f"The baseline {quoted(column)} is read as log-odds, as the candidate is, but is always "
+        "from 0 to 1. If it is a probability, give the candidate's too, as --score.",
+    )

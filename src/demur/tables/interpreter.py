@@ -29,6 +29,7 @@ from demur.words import counted, listed, natural_order, quoted
 DecisionValues: TypeAlias = dict[str, set[str]]
 # What was met (such as "label" or "classes"), and its value.
 Sighting: TypeAlias = tuple[str, Any]
+_ROUNDED_SUM = 0.1
 
 
 def has_bare_decisions(columns: Columns) -> bool:
@@ -76,6 +77,7 @@ class Interpreter:
             "proxy", columns.positive, against_rest=against_rest, probabilities=False
         )
         self._proxy_agrees: set[bool] = set()
+        self._baseline_sums_to_one: set[bool] = set()
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -111,9 +113,15 @@ class Interpreter:
                 )
 
     def check_labels(self) -> None:
-        """Refuses, once all are read, labels that do not match the classes."""
+        """Refuses, once all are read, labels or a baseline that do not match the classes."""
         if self._census is not None:
             self._census.check()
+        if self._baseline_sums_to_one == {True}:
+            raise DemurError(
+                "Each row of --baseline adds up to 1, so it holds probabilities, and beside "
+                "--logits it would be read as logits. Give their logarithms, or give both models' "
+                "probabilities, the candidate's as --probs."
+            )
 
     def limitations(self) -> Iterator[str]:
         """What cannot be judged from this kind of prediction."""
@@ -209,6 +217,10 @@ class Interpreter:
                 "by a pattern, or for a matrix or lists in the order of --classes."
             )
         values = matrix.values.take(np.argsort(np.array(places)), axis=1)
+        rows = floats(values if matrix.missing is None else values[~matrix.missing])
+        if columns.is_logit and len(rows):
+            are_shares = rows.min() >= 0 and abs(rows.sum(axis=1) - 1).max() < _ROUNDED_SUM
+            self._baseline_sums_to_one.add(bool(are_shares))
         return replace(matrix, values=widened(values))
 
     def _label_census(self) -> Census:
@@ -326,7 +338,9 @@ class Interpreter:
                 )
             return Kind.TOP_LABEL
         if self._output == "prediction":
-            if has_many_classes and not has_positive and "label" not in self._columns.roles:
+            # Rows that have a key but no label are being picked for one.
+            has_label = "label" in self._columns.roles or self._columns.key is not None
+            if has_many_classes and not has_positive and not has_label:
                 raise DemurError(
                     "--prediction has more than two values and there is no --label. Name the "
                     "value that counts as selected with --positive."

@@ -35,8 +35,8 @@ class Draws:
         """Refuses rows that had no chance of a label, or a chance in each of two samples."""
         if used > self.rows:
             raise DemurError(
-                f"The rows of {title} were picked from {self.rows:,}, but there are {used:,} to "
-                "audit, so some had no chance of a label. Give the same files and --where as to "
+                f"The sample in {title} was picked from {self.rows:,} rows, but there are {used:,} "
+                "to audit, so some had no chance of a label. Give the same files and --where as to "
                 "demur sample, or pick a second sample from the other rows and add it."
             )
         if self.samples > 1 and self.rows > read and not is_part:

@@ -72,8 +72,10 @@ class Scan:
         if not self.rows.read:
             raise DemurError(f"There are no rows in {title}, so there is nothing to work on.")
         causes = "; ".join(f"{reason}: {n:,}" for reason, n in self.rows.left_out.items())
+        is_swapped = any(each.value.startswith(("<", ">")) for each in self.columns.where)
+        hint = " A comparison in --where is written >= or <=." if is_swapped else ""
         raise DemurError(
-            f"No row of {title} can be used ({causes}). Check the columns and flags named."
+            f"No row of {title} can be used ({causes}). Check the columns and flags named.{hint}"
         )
 
     def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:

@@ -1,5 +1,6 @@
 """A call's keywords about its rows, checked once and turned into a typed `Request`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +15,7 @@ from demur.tables.date_spellings import PERIODS, field_order
 from demur.tables.filters import is_array, parse_filters
 from demur.tables.formats.frames import are_equal, column_names
 from demur.tables.formats.header import name_key
+from demur.tables.picks import CHANCE
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.table import ReadOptions
 from demur.words import quoted
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from demur.tables.join import Labels
 
 _DECIMAL_MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
+_SHARE = re.compile(r"0?[.,]\d+|[\d.,]+ ?%")
 OWN_PROXY = (
     "The --label cannot be its own --proxy. The proxy is a second opinion on every row, such as a "
     "stronger model's; without one, give --chance alone."
@@ -152,6 +155,11 @@ def check_design(request: Request) -> None:
             f"{'--proxy' if 'proxy' in roles else '--chance'} needs true labels for some rows. "
             "Name their column with --label; demur sample picks the rows to label."
         )
+    if roles.get("weight") == CHANCE:
+        raise DemurError(
+            f"{CHANCE} is the inverse of a weight: a row with a small chance stands for many. Give "
+            f"it to an audit of all the rows as --chance, or give 1 / {CHANCE} as --weight."
+        )
     if columns.period and "time" not in roles:
         raise DemurError("--period needs the column of dates. Name it with --time.")
     grouping = {name_key(name) for name in (*columns.by, *columns.segments)}
@@ -181,6 +189,12 @@ def _check_roles(given: Mapping[str, Any]) -> None:
         )
     if "proxy" in given and given["proxy"] is given.get("label"):
         raise DemurError(OWN_PROXY)
+    chance = given.get("chance")
+    if isinstance(chance, float) or (isinstance(chance, str) and _SHARE.fullmatch(chance)):
+        raise DemurError(
+            f"--chance names a column, and {chance} is a number. If every row had that chance, give "
+            "--chance uniform."
+        )
     if "confidence" in given and "prediction" not in given:
         raise DemurError(
             "--confidence is the probability of a top label, so it needs --prediction. "
