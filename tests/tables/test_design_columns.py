@@ -22,7 +22,7 @@ ROWS = pd.DataFrame(calibrated(SIZE)).assign(
     # These straddle a new year whose first days are in the old one's week 53.
     date=pd.Timestamp("2020-12-24") + pd.to_timedelta(RANDOM.integers(0, 14 * 24, SIZE), "h"),
 )
-FEW = ROWS.assign(y=ROWS.y[::3], pi=1 / 3, judge=ROWS.y ^ (ROWS.index % 10 == 0))
+FEW = ROWS.assign(y=ROWS.y[::3], pi=1 / 3, judge=(ROWS.y + (ROWS.index % 10 == 0)) % 2)
 
 
 def assert_slices(slices, names):
@@ -170,7 +170,7 @@ def with_cell(column, value):
         (FEW, {"chance": "0.3"}, "--chance uniform"),
         (FEW, {"chance": "pi", "population": True}, "Drop one of them"),
         (FEW.assign(y=None), {"chance": "pi"}, "demur sample picks"),
-        (FEW, {"proxy": "y"}, "its own --proxy"),
+        (FEW, {"label": "y", "proxy": "y"}, "its own --proxy"),
         (with_cell("judge", "maybe"), {"proxy": "judge"}, "row 4, .*Spell the --proxy"),
         (with_cell("date", "03/04/2021"), {"time": "date"}, "row 4, .*ambiguous.*--date-format"),
         (with_cell("date", "2021-02-30"), {"time": "date"}, "row 4, .*is not a date"),

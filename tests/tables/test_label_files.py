@@ -91,7 +91,7 @@ def test_a_column_that_both_tables_have_comes_from_the_labels(expected):
 
 
 FIRST = LABELS.id.iloc[0]
-LONG = 1_234_567_890_123_456_000
+LONG = 1_234_567_890_000_000_000
 
 
 @pytest.mark.parametrize(
@@ -115,8 +115,8 @@ LONG = 1_234_567_890_123_456_000
         ({"rows": pd.concat([ROWS, ROWS[:1].assign(id=np.nan)])}, "Give every row an id"),
         (
             {
-                "rows": ROWS.assign(id=LONG + 500 * ROWS.id + ROWS.id % 2),
-                "labels": LABELS.assign(id=LONG + 1000 * LABELS.id),
+                "rows": ROWS.assign(id=LONG + 10_000 * ROWS.id + ROWS.id % 2),
+                "labels": LABELS.assign(id=LONG + 10_000 * LABELS.id),
             },
             "all end in zeros",
         ),

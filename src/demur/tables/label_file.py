@@ -85,7 +85,8 @@ def _shared_output(columns: Columns, table: Table) -> tuple[str, str] | None:
     if columns.key is not None and not has_column(table, CHANCE):
         return None
     taken = {*columns.roles.values(), *columns.by, *columns.segments, columns.key}
-    for role, name in columns.roles.items():
+    usual = [("score", name) for name in ROLES["score"].usual] if columns.output is None else []
+    for role, name in (*columns.roles.items(), *(each for each in usual if each[1] not in taken)):
         if role in _AS_ONE and role == _AS_ONE[role] and has_column(table, name):
             return role, name
         if role in _AS_ONE and "*" in name:
