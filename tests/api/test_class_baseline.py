@@ -65,8 +65,16 @@ def test_one_class_is_compared_as_its_two_columns_are():
     ("rows", "options", "message"),
     [
         (PROBS.rename(columns={"p_old_ox": "p_old_yak"}), PATTERNS, "Give both the same ones"),
-        (PROBS.iloc[:, [0, 1, 2, 5, 6]], PATTERNS | {"baseline": "p_old_ox"}, "one column for each class"),
-        (frame(NEW, softmax(OLD, axis=1)), {"logits": "p_*", "baseline": "p_old_*"}, "adds up to 1"),
+        (
+            PROBS.iloc[:, [0, 1, 2, 5, 6]],
+            PATTERNS | {"baseline": "p_old_ox"},
+            "one column for each class",
+        ),
+        (
+            frame(NEW, softmax(OLD, axis=1)),
+            {"logits": "p_*", "baseline": "p_old_*"},
+            "adds up to 1",
+        ),
         (frame(softmax(NEW, axis=1), OLD), PATTERNS, "is not a probability"),
     ],
 )

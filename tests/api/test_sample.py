@@ -137,6 +137,17 @@ def test_the_printed_command_audits_the_labelled_file(cli, tmp_path, monkeypatch
     assert accuracy["low"] < ((truth.p >= 0.5) == truth.y).mean() < accuracy["high"]
 
 
+def test_sampling_again_does_not_destroy_labels(tmp_path, labels):
+    out = tmp_path / "to_label.csv"
+    for size in (5, 7):
+        demur.sample(ROWS, size=size, out=out)
+        assert len(pd.read_csv(out)) == size
+    labels.to_csv(out, index=False)
+    with pytest.raises(demur.DemurError, match=r"also has 'human'.*another --out"):
+        demur.sample(ROWS, size=5, out=out)
+    assert list(pd.read_csv(out).human) == list(labels.human)
+
+
 def test_demur_chance_is_used_without_being_named(labels):
     expected = audit_of_merged(labels)
     assert_same_audit(audit(labels), expected)

@@ -144,9 +144,10 @@ def test_labels_clusters_and_periods_span_the_partitions(frame_of):
     labels = demur.sample(rows.dropna(), score="p", id="id", size=150).to_arrow().to_pandas()
     labels["human"] = ROWS.y[labels.id.map(dict(zip(ROWS.id, ROWS.index, strict=True)))].to_numpy()
     options = {"score": "p", "label": "human", "id": "id", "labels": labels}
-    design = {"cluster": "site", "proxy": "top", "time": "date", "date_format": "DD/MM/YYYY"}
-    cuts = {"segment": "site", "bands": "site=10", "where": "site<25"}
-    found = assert_as_embedded(frame, rows, **options, **design, **cuts)
+    found = assert_as_embedded(frame, rows, **options, cluster="site", proxy="top", where="site<25")
+    assert found.rows.labelled == (labels.site < 25).sum()
+    dates = {"time": "date", "date_format": "DD/MM/YYYY"}
+    found = assert_as_embedded(frame, rows, **dates, segment="site", bands="site=10")
     assert list(found.periods) == ["2024-01", "2024-02", "2024-03"]
     assert "is on 2 rows" in refusal(demur.audit, frame_of(rows, rows), **options)
 

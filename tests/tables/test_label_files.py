@@ -61,6 +61,13 @@ def test_labels_may_be_in_several_files_that_overlap(expected, tmp_path):
     assert_same_audit(audit(labels=[tmp_path / "ann.parquet", tmp_path / "bob.jsonl"]), expected)
 
 
+def test_either_table_may_be_a_workbook(expected, tmp_path):
+    ROWS.to_excel(tmp_path / "rows.xlsx", index=False)
+    LABELS.to_excel(tmp_path / "labels.xlsx", index=False, sheet_name="Checked")
+    assert_same_audit(audit(tmp_path / "rows.xlsx", tmp_path / "labels.xlsx"), expected)
+    assert_same_audit(audit(labels=tmp_path / "labels.xlsx", sheet="checked"), expected)
+
+
 def test_arrays_are_joined_by_an_array_of_ids_or_by_position(expected):
     options = {"score": ROWS.p.to_numpy()}
     assert_same_audit(audit(None, id=ROWS.id.to_numpy(), **options), expected)

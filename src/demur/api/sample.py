@@ -2,24 +2,31 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from demur.api.source import open_source, warn_of
 from demur.core import limits
+from demur.core.errors import DemurError
 from demur.core.rows import Rows
 from demur.options import LARGEST_SEED, whole_number
 from demur.report.blocks import Report
 from demur.report.sections import report_on
 from demur.report.showing import Printed
 from demur.saved.atomic import PathLike
+from demur.tables.files import find_files, open_table
+from demur.tables.formats.header import Hints
+from demur.tables.picks import CHANCE, PICK, ROW
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
 from demur.tables.sampled import Sampled, sample_rows
+from demur.tables.table import ReadOptions
 from demur.tables.writers import row_writer
+from demur.words import listed, printable
 
 
 class Sample(Printed):
@@ -123,10 +130,26 @@ def sample(
         nullcontext() if out is None else row_writer(out, raw_text=raw_text) as writer,
         tempfile.TemporaryFile(prefix="demur-") as scratch,
     ):
-        found = sample_rows(
-            source.tables(request), request, size, seed, scratch, source.on_progress
-        )
+        tables = source.tables(request)
+        if out is not None:
+            _spare_labels(Path(out), tables[0].names)
+        found = sample_rows(tables, request, size, seed, scratch, source.on_progress)
         if writer is not None:
             writer.write(found.picked)
     warn_of(found.notes, found.rows)
     return Sample(found, source.paths, None if out is None else os.fspath(out))
+
+
+def _spare_labels(out: Path, names: Sequence[str]) -> None:
+    """Refuses to write over an earlier sample that has gained a column: it may be days of work."""
+    there: Sequence[str] = ()
+    with ExitStack() as cleanup, suppress(DemurError):
+        if out.is_file():
+            (file,) = find_files([out], cleanup)
+            there = open_table(file, Hints((CHANCE,), ()), ReadOptions()).names
+    added = [n for n in there if n and n.removeprefix("input_") not in (*names, CHANCE, PICK, ROW)]
+    if CHANCE in there and added:
+        raise DemurError(
+            f"{printable(str(out))} is an earlier sample that also has {listed(added)}, so labels "
+            "could be lost. Give another --out, or delete that file first."
+        )

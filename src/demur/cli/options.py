@@ -103,13 +103,21 @@ _FLAGS = (
     ),
     Flag("--early COL...", "train explain", "Features from an early layer, for novelty alone."),
     Flag("--text COL", "train explain", "What to show a person of each row."),
-    Flag("--baseline COL", "audit", "The model in use, given as the candidate is; for classes, a pattern."),
+    Flag(
+        "--baseline COL",
+        "audit",
+        "The model in use, given as the candidate is; for classes, a pattern.",
+    ),
     Flag("--weight COL", "audit tally fit", "A sampling weight, or a population's mass."),
     Flag("--count COL", "audit tally fit", "The number of identical rows."),
     Flag("--cluster COL", "audit tally", "Rows that share this value are not independent."),
     Flag("--chance COL|uniform", "audit tally", "The chance that the row was picked for a label."),
     Flag("--proxy COL", "audit tally", "A cheap label or probability for every row."),
-    Flag("--labels FILE", "audit tally", "A second file with the --label and any --chance, joined by --id."),
+    Flag(
+        "--labels FILE",
+        "audit tally",
+        "A second file with the --label and any --chance, joined by --id.",
+    ),
     Flag(
         "--id COL",
         "audit tally sample fit apply",

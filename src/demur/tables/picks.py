@@ -21,7 +21,7 @@ from demur.tables.table import Table
 from demur.words import counted, quoted
 
 CHANCE, PICK, ROW = "demur_chance", "demur_pick", "demur_row"
-_SPELLING = r"^\s*(?P<turn>[1-9]\d{0,8}) of (?P<size>[1-9]\d{0,8}) from (?P<rows>\d{1,15})\s*$"
+_SPELLING = r"^ *(?P<turn>[1-9]\d{0,8}) of (?P<size>[1-9]\d{0,8}) from (?P<rows>\d{1,15}) *$"
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def written(size: int, rows: int) -> pa.Array:
 
 def parsed(column: pa.Array, is_needed: Array) -> Array:
     """Each cell's turn, size and rows; zeros for a cell that is neither readable nor needed."""
-    found = pc.extract_regex(keys.as_text(column), _SPELLING)
+    found = pc.extract_regex(keys.as_text(column), _SPELLING.replace(" ", r"[\s\pZ]"))
     if (is_bad := found.is_null().to_numpy(zero_copy_only=False) & is_needed).any():
         row = int(is_bad.argmax())
         raise CellError(

@@ -30,7 +30,8 @@ class Widened(Table):
         """The other table's batches, each with the added columns."""
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
-        inner = replace(wanted, positions=self._inner(wanted.positions))
+        numbers = {at for at in wanted.numbers if at < self._width}
+        inner = replace(wanted, positions=self._inner(wanted.positions), numbers=numbers)
         return self._widened(self._table.batches(inner))
 
     def sample(self, position: int) -> Sequence[str]:
