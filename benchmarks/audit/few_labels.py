@@ -176,10 +176,7 @@ def measure(name: str, runs: int, with_ppi: bool) -> dict[str, Any]:
         found = labelled_trials(labelling, world, seed, grouped=grouped)
         return list(islice(found, round(runs * part)))
 
-    overconfident, true = (
-        audits(labelling.overconfident(), 1),
-        audits(calibrated, 0.3, grouped=True),
-    )
+    overconfident, true = audits(labelling.overconfident(), 1), audits(calibrated, 0.3, grouped=True)
     past = audits(calibrated.with_calibration_gap(JUST_PAST_TOLERANCE), 0.1)
     faulty = audits(calibrated.with_calibration_gap(REAL_CALIBRATION_GAP), 0.1)
     missed = Counter(n for trial in overconfident for n, miss in trial.missed.items() if miss)

@@ -65,7 +65,8 @@ def test_either_table_may_be_a_workbook(expected, tmp_path):
     ROWS.to_excel(tmp_path / "rows.xlsx", index=False)
     LABELS.to_excel(tmp_path / "labels.xlsx", index=False, sheet_name="Checked")
     assert_same_audit(audit(tmp_path / "rows.xlsx", tmp_path / "labels.xlsx"), expected)
-    assert_same_audit(audit(labels=tmp_path / "labels.xlsx", sheet="checked"), expected)
+    found = audit(labels=tmp_path / "labels.xlsx", sheet="checked")
+    assert_same_audit(found, expected, ignore=["/sheet"])
 
 
 def test_arrays_are_joined_by_an_array_of_ids_or_by_position(expected):

@@ -314,7 +314,7 @@ def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: b
     """Adds the paired differences. A row with no baseline is left out of those alone."""
     assert rows.baseline is not None
     column = found.columns["baseline"]
-    is_paired = ~np.isnan(floats(rows.baseline)).reshape(len(rows), -1).any(axis=1)
+    is_paired = np.asarray(~np.isnan(floats(rows.baseline)).reshape(len(rows), -1).any(axis=1))
     unpaired = float(np.average(~is_paired, weights=floats(rows.mass)))
     if lacking := len(rows) - int(is_paired.sum()):
         gap = f"The baseline {quoted(column)} is missing in {counted(lacking, 'row')}"

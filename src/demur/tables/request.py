@@ -192,8 +192,8 @@ def _check_roles(given: Mapping[str, Any]) -> None:
     chance = given.get("chance")
     if isinstance(chance, float) or (isinstance(chance, str) and _SHARE.fullmatch(chance)):
         raise DemurError(
-            f"--chance names a column, and {chance} is a number. If every row had that chance, give "
-            "--chance uniform."
+            f"--chance names a column, and {chance} is a number. If every row had that chance, "
+            "give --chance uniform."
         )
     if "confidence" in given and "prediction" not in given:
         raise DemurError(
