@@ -185,6 +185,9 @@ def test_labels_that_would_flatter_the_model_are_refused(labels):
             audit(table)
     with pytest.raises(demur.DemurError, match="not picked uniformly"):
         audit(labels, chance="uniform")
+    merged = ROWS.merge(labels.assign(human=labels.human[is_right]), how="left")
+    with pytest.raises(demur.DemurError, match="picked but not labelled"):
+        demur.audit(merged, label="human")
 
 
 def test_the_picked_rows_alone_do_not_pass_for_all(labels):

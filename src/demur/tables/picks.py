@@ -126,6 +126,16 @@ def unused_chance(columns: Columns, table: Table) -> Iterator[str]:
         )
 
 
+def check_none_skipped(unlabelled_with_chance: set[bool]) -> None:
+    """Refuses a table in which only picked rows have a demur_chance, and some of them no label."""
+    if unlabelled_with_chance == {True, False}:
+        raise DemurError(
+            f"Some rows have a {CHANCE} and no label, so they were picked but not labelled. Fill "
+            "them in: skipping the hard ones would hide errors. If labelling stopped part of the "
+            "way down the sample, give the sample's file as --labels, which allows for that."
+        )
+
+
 def check_not_alone(sums: Sums) -> None:
     """Refuses the picked rows given without the others, which their chances stand for."""
     if sums.unlabelled is None or sums.rows.labelled != sums.rows.used:

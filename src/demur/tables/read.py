@@ -55,6 +55,8 @@ class Scan:
         check_design(self.request)
         self.bindings = [Binding(table, self.request) for table in tables]
         self.rows, self._on_progress = Rows(), on_progress
+        # Whether a row with no label had a chance: each answer that was met.
+        self.unlabelled_with_chance: set[bool] = set()
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -139,6 +141,10 @@ class Scan:
             unlabelled = lacks_label & stays
             used = stays & ~lacks_label
         self._check_gaps(parts, batch, binding, stays, used)
+        if "chance" in parts and unlabelled is not None and unlabelled.any():
+            gaps = parts["chance"].missing
+            met = [True] if gaps is None else np.unique(~gaps[unlabelled]).tolist()
+            self.unlabelled_with_chance.update(met)
         labelled = batch.size if used is None else int(used.sum())
         self.rows += Rows(size, left_out, labelled=labelled if is_sampled else None)
         return used, unlabelled if unlabelled is not None and unlabelled.any() else None
@@ -273,8 +279,10 @@ class Reader(Scan):
         named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})
         sums = replace(sums, rows=self.rows, columns=named, notes=notes)
         is_joined = self.join is not None and self.join.labels.chance is not None
-        if named.get("chance") == picks.CHANCE and not (is_joined or self.request.is_part):
-            picks.check_not_alone(sums)
+        if named.get("chance") == picks.CHANCE and not is_joined:
+            picks.check_none_skipped(self.unlabelled_with_chance)
+            if not self.request.is_part:
+                picks.check_not_alone(sums)
         return sums
 
     def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:

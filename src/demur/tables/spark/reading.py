@@ -111,6 +111,8 @@ class SparkReader(Reader):
             binding.table.notes.append(value)
         elif what == "matches" and self.join is not None:
             self.join.meet(value)
+        elif what == "chance":
+            self.unlabelled_with_chance.add(value)
         elif what == "where":
             binding.conditions_met.add(value)
         else:
@@ -119,6 +121,7 @@ class SparkReader(Reader):
 
 def _sightings(reader: Reader) -> Iterator[Sighting]:
     yield from reader.interpreter.sightings()
+    yield from (("chance", met) for met in reader.unlabelled_with_chance)
     if reader.join is not None:
         yield "matches", reader.join.matches()
     for binding in reader.bindings:
