@@ -22,7 +22,7 @@ from demur.metrics.comparison import compare
 from demur.metrics.doubts import baseline_doubt
 from demur.metrics.evaluate import evaluate
 from demur.metrics.grouping import GroupRules
-from demur.metrics.results import Results
+from demur.metrics.results import Doubt, Results
 from demur.metrics.settings import Settings, Tolerance, tolerances
 from demur.metrics.subgroups import find_subgroups
 from demur.options import Numeric
@@ -79,6 +79,8 @@ def audit(
     cluster: Any = None,
     chance: Any = None,
     proxy: Any = None,
+    labels: Any = None,
+    id: Any = None,
     where: Any = None,
     population: bool = False,
     threshold: Numeric | None = None,
@@ -133,6 +135,8 @@ def audit(
         chance: The chance that the row was picked for a label, or "uniform". Rows with no label
             then stay in.
         proxy: A cheap label or probability for every row. It implies a uniform `chance`.
+        labels: A second file or table that has the `label` column, and perhaps the `chance`. Its
+            rows are joined by the column `id`, or without one by position.
         where: "COLUMN=VALUE" or a comparison such as "age>=62", a list of such, or a dict of
             values. Keeps the matching rows.
         population: The rows are the whole distribution: exact fractions, and no intervals.
@@ -159,7 +163,8 @@ def audit(
         progress: Show a progress bar on standard error during a long read.
         json: A path to write the JSON to. `html` is the same for the report.
         feature: Columns to search for subgroups in which the model is miscalibrated.
-        baseline: A second model's output on the same rows, for paired differences.
+        baseline: A second model's output on the same rows, for paired differences. Beside `probs`
+            or `logits` it is a pattern or a matrix too.
         require: Claims or bounds, such as "brier<0.15". Their verdicts are in `requirements`.
         hiring: Add the hiring table. `omit_small` leaves categories under 2% out of its ratios.
 
@@ -169,7 +174,7 @@ def audit(
     >>> result.overall.calibration.verdict
     'undecided'
     """
-    roles = {name: value for name, value in locals().items() if name in ROLES}
+    roles = {name: value for name, value in locals().items() if name in ROLES and name != "id"}
     # Options are checked before the rows are read, which may take minutes.
     level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
@@ -195,15 +200,16 @@ def audit(
         bands=bands,
         period=period,
         date_format=date_format,
+        key=None if labels is None else id,
     )
     # Applicants who were turned down have no outcome, and must not be left out for it.
-    columns = given.columns(wanted=("score",)) if hiring else given.columns()
+    columns = given.columns(("score", "chance") if hiring else ("score", "label", "chance"))
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(columns, reading, population=bool(population), strict=strict)
     tallying = Tallying(threshold, reject_cost, bins, bool(exact), hiring=bool(hiring))
     runner = Engine.chosen(data, engine, master)
     with open_source(
-        data, runner, outputs=[json, html], progress=progress, takes_tallies=True
+        data, runner, outputs=[json, html], progress=progress, takes_tallies=True, labels=labels
     ) as source:
         sums, kept = gather(source, request, tallying)
         layout = sums.layout
@@ -308,7 +314,7 @@ def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: b
     """Adds the paired differences. A row with no baseline is left out of those alone."""
     assert rows.baseline is not None
     column = found.columns["baseline"]
-    is_paired = ~np.isnan(floats(rows.baseline)).reshape(len(rows), -1).any(axis=1)
+    is_paired = np.asarray(~np.isnan(floats(rows.baseline)).reshape(len(rows), -1).any(axis=1))
     unpaired = float(np.average(~is_paired, weights=floats(rows.mass)))
     if lacking := len(rows) - int(is_paired.sum()):
         gap = f"The baseline {quoted(column)} is missing in {counted(lacking, 'row')}"
@@ -317,7 +323,22 @@ def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: b
         found = replace(found, notes=(*found.notes, f"{gap}, which the differences leave out."))
         rows = rows.take(is_paired)
     baseline = compare(rows, column, found, keep_case=keep_case)
-    if doubt := baseline_doubt(column, unpaired, found.overall.auc, baseline.overall.get("auc")):
+    doubt = baseline_doubt(column, unpaired, found.overall.auc, baseline.overall.get("auc"))
+    if doubt := doubt or _scale_doubt(rows, column):
         doubts, notes = [doubt, *(found.doubts or ())], (doubt.summary, *found.notes)
         found = replace(found, doubts=doubts, notes=notes)
     return replace(found, baseline=baseline)
+
+
+def _scale_doubt(rows: Predictions, column: str) -> Doubt | None:
+    """A doubt, if a baseline that is read as log-odds looks like probabilities."""
+    if not rows.is_logit or rows.kind is not Kind.PROBABILITY:
+        return None
+    ours, theirs = floats(rows.values), floats(np.asarray(rows.baseline))
+    if not 0 <= theirs.min() < theirs.max() <= 1 or ours.min() >= 0:
+        return None
+    return Doubt(
+        "baseline",
+        f"The baseline {quoted(column)} is read as log-odds, as the candidate is, but is always "
+        "from 0 to 1. If it is a probability, give the candidate's too, as --score.",
+    )

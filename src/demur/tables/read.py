@@ -14,11 +14,12 @@ from demur.core.predictions import Kind, Predictions
 from demur.core.reduce import tally_batches
 from demur.core.rows import FILTERED, WEIGHTLESS, Rows, lacking
 from demur.core.tally import Cutpoints, Layout, Sums
-from demur.tables import proxy
+from demur.tables import picks, proxy
 from demur.tables.binding import Binding
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import Columns, with_usual_names
 from demur.tables.interpreter import Interpreter
+from demur.tables.join import Join
 from demur.tables.labels import class_key
 from demur.tables.parsers import Names
 from demur.tables.periods import periods_of
@@ -47,27 +48,36 @@ class Scan:
     def __init__(
         self, tables: Sequence[Table], request: Request, on_progress: OnProgress | None = None
     ) -> None:
+        self.join = None if request.labels is None else Join(request.labels, request.columns)
+        tables = tables if self.join is None else self.join.tables(tables)
         self.columns, self._choices = self._settled(request.columns, tables[0])
         self.request = replace(request, columns=self.columns)
         check_design(self.request)
         self.bindings = [Binding(table, self.request) for table in tables]
         self.rows, self._on_progress = Rows(), on_progress
+        # Whether a row with no label had a chance: each answer that was met.
+        self.unlabelled_with_chance: set[bool] = set()
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What was assumed in reading, and what should be checked."""
         of_tables = (note for binding in self.bindings for note in binding.table.notes)
-        return (*of_tables, *self._choices, *self._findings())
+        of_join = () if self.join is None else self.join.notes
+        return (*of_tables, *of_join, *self._choices, *self._findings())
 
     def check_some_used(self) -> None:
+        if self.join is not None and self.rows.read:
+            self.join.check(self.rows, is_part=self.request.is_part and not self.request.strict)
         if self.rows.used:
             return
         title = self.bindings[0].table.title if len(self.bindings) == 1 else "the files"
         if not self.rows.read:
             raise DemurError(f"There are no rows in {title}, so there is nothing to work on.")
         causes = "; ".join(f"{reason}: {n:,}" for reason, n in self.rows.left_out.items())
+        is_swapped = any(each.value.startswith(("<", ">")) for each in self.columns.where)
+        hint = " A comparison in --where is written >= or <=." if is_swapped else ""
         raise DemurError(
-            f"No row of {title} can be used ({causes}). Check the columns and flags named."
+            f"No row of {title} can be used ({causes}). Check the columns and flags named.{hint}"
         )
 
     def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:
@@ -81,6 +91,9 @@ class Scan:
             for batch in binding.batches(whole=whole):
                 kept = binding.selected(batch)
                 self.rows += Rows(0, {FILTERED: batch.size - kept.size})
+                if kept.size and self.join is not None:
+                    with binding.blamed(kept, None):
+                        self.join.count(kept)
                 if kept.size:
                     yield binding, kept
                 if self._on_progress is not None:
@@ -128,6 +141,10 @@ class Scan:
             unlabelled = lacks_label & stays
             used = stays & ~lacks_label
         self._check_gaps(parts, batch, binding, stays, used)
+        if "chance" in parts and unlabelled is not None and unlabelled.any():
+            gaps = parts["chance"].missing
+            met = [True] if gaps is None else np.unique(~gaps[unlabelled]).tolist()
+            self.unlabelled_with_chance.update(met)
         labelled = batch.size if used is None else int(used.sum())
         self.rows += Rows(size, left_out, labelled=labelled if is_sampled else None)
         return used, unlabelled if unlabelled is not None and unlabelled.any() else None
@@ -260,10 +277,23 @@ class Reader(Scan):
         if self.request.population and columns.is_logit:
             notes += (_IRRATIONAL,)
         named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})
-        return replace(sums, rows=self.rows, columns=named, notes=notes)
+        sums = replace(sums, rows=self.rows, columns=named, notes=notes)
+        is_joined = self.join is not None and self.join.labels.chance is not None
+        if named.get("chance") == picks.CHANCE and not is_joined:
+            picks.check_none_skipped(self.unlabelled_with_chance)
+            if not self.request.is_part:
+                picks.check_not_alone(sums)
+        return sums
+
+    def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:
+        columns, notes = super()._settled(columns, table)
+        columns, taken = picks.with_own_chance(columns, table)
+        return columns, [*notes, *taken]
 
     def _convert(self, batch: Batch, binding: Binding) -> Converted:
         main = self.interpreter.read(batch, binding)
+        if self.join is not None:
+            self.join.check_output(batch, binding)
         asked = [role for role in ROLES if role in self.columns.roles and role not in main]
         others = {role: self._read(role, batch, binding, main) for role in asked}
         used, unlabelled = self._account({**main, **others}, batch, binding)
@@ -324,6 +354,7 @@ class Reader(Scan):
 
     def _findings(self) -> list[str]:
         notes = [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]
+        notes += picks.unused_chance(self.columns, self.bindings[0].table)
         if "time" in self.columns.roles and self.columns.period is None:
             notes.append(f"Took the {self.period} as the period. --period names another.")
         return notes
