@@ -29,7 +29,26 @@ _PEERS, _AUDITS = "tests/oracles/test_peers.py", "tests/api/test_six_rows.py"
 _FITS, _RULES = "tests/calibrate/test_calibrators.py", "tests/decide/test_rules.py"
 _LEARNERS, _OPINION = "tests/monitor/test_learners.py", "tests/evidential/test_distribution.py"
 _PUBLISHED, _SMALL = "tests/oracles/test_published.py", "tests/api/test_small_cases.py"
+_DESIGNS, _COLLECTED = "tests/oracles/test_designs.py", "tests/api/test_as_collected.py"
 MUTATIONS = [
+    Mutation(
+        "metrics/effects",
+        "(sums - share * sums.sum()) /",
+        "(sums - share * sums.sum()) / 2 /",
+        _DESIGNS,
+    ),
+    Mutation(
+        "metrics/few_labels", "mass=_moved(residual),", "mass=_moved(residual / 2),", _COLLECTED
+    ),
+    Mutation(
+        "metrics/few_labels",
+        "labelled.label_noise * (_OUTCOMES - left_out) ** 2",
+        "labelled.label_noise * (_OUTCOMES - left_out) ** 4",
+        "tests/guarantees/test_design_promises.py -k few_labels",
+    ),
+    Mutation(
+        "metrics/strata", "(now - then) * np.log(now / then)", "now * np.log(now / then)", _DESIGNS
+    ),
     Mutation(
         "metrics/intervals",
         "misses = self.misses + self.heaviest_miss",

@@ -49,6 +49,36 @@ def messages(rows: int, seed: int, worsens_at: int | None = None) -> Columns:
     }
 
 
+def visits(patients: int, seed: int) -> Columns:
+    """Four visits of each patient. The model understates the risk at one site, and everywhere in
+    the last quarter."""
+    random = np.random.default_rng(seed)
+    patient = np.repeat(np.arange(patients), 4)
+    site = random.choice(["East", "North", "South", "West"], patients)[patient]
+    day = np.datetime64("2024-01-01") + random.integers(366, size=len(patient))
+    stated = random.normal(-1.5, 1.2, patients)[patient] + random.normal(0, 0.4, len(patient))
+    risk = stated + 0.6 * (site == "South") + 0.4 * (day >= np.datetime64("2024-10-01"))
+    return {
+        "patient": patient,
+        "site": site,
+        "date": day,
+        "age": random.integers(18, 90, patients)[patient],
+        "p": expit(stated).round(4),
+        "readmitted": (random.random(patients)[patient] < expit(risk)).astype(int),
+    }
+
+
+def outputs(rows: int, seed: int) -> tuple[Columns, Columns]:
+    """A safety classifier's scores beside a judge that is wrong 5% of the time; and the truth."""
+    found, ids = messages(rows, seed), np.arange(rows)
+    is_unsafe = found["verdict"] == "unsafe"
+    judge = is_unsafe ^ (np.random.default_rng(seed + 1).random(rows) < 0.05)
+    return (
+        {"id": ids, "p": found["p_unsafe"], "judge": judge.astype(int)},
+        {"id": ids, "unsafe": is_unsafe.astype(int)},
+    )
+
+
 def intents(rows: int, seed: int) -> Columns:
     random = np.random.default_rng(seed)
     intent = random.choice(["balance", "refund", "transfer"], rows)
@@ -83,6 +113,9 @@ def write_all(folder: Path) -> None:
     write_csv(folder / "applicants.csv", APPLICANTS)
     write_csv(folder / "checked.csv", messages(2000, seed=0))
     write_csv(folder / "history.csv", messages(20_000, seed=1, worsens_at=10_000))
+    write_csv(folder / "visits.csv", visits(3000, seed=0))
+    for name, columns in zip(("outputs", "truth"), outputs(20_000, seed=2), strict=True):
+        write_csv(folder / f"{name}.csv", columns)
     write_csv(folder / "intents.csv", intents(300, seed=0))
     if find_spec("openpyxl"):
         write_workbook(folder / "loans.xlsx", loans(4000, seed=0))

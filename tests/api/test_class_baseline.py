@@ -90,3 +90,13 @@ def test_log_odds_do_not_beat_their_own_probabilities():
     assert (found.requirements[0].verdict, "--score" in found.notes[0]) == ("undecided", True)
     for other in (2 * OLD[:, 0] - 1, np.zeros(SIZE)):
         assert demur.audit(baseline=other, **options).requirements[0].verdict == "holds"
+
+
+def test_a_baseline_whose_classes_are_in_another_order_is_not_beaten():
+    random = np.random.default_rng(0)
+    probs = random.dirichlet(np.full(4, 0.3), 2000)
+    label = (probs.cumsum(axis=1) < random.random((2000, 1))).sum(axis=1)
+    shifted = np.roll(probs, 1, axis=1)
+    audit = demur.audit(label=label, probs=probs, baseline=shifted, require="baseline.accuracy>0")
+    assert audit.requirements[0].verdict == "undecided"
+    assert "candidate's order" in audit.doubts[0].summary

@@ -11,6 +11,7 @@ import pytest
 
 import demur
 from tests.helpers import assert_same_audit, calibrated, grid_after
+from tests.laws.test_design_laws import table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -112,3 +113,14 @@ def test_audits_pickled_by_the_first_release_are_shown():
         assert audit.overall.brier.value == pytest.approx(0.2775)
         for page in (str(audit), audit.to_html(), json.dumps(audit.to_dict())):
             assert "north" in page
+
+
+def test_version_3_tally_keeps_clusters_chances_segments_and_periods():
+    audit = demur.audit(FIXTURES / "designs-v3.tally")
+    assert (audit.clusters, audit.rows.used, audit.rows.labelled) == (30, 400, 178)
+    assert (list(audit.segments["grade"]), len(audit.periods)) == (["0", "1"], 3)
+    assert audit.overall.accuracy.value == pytest.approx(0.6470, abs=1e-4)
+    # A cluster's hash is part of the format: the same sites, read today, are no new ones.
+    rows, options = table("score", "all")
+    again = demur.tally(rows, **options, time="day")
+    assert demur.audit(again + demur.load(FIXTURES / "designs-v3.tally")).clusters == 30

@@ -41,7 +41,7 @@ def breaches(trial, verdict, claims, intervals):
 def test_true_calibration_rarely_fails_and_intervals_cover(name, rows):
     audits = trials(worlds(rows)[name], rows, seed=0, grouped=False)
     rates = assert_kept(breaches(t, "fails", ["calibration"], t.missed) for t in audits)
-    assert len(rates) == 26
+    assert len(rates) == 30
     assert sum(rates.values()) / len(rates) <= 0.06
 
 

@@ -30,6 +30,8 @@ INTERNAL = {"joined", "settings"}
 NAMED_LEVELS = {
     "groups": 2,
     "group_curves": 2,
+    "segments": 2,
+    "periods": 1,
     "gaps": 1,
     "fairness": 1,
     "tradeoffs": 1,
@@ -156,6 +158,10 @@ def documents(folder):
     yield demur.audit(**binary, by=["g", "h"], reject_cost=0.2, hiring=True, **extras)
     yield demur.audit(**binary, weight="w")
     yield demur.audit(**classes)
+    day = np.datetime64("2024-01-01") + np.arange(3000) % 60
+    collected = {"cluster": "age", "segment": "h", "time": day, "proxy": "old", "chance": "uniform"}
+    few = binary | {"label": np.where(np.arange(3000) % 7 < 3, rows["y"], np.nan)}
+    yield demur.audit(**few, **collected, cost_fp=1, cost_fn=5)
     stated = {"adverse": True, "reversed": True, "unknown": "d", "threshold": 50}
     yield demur.audit(rows, rating="age", by=["g", "h"], reference="g=a", **stated)
     yield demur.audit(rows, rating="age", by="g", hiring=True, **stated)

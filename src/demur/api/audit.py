@@ -6,32 +6,25 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from demur import options
 from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
+from demur.api.row_work import with_row_work
 from demur.api.source import open_source, warn_of
 from demur.core import limits
-from demur.core.arithmetic import floats
 from demur.core.errors import DemurError
-from demur.core.predictions import Kind, Predictions
-from demur.core.reduce import by_inverse_chance
-from demur.core.sampling import concatenated
-from demur.metrics.comparison import compare
-from demur.metrics.doubts import baseline_doubt
+from demur.core.predictions import Kind
 from demur.metrics.evaluate import evaluate
 from demur.metrics.grouping import GroupRules
-from demur.metrics.results import Doubt, Results
+from demur.metrics.results import Results
 from demur.metrics.settings import Settings, Tolerance, tolerances
-from demur.metrics.subgroups import find_subgroups
 from demur.options import Numeric
 from demur.report.showing import Shown, write_page
 from demur.saved.atomic import PathLike, strict_json, write_text
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import counted, quoted, setting
+from demur.words import quoted, setting
 
 
 class Audit(Results, Shown):
@@ -230,7 +223,7 @@ def audit(
     sums = replace(sums, notes=(*sums.notes, *_cost_notes(settings)))
     found = evaluate(sums, settings, rules)
     if kept:
-        found = _with_row_work(found, kept, keep_case, strict)
+        found = with_row_work(found, kept, keep_case, strict)
 
     def for_family(size: int) -> Results:
         """A bound uses one tail of each interval, so two groups need no correction."""
@@ -287,58 +280,3 @@ def _check_direction(kind: Kind, adverse: bool | None, is_reversed: bool) -> Non
             "--adverse says what being selected means, which needs one class as the event. Name it "
             "with --positive."
         )
-
-
-def _with_row_work(
-    found: Results, kept: list[Predictions], keep_case: bool, strict: bool
-) -> Results:
-    """Adds what sums cannot give. Some of the `kept` batches may be of rows with no label."""
-    labelled = [rows for rows in kept if rows.label is not None]
-    if kept[0].features:
-        rows = concatenated(labelled)
-        subgroups = find_subgroups(
-            by_inverse_chance(rows) if found.settings.chance else rows, found.settings.design
-        )
-        found = replace(found, subgroups=subgroups)
-    if kept[0].baseline is not None:
-        if labelled:
-            kept = [
-                replace(rows, label=np.full(len(rows), np.nan)) if rows.label is None else rows
-                for rows in kept
-            ]
-        found = _with_baseline(found, concatenated(kept), keep_case, strict)
-    return found
-
-
-def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: bool) -> Results:
-    """Adds the paired differences. A row with no baseline is left out of those alone."""
-    assert rows.baseline is not None
-    column = found.columns["baseline"]
-    is_paired = np.asarray(~np.isnan(floats(rows.baseline)).reshape(len(rows), -1).any(axis=1))
-    unpaired = float(np.average(~is_paired, weights=floats(rows.mass)))
-    if lacking := len(rows) - int(is_paired.sum()):
-        gap = f"The baseline {quoted(column)} is missing in {counted(lacking, 'row')}"
-        if strict or not is_paired.any():
-            raise DemurError(f"{gap}. Fill it in, or drop --baseline.")
-        found = replace(found, notes=(*found.notes, f"{gap}, which the differences leave out."))
-        rows = rows.take(is_paired)
-    baseline = compare(rows, column, found, keep_case=keep_case)
-    doubt = baseline_doubt(column, unpaired, found.overall.auc, baseline.overall.get("auc"))
-    if doubt := doubt or _scale_doubt(rows, column):
-        doubts, notes = [doubt, *(found.doubts or ())], (doubt.summary, *found.notes)
-        found = replace(found, doubts=doubts, notes=notes)
-    return replace(found, baseline=baseline)
-
-
-def _scale_doubt(rows: Predictions, column: str) -> Doubt | None:
-    """A doubt, if a baseline that is read as log-odds looks like probabilities."""
-    if not rows.is_logit or rows.kind is not Kind.PROBABILITY:
-        return None
-    ours, theirs = floats(rows.values), floats(np.asarray(rows.baseline))
-    if not 0 <= theirs.min() < theirs.max() <= 1 or ours.min() >= 0:
-        return None
-    return Doubt(
-        "baseline",
-        f"The baseline {quoted(column)} is read as log-odds, as the candidate is, but is always "
-        "from 0 to 1. If it is a probability, give the candidate's too, as --score.",
-    )

@@ -6,14 +6,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 from demur import words
-from demur.core.estimate import Estimate
 from demur.core.predictions import Kind
 from demur.core.tally import Sums
 from demur.metrics.between_groups import GroupResults
 from demur.metrics.figures import FIGURES, OF_EVERY_ROW
 from demur.metrics.grouping import Grouping
 from demur.metrics.impact import all_or_none, direction_doubt, favourable, reference_doubt
-from demur.metrics.missing_labels import MANY_LOST, lost_labels_doubt, scores_doubt
+from demur.metrics.missing_labels import lost_labels_doubt, scores_doubt
 from demur.metrics.repeats import repeats_doubt
 from demur.metrics.results import Doubt, Fairness, Results, Slice
 from demur.metrics.settings import Settings
@@ -85,27 +84,6 @@ def _clusters_doubt(tally: Sums) -> Doubt | None:
         f"With {words.counted(count, 'cluster')}, the rows cannot show what holds in others: a "
         f"verdict needs at least {_FEWEST_CLUSTERS}. To judge just those that are here, give the "
         "column as --segment in place of --cluster.",
-    )
-
-
-def baseline_doubt(
-    column: str, unpaired: float, auc: Estimate | None, gain: Estimate | None
-) -> Doubt | None:
-    """A doubt, if many of the rows are `unpaired`, or the baseline's AUC is surely under 0.5."""
-    if unpaired > MANY_LOST:
-        return Doubt(
-            "baseline",
-            f"The baseline {words.quoted(column)} is missing in {words.percent(unpaired)} of rows, "
-            "so the differences describe the rest alone. Fill it in, or choose rows with --where.",
-        )
-    if auc is None or auc.value is None or gain is None or gain.value is None:
-        return None
-    if auc.value - (gain.value if gain.low is None else gain.low) >= 0.5:
-        return None
-    return Doubt(
-        "baseline",
-        f"The baseline {words.quoted(column)} has an AUC under 0.5, so it may point the other way. "
-        "Give it on the candidate's scale.",
     )
 
 

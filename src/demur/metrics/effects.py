@@ -45,8 +45,8 @@ def of_figure(histogram: Histogram, influence: Array, among: Array) -> Effect:
     )
     squares = _by_band(histogram, histogram.squares)
     spread = np.maximum(squared_by_band - by_band**2, 0)
-    together = min(_dot(own.mass, own.mass) / max(squares.sum(), _TINY), _alike(own, np.inf))
-    left_out = max(_dot(squares, spread), 0.0) * max(together, 1.0)
+    together = float(_alike(own, _dot(own.mass, own.mass) / max(squares.sum(), _TINY)))
+    left_out = max(_dot(squares, spread), 0.0) * together
     event = _dot(abs(histogram.squares), squared**2) / max(
         _dot(abs(histogram.mass), squared), _TINY
     )
@@ -210,7 +210,7 @@ def _of_sums(
     alike = _alike(own, _dot(sizes, sizes) / max(squares, _TINY))
     clustered = _dot(deviations, deviations) + left_out
     shared = np.zeros(own.total)
-    shared[own.numbers] = deviations / max(clustered + alike * event, _TINY) ** 0.5
+    shared[own.numbers] = deviations / max(clustered + float(alike) * event, _TINY) ** 0.5
     factor = _ratio(clustered, variance, event, alike)
     return Effect(1.0, factor, min(df, _uneven_df(sizes, factor)), own.sizes.largest, shared)
 

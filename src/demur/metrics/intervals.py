@@ -281,7 +281,8 @@ def correlation_of(first: Noise | None, second: Noise | None) -> float:
     """The same of two means. It is 0 unless both are of one tally's clusters."""
     if not (isinstance(first, Inflated) and isinstance(second, Inflated)):
         return 0.0
-    if np.shape(first.effect.shared) != np.shape(second.effect.shared):
+    ours, theirs = first.effect.shared, second.effect.shared
+    if ours is None or theirs is None or len(ours) != len(theirs):
         return 0.0
     return float(correlation(stacked([first, second]), 0, 1))
 

@@ -182,7 +182,10 @@ def _remedy(every_row: Sums) -> str:
             "weights already stand for the others: then use a table of those rows alone. Otherwise "
             "label a random sample of all."
         )
-    return "Label a random sample of all the rows, and give each one's --weight."
+    return (
+        "If rows were picked for a label by a known chance, give it as --chance. Otherwise "
+        "label a random sample of all, which demur sample picks."
+    )
 
 
 def _by_decision(whole: Histogram, settings: Settings, design: Design) -> dict[str, Measure]:

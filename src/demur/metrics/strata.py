@@ -1,6 +1,7 @@
 """Slices that make no claim of parity: segments, and periods with their change over time."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
 
@@ -64,6 +65,27 @@ def periods(
         change = {n: _change(after[n], before[n], wider.design) for n in after if n in before}
         found[names[0]] = replace(found[names[0]], psi=psi, psi_if_stable=noise, change=change)
     return found
+
+
+def surely_changed(found: Mapping[str, Period], design: Design) -> dict[str, list[str]]:
+    """The figures in which each period differs from the reference, where any does.
+
+    Each interval allows for the number of periods, and is stretched here for that of the figures.
+    """
+    changes = {name: own.change for name, own in found.items() if own.change}
+    if not changes or not isinstance(design, Sample):
+        return {}
+    tail = design.alpha / 2 / len(changes)
+    stretch = normal_quantile(tail / max(map(len, changes.values()))) / normal_quantile(tail)
+
+    def is_sure(change: Estimate) -> bool:
+        if change.value is None or change.low is None or change.high is None:
+            return False
+        nearer = change.low if change.value > 0 else change.high
+        return abs(change.value) > stretch * abs(change.value - nearer)
+
+    moved = {name: [n for n in own if is_sure(own[n])] for name, own in changes.items()}
+    return {name: figures for name, figures in moved.items() if figures}
 
 
 def without_unlabelled_periods(tally: Sums, grouping: Grouping) -> tuple[Sums, Doubt | None]:

@@ -42,11 +42,13 @@ def advice(audit: Results) -> Iterator[Block]:
     yield Entries(steps)
     if any(step.command for step in steps):
         hint = "FILE is the audited data. Repeat any flag for reading it, such as --decimal."
+        if audit.settings.chance:
+            hint += " If the labels were in a second file, FILE is that one."
         yield Text(hint, "quiet")
 
 
 def _headline(audit: Results) -> Iterator[str]:
-    claims = [*_all_findings(audit), *strata_claims(audit)]
+    claims: list[Finding | Entry] = [*_all_findings(audit), *strata_claims(audit)]
     counts, overall = Counter(found.verdict for found in claims), audit.overall
 
     def counted(count: int, singular: str, plural: str) -> str:

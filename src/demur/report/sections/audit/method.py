@@ -69,8 +69,6 @@ def _meaning(audit: Results) -> Iterator[str]:
         yield "A false positive costs {} and a false negative {}.".format(
             *map(words.setting, settings.costs)
         )
-    if audit.clusters is not None:
-        yield f"The rows come in {words.counted(audit.clusters, 'cluster')}."
     if (labelled := audit.overall.labelled) is not None:
         how = "known chances" if settings.chance == "given" else "equal chances"
         yield f"{labelled:,} have a label, and are taken as picked at random with {how}."

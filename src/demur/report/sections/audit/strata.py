@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from demur import words
 from demur.metrics.results import Period, Results, Slice
+from demur.metrics.strata import surely_changed
 from demur.report.blocks import (
     Block,
     Cell,
@@ -56,7 +57,7 @@ def periods(audit: Results) -> Iterator[Block]:
     reference = _reference(audit)
     latest = {name: -place for place, name in enumerate(found)}
     shown = foremost(found, lambda name: (name != reference, latest[name]))
-    if moved := list(_moves(found, reference)):
+    if moved := _moves(audit):
         yield Entries(moved[-_MOST_SAID:][::-1])
         yield from capped(_MOST_SAID, len(moved), "periods that changed: the latest")
     yield from _slices("Period", "periods", found, shown, audit.overall)
@@ -88,7 +89,7 @@ def strata_claims(audit: Results) -> Iterator[Entry]:
 
 
 def latest_change(audit: Results) -> Iterator[Entry]:
-    if audit.periods and (moved := list(_moves(audit.periods, _reference(audit)))):
+    if moved := _moves(audit):
         yield Entry(f"The latest change is in {moved[-1].title}", moved[-1].text)
 
 
@@ -166,17 +167,18 @@ def _chart(key: str, name: str, slices: Mapping[str, Slice], overall: Slice) -> 
         )
 
 
-def _moves(found: Mapping[str, Period], reference: str | None) -> Iterator[Entry]:
+def _moves(audit: Results) -> list[Entry]:
     """For each period that surely differs from the reference, the figures in which it does."""
-    for name, own in found.items():
-        moved = [
-            f"{title_of(figure)} {value_text(getattr(own, figure))} "
-            f"(was {value_text(getattr(found[str(reference)], figure))})"
-            for figure, change in (own.change or {}).items()
-            if change.low is not None and not change.low <= 0 <= (change.high or 0)
-        ]
-        if moved:
-            yield Entry(name, f"Changed since {reference}: {'; '.join(moved)}.")
+    found, entries = audit.periods or {}, []
+    for name, figures in surely_changed(found, audit.settings.design).items():
+        reference = str(_reference(audit))
+        moved = (
+            f"{title_of(figure)} {value_text(getattr(found[name], figure))} "
+            f"(was {value_text(getattr(found[reference], figure))})"
+            for figure in figures
+        )
+        entries.append(Entry(name, f"Changed since {reference}: {'; '.join(moved)}."))
+    return entries
 
 
 def _changes(shown: Mapping[str, Period]) -> Iterator[Block]:
