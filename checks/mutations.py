@@ -30,7 +30,26 @@ _FITS, _RULES = "tests/calibrate/test_calibrators.py", "tests/decide/test_rules.
 _LEARNERS, _OPINION = "tests/monitor/test_learners.py", "tests/evidential/test_distribution.py"
 _PUBLISHED, _SMALL = "tests/oracles/test_published.py", "tests/api/test_small_cases.py"
 _GOALS, _ROWS = "tests/decide/test_goals.py", "tests/policy/test_fitting_rows.py"
+_DESIGNS, _COLLECTED = "tests/oracles/test_designs.py", "tests/api/test_as_collected.py"
 MUTATIONS = [
+    Mutation(
+        "metrics/effects",
+        "(sums - share * sums.sum()) /",
+        "(sums - share * sums.sum()) / 2 /",
+        _DESIGNS,
+    ),
+    Mutation(
+        "metrics/few_labels", "mass=_moved(residual),", "mass=_moved(residual / 2),", _COLLECTED
+    ),
+    Mutation(
+        "metrics/few_labels",
+        "labelled.label_noise * (_OUTCOMES - left_out) ** 2",
+        "labelled.label_noise * (_OUTCOMES - left_out) ** 4",
+        "tests/guarantees/test_design_promises.py -k few_labels",
+    ),
+    Mutation(
+        "metrics/strata", "(now - then) * np.log(now / then)", "now * np.log(now / then)", _DESIGNS
+    ),
     Mutation(
         "metrics/intervals",
         "misses = self.misses + self.heaviest_miss",

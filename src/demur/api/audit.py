@@ -6,32 +6,25 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from demur import options
 from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
+from demur.api.row_work import with_row_work
 from demur.api.source import open_source, warn_of
 from demur.core import limits
-from demur.core.arithmetic import floats
 from demur.core.errors import DemurError
-from demur.core.predictions import Kind, Predictions
-from demur.core.reduce import by_inverse_chance
-from demur.core.sampling import concatenated
-from demur.metrics.comparison import compare
-from demur.metrics.doubts import baseline_doubt
+from demur.core.predictions import Kind
 from demur.metrics.evaluate import evaluate
 from demur.metrics.grouping import GroupRules
 from demur.metrics.results import Results
 from demur.metrics.settings import Settings, Tolerance, tolerances
-from demur.metrics.subgroups import find_subgroups
 from demur.options import Numeric
 from demur.report.showing import Shown, write_page
 from demur.saved.atomic import PathLike, strict_json, write_text
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import counted, quoted, setting
+from demur.words import quoted, setting
 
 
 class Audit(Results, Shown):
@@ -79,6 +72,8 @@ def audit(
     cluster: Any = None,
     chance: Any = None,
     proxy: Any = None,
+    labels: Any = None,
+    id: Any = None,
     where: Any = None,
     population: bool = False,
     threshold: Numeric | None = None,
@@ -133,6 +128,8 @@ def audit(
         chance: The chance that the row was picked for a label, or "uniform". Rows with no label
             then stay in.
         proxy: A cheap label or probability for every row. It implies a uniform `chance`.
+        labels: A second file or table that has the `label` column, and perhaps the `chance`. Its
+            rows are joined by the column `id`, or without one by position.
         where: "COLUMN=VALUE" or a comparison such as "age>=62", a list of such, or a dict of
             values. Keeps the matching rows.
         population: The rows are the whole distribution: exact fractions, and no intervals.
@@ -159,7 +156,8 @@ def audit(
         progress: Show a progress bar on standard error during a long read.
         json: A path to write the JSON to. `html` is the same for the report.
         feature: Columns to search for subgroups in which the model is miscalibrated.
-        baseline: A second model's output on the same rows, for paired differences.
+        baseline: A second model's output on the same rows, for paired differences. Beside `probs`
+            or `logits` it is a pattern or a matrix too.
         require: Claims or bounds, such as "brier<0.15". Their verdicts are in `requirements`.
         hiring: Add the hiring table. `omit_small` leaves categories under 2% out of its ratios.
 
@@ -169,7 +167,7 @@ def audit(
     >>> result.overall.calibration.verdict
     'undecided'
     """
-    roles = {name: value for name, value in locals().items() if name in ROLES}
+    roles = {name: value for name, value in locals().items() if name in ROLES and name != "id"}
     # Options are checked before the rows are read, which may take minutes.
     level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
@@ -195,15 +193,16 @@ def audit(
         bands=bands,
         period=period,
         date_format=date_format,
+        key=None if labels is None else id,
     )
     # Applicants who were turned down have no outcome, and must not be left out for it.
-    columns = given.columns(wanted=("score",)) if hiring else given.columns()
+    columns = given.columns(("score", "chance") if hiring else ("score", "label", "chance"))
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(columns, reading, population=bool(population), strict=strict)
     tallying = Tallying(threshold, reject_cost, bins, bool(exact), hiring=bool(hiring))
     runner = Engine.chosen(data, engine, master)
     with open_source(
-        data, runner, outputs=[json, html], progress=progress, takes_tallies=True
+        data, runner, outputs=[json, html], progress=progress, takes_tallies=True, labels=labels
     ) as source:
         sums, kept = gather(source, request, tallying)
         layout = sums.layout
@@ -224,7 +223,7 @@ def audit(
     sums = replace(sums, notes=(*sums.notes, *_cost_notes(settings)))
     found = evaluate(sums, settings, rules)
     if kept:
-        found = _with_row_work(found, kept, keep_case, strict)
+        found = with_row_work(found, kept, keep_case, strict)
 
     def for_family(size: int) -> Results:
         """A bound uses one tail of each interval, so two groups need no correction."""
@@ -281,43 +280,3 @@ def _check_direction(kind: Kind, adverse: bool | None, is_reversed: bool) -> Non
             "--adverse says what being selected means, which needs one class as the event. Name it "
             "with --positive."
         )
-
-
-def _with_row_work(
-    found: Results, kept: list[Predictions], keep_case: bool, strict: bool
-) -> Results:
-    """Adds what sums cannot give. Some of the `kept` batches may be of rows with no label."""
-    labelled = [rows for rows in kept if rows.label is not None]
-    if kept[0].features:
-        rows = concatenated(labelled)
-        subgroups = find_subgroups(
-            by_inverse_chance(rows) if found.settings.chance else rows, found.settings.design
-        )
-        found = replace(found, subgroups=subgroups)
-    if kept[0].baseline is not None:
-        if labelled:
-            kept = [
-                replace(rows, label=np.full(len(rows), np.nan)) if rows.label is None else rows
-                for rows in kept
-            ]
-        found = _with_baseline(found, concatenated(kept), keep_case, strict)
-    return found
-
-
-def _with_baseline(found: Results, rows: Predictions, keep_case: bool, strict: bool) -> Results:
-    """Adds the paired differences. A row with no baseline is left out of those alone."""
-    assert rows.baseline is not None
-    column = found.columns["baseline"]
-    is_paired = ~np.isnan(floats(rows.baseline)).reshape(len(rows), -1).any(axis=1)
-    unpaired = float(np.average(~is_paired, weights=floats(rows.mass)))
-    if lacking := len(rows) - int(is_paired.sum()):
-        gap = f"The baseline {quoted(column)} is missing in {counted(lacking, 'row')}"
-        if strict or not is_paired.any():
-            raise DemurError(f"{gap}. Fill it in, or drop --baseline.")
-        found = replace(found, notes=(*found.notes, f"{gap}, which the differences leave out."))
-        rows = rows.take(is_paired)
-    baseline = compare(rows, column, found, keep_case=keep_case)
-    if doubt := baseline_doubt(column, unpaired, found.overall.auc, baseline.overall.get("auc")):
-        doubts, notes = [doubt, *(found.doubts or ())], (doubt.summary, *found.notes)
-        found = replace(found, doubts=doubts, notes=notes)
-    return replace(found, baseline=baseline)

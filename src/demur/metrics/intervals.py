@@ -113,9 +113,8 @@ class Mean:
     def _beta_with(self, extra: float) -> tuple[Any, Any]:
         """The two parameters of the beta distribution with the moments of `_with_row`."""
         mean, variance = self._with_row(extra)
-        size = np.maximum(
-            mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, self.size / self.extra_weight
-        )
+        least = self.size / np.maximum(self.extra_weight, 1)
+        size = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-300) - 1, least)
         return mean * size, (1 - mean) * size
 
 
@@ -276,6 +275,16 @@ def correlation(means: Noise, first: Array | int, second: Array | int) -> Any:
     found = table[np.searchsorted(firsts, first), np.searchsorted(seconds, second)]
     excess = np.sqrt(1 - 1 / np.clip(means.effect.clusters, 1, means.effect.most))
     return np.minimum(found, excess[first] * excess[second])
+
+
+def correlation_of(first: Noise | None, second: Noise | None) -> float:
+    """The same of two means. It is 0 unless both are of one tally's clusters."""
+    if not (isinstance(first, Inflated) and isinstance(second, Inflated)):
+        return 0.0
+    ours, theirs = first.effect.shared, second.effect.shared
+    if ours is None or theirs is None or len(ours) != len(theirs):
+        return 0.0
+    return float(correlation(stacked([first, second]), 0, 1))
 
 
 def gamma_quantile(mean: float, variance: float, level: float) -> float:

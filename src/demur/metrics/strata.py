@@ -1,6 +1,7 @@
 """Slices that make no claim of parity: segments, and periods with their change over time."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
 
@@ -17,7 +18,7 @@ from demur.metrics.between_groups import describe_groups
 from demur.metrics.differences import joint_margin
 from demur.metrics.figures import Measured, measure
 from demur.metrics.grouping import Grouping, sizes
-from demur.metrics.intervals import correlation, normal_quantile, stacked
+from demur.metrics.intervals import correlation_of, normal_quantile
 from demur.metrics.measure import Measure
 from demur.metrics.results import Doubt, Period, Slice
 from demur.metrics.settings import Settings
@@ -66,6 +67,27 @@ def periods(
     return found
 
 
+def surely_changed(found: Mapping[str, Period], design: Design) -> dict[str, list[str]]:
+    """The figures in which each period differs from the reference, where any does.
+
+    Each interval allows for the number of periods, and is stretched here for that of the figures.
+    """
+    changes = {name: own.change for name, own in found.items() if own.change}
+    if not changes or not isinstance(design, Sample):
+        return {}
+    tail = design.alpha / 2 / len(changes)
+    stretch = normal_quantile(tail / max(map(len, changes.values()))) / normal_quantile(tail)
+
+    def is_sure(change: Estimate) -> bool:
+        if change.value is None or change.low is None or change.high is None:
+            return False
+        nearer = change.low if change.value > 0 else change.high
+        return abs(change.value) > stretch * abs(change.value - nearer)
+
+    moved = {name: [n for n in own if is_sure(own[n])] for name, own in changes.items()}
+    return {name: figures for name, figures in moved.items() if figures}
+
+
 def without_unlabelled_periods(tally: Sums, grouping: Grouping) -> tuple[Sums, Doubt | None]:
     """The tally without the periods that have no labels yet, and a doubt that names them.
 
@@ -109,7 +131,7 @@ def _change(after: Measured, before: Measured, design: Design) -> Estimate:
         return estimate(best_value(new) - best_value(old))
     shared = 0.0
     if isinstance(after, Measure) and isinstance(before, Measure):
-        shared = correlation(stacked([after.mean, before.mean]), 0, 1)
+        shared = correlation_of(after.mean, before.mean)
     new_high, old_high = (1e100 if each.high is None else each.high for each in (new, old))
     down = float(joint_margin(new.value - new.low, old_high - old.value, shared))
     up = float(joint_margin(new_high - new.value, old.value - old.low, shared))

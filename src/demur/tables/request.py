@@ -1,8 +1,9 @@
 """A call's keywords about its rows, checked once and turned into a typed `Request`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,11 +15,16 @@ from demur.tables.date_spellings import PERIODS, field_order
 from demur.tables.filters import is_array, parse_filters
 from demur.tables.formats.frames import are_equal, column_names
 from demur.tables.formats.header import name_key
+from demur.tables.picks import CHANCE
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.table import ReadOptions
 from demur.words import quoted
 
+if TYPE_CHECKING:
+    from demur.tables.join import Labels
+
 _DECIMAL_MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
+_SHARE = re.compile(r"0?[.,]\d+|[\d.,]+ ?%")
 OWN_PROXY = (
     "The --label cannot be its own --proxy. The proxy is a second opinion on every row, such as a "
     "stronger model's; without one, give --chance alone."
@@ -27,13 +33,18 @@ OWN_PROXY = (
 
 @dataclass(frozen=True)
 class Request:
-    """Which columns to read, and how. A `population` is read as exact fractions."""
+    """Which columns to read, and how. A `population` is read as exact fractions.
+
+    `labels` are joined to the rows. If those are only a part (`is_part`), some labels may be left.
+    """
 
     columns: Columns
     options: ReadOptions
     _: KW_ONLY
     population: bool = False
     strict: bool = False
+    labels: "Labels | None" = None
+    is_part: bool = False
 
     def with_columns(self, **changes: Any) -> Self:
         return replace(self, columns=replace(self.columns, **changes))
@@ -58,6 +69,7 @@ class ColumnKeywords:
     bands: Any = None
     period: str | None = None
     date_format: str | None = None
+    key: Any = None
 
     def columns(self, wanted: tuple[str, ...] = ("score", "label")) -> Columns:
         """Every column by name, with the arrays set apart. `wanted` is as in `Columns`."""
@@ -81,9 +93,14 @@ class ColumnKeywords:
                     f"by and segment have different arrays called {quoted(name)}. Give each its "
                     "own name, in a dict."
                 )
+        key = None if self.key is None else _own_name(self.key, asked, "id")
         named = [name for name in groups if name not in group_arrays]
         named += [name for name in segments if name not in segment_arrays]
         group_arrays |= feature_arrays | segment_arrays
+        if isinstance(self.key, str):
+            named.append(self.key)
+        elif key is not None:
+            group_arrays[key] = self.key
         named += [name for role, name in names.items() if role not in arrays]
         named += [name for name in features if name not in group_arrays]
         in_frame = {name_key(name) for name in (*named, *filtered)}
@@ -114,6 +131,7 @@ class ColumnKeywords:
             wanted=wanted,
             features=tuple(features),
             has_uniform_chance=is_uniform,
+            key=key,
             segments=tuple(segments),
             bands=parse_bands(self.bands),
             period=None if self.period is None else choice("--period", self.period, PERIODS),
@@ -136,6 +154,11 @@ def check_design(request: Request) -> None:
         raise DemurError(
             f"{'--proxy' if 'proxy' in roles else '--chance'} needs true labels for some rows. "
             "Name their column with --label; demur sample picks the rows to label."
+        )
+    if roles.get("weight") == CHANCE:
+        raise DemurError(
+            f"{CHANCE} is the inverse of a weight: a row with a small chance stands for many. Give "
+            f"it to an audit of all the rows as --chance, or give 1 / {CHANCE} as --weight."
         )
     if columns.period and "time" not in roles:
         raise DemurError("--period needs the column of dates. Name it with --time.")
@@ -166,6 +189,12 @@ def _check_roles(given: Mapping[str, Any]) -> None:
         )
     if "proxy" in given and given["proxy"] is given.get("label"):
         raise DemurError(OWN_PROXY)
+    chance = given.get("chance")
+    if isinstance(chance, float) or (isinstance(chance, str) and _SHARE.fullmatch(chance)):
+        raise DemurError(
+            f"--chance names a column, and {chance} is a number. If every row had that chance, "
+            "give --chance uniform."
+        )
     if "confidence" in given and "prediction" not in given:
         raise DemurError(
             "--confidence is the probability of a top label, so it needs --prediction. "

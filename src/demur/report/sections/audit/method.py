@@ -69,8 +69,6 @@ def _meaning(audit: Results) -> Iterator[str]:
         yield "A false positive costs {} and a false negative {}.".format(
             *map(words.setting, settings.costs)
         )
-    if audit.clusters is not None:
-        yield f"The rows come in {words.counted(audit.clusters, 'cluster')}."
     if (labelled := audit.overall.labelled) is not None:
         how = "known chances" if settings.chance == "given" else "equal chances"
         yield f"{labelled:,} have a label, and are taken as picked at random with {how}."
@@ -107,6 +105,13 @@ def _scope(audit: Results) -> Iterator[str]:
         f"one whose gap exceeds its tolerance holds at most {risk} of the time. That covers each "
         "claim, not all of them at once."
     )
+    if audit.clusters is None:
+        yield "If several rows share a person, a site or an event, name it with --cluster."
+    else:
+        yield (
+            "Intervals come from leaving out one cluster at a time, so they speak of other "
+            "clusters like these."
+        )
     if overall.labelled is not None:
         helped = "the score and the proxy" if "proxy" in audit.columns else "the score"
         yield (

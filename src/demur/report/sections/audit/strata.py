@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from demur import words
 from demur.metrics.results import Period, Results, Slice
+from demur.metrics.strata import surely_changed
 from demur.report.blocks import (
     Block,
     Cell,
@@ -53,20 +54,47 @@ def segments(audit: Results) -> Iterator[Block]:
 def periods(audit: Results) -> Iterator[Block]:
     if not (found := audit.periods):
         return
-    reference = (audit.settings.reference or {}).get(audit.columns["time"])
+    reference = _reference(audit)
     latest = {name: -place for place, name in enumerate(found)}
     shown = foremost(found, lambda name: (name != reference, latest[name]))
-    if moved := list(_moves(found, reference)):
+    if moved := _moves(audit):
         yield Entries(moved[-_MOST_SAID:][::-1])
         yield from capped(_MOST_SAID, len(moved), "periods that changed: the latest")
     yield from _slices("Period", "periods", found, shown, audit.overall)
     if changed := {name: own for name, own in shown.items() if own.psi and own.change is not None}:
         yield Text(
-            f"Each period less {words.quoted(reference)}. The intervals of a change allow for "
+            f"Each period minus {words.quoted(reference)}. The intervals of a change allow for "
             "the number of periods. PSI says how far the scores have moved."
         )
         yield from _changes(changed)
     yield from capped(len(shown), len(found), "periods: the reference, and the latest")
+
+
+def strata_claims(audit: Results) -> Iterator[Entry]:
+    """The verdict on calibration in all the segments of each column, and in all the periods."""
+    columns: dict[str, Mapping[str, Slice]] = dict(audit.segments or {})
+    if audit.periods:
+        columns["period"] = audit.periods
+    for column, own in columns.items():
+        verdicts = {
+            name: part.calibration.verdict for name, part in own.items() if part.calibration
+        }
+        if not verdicts:
+            continue
+        worst = next(v for v in ("fails", "undecided", "holds") if v in verdicts.values())
+        names = [name for name, verdict in verdicts.items() if verdict == worst]
+        text = f"It {'is ' * (worst == 'undecided')}{worst} in {len(names):,} of {len(verdicts):,}"
+        text += "." if len(names) == len(verdicts) else f": {words.listed(names, 4)}."
+        yield Entry(f"Calibration in each {shortened(column)}", text, worst)
+
+
+def latest_change(audit: Results) -> Iterator[Entry]:
+    if moved := _moves(audit):
+        yield Entry(f"The latest change is in {moved[-1].title}", moved[-1].text)
+
+
+def _reference(audit: Results) -> str | None:
+    return (audit.settings.reference or {}).get(audit.columns["time"])
 
 
 def _slices(
@@ -139,17 +167,18 @@ def _chart(key: str, name: str, slices: Mapping[str, Slice], overall: Slice) -> 
         )
 
 
-def _moves(found: Mapping[str, Period], reference: str | None) -> Iterator[Entry]:
+def _moves(audit: Results) -> list[Entry]:
     """For each period that surely differs from the reference, the figures in which it does."""
-    for name, own in found.items():
-        moved = [
-            f"{title_of(figure)} {value_text(getattr(own, figure))} "
-            f"(was {value_text(getattr(found[str(reference)], figure))})"
-            for figure, change in (own.change or {}).items()
-            if change.low is not None and not change.low <= 0 <= (change.high or 0)
-        ]
-        if moved:
-            yield Entry(name, f"Changed since {reference}: {'; '.join(moved)}.")
+    found, entries = audit.periods or {}, []
+    for name, figures in surely_changed(found, audit.settings.design).items():
+        reference = str(_reference(audit))
+        moved = (
+            f"{title_of(figure)} {value_text(getattr(found[name], figure))} "
+            f"(was {value_text(getattr(found[reference], figure))})"
+            for figure in figures
+        )
+        entries.append(Entry(name, f"Changed since {reference}: {'; '.join(moved)}."))
+    return entries
 
 
 def _changes(shown: Mapping[str, Period]) -> Iterator[Block]:
