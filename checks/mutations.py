@@ -140,7 +140,9 @@ MUTATIONS = [
     Mutation(
         "decide/conformal", "(1 - draws[:, None]) * falling", "draws[:, None] * falling / 2", _RULES
     ),
-    Mutation("decide/regions", "alpha * share / len(starts)", "alpha * share", f"{_RULES} {_GOALS}"),
+    Mutation(
+        "decide/regions", "alpha * share / len(starts)", "alpha * share", f"{_RULES} {_GOALS}"
+    ),
     Mutation(
         "decide/evidence",
         "self.wrong + self.heaviest, self",

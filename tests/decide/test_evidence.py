@@ -36,7 +36,10 @@ def test_running_sums_over_clusters_are_those_of_each_level_alone(level):
     given, ones = rows(weight=WEIGHT, cluster=CLUSTER), np.ones(LEVELS)
     inside, below = level >= LEVEL, level > LEVEL
     for found, sides in (
-        (ErrorRates.of_regions(given, IS_WRONG, LEVEL, ones), (IS_WRONG & inside, ~IS_WRONG & inside)),
+        (
+            ErrorRates.of_regions(given, IS_WRONG, LEVEL, ones),
+            (IS_WRONG & inside, ~IS_WRONG & inside),
+        ),
         (ErrorRates.of_tails(given, LEVEL, ones), (below, ~below)),
     ):
         wrong, right = (np.bincount(CLUSTER, WEIGHT * side) for side in sides)

@@ -81,7 +81,7 @@ def test_no_cluster_is_split():
     random = np.random.default_rng(0)
     for first, second in (split(rows, [0.5, 0.5], random), *folds(rows, random)):
         assert (first + second == 1).all()
-        assert first.any() and second.any()
+        assert 0 < first.sum() < 300
         assert not set(cluster[first > 0]) & set(cluster[second > 0])
 
 
@@ -98,7 +98,11 @@ def test_a_chance_weights_a_labelled_row_by_its_inverse():
     options = {"min_recall": 0.8, "calibrator": "platt"}
     policy = fit(ROWS.assign(y=ROWS.y.where(is_picked)), chance=chance, **options)
     weighted = fit(ROWS[is_picked], weight=1 / chance[is_picked], **options)
-    assert (policy.calibrator, policy.rule, policy.notes) == (weighted.calibrator, weighted.rule, ())
+    assert (policy.calibrator, policy.rule, policy.notes) == (
+        weighted.calibrator,
+        weighted.rule,
+        (),
+    )
     assert "approximate" in policy.guarantee.assumes
     lazy = fit(ROWS.assign(y=ROWS.y.where(ROWS.p > 0.3)), chance=chance, **options)
     assert lazy.guarantee.claim.startswith("Labels are missing")
