@@ -108,6 +108,24 @@ def test_a_chance_weights_a_labelled_row_by_its_inverse():
     assert lazy.guarantee.claim.startswith("Labels are missing")
 
 
+def test_a_samples_labels_can_come_in_a_second_file(cli, tmp_path):
+    rows, picked, out = (tmp_path / name for name in ("rows.csv", "picked.csv", "policy.json"))
+    ROWS[["p"]].to_csv(rows, index_label="id")
+    assert (
+        cli("sample", rows, "--score", "p", "--id", "id", "--size", 900, "--out", picked).status
+        == 0
+    )
+    labelled = pd.read_csv(picked).join(ROWS.y, on="id")
+    labelled.to_csv(picked, index=False)
+    flags = ["--label", "y", "--score", "p", "--id", "id", "--chance", "demur_chance"]
+    flags += ["--labels", picked, "--min-recall", 0.7, "--calibrator", "none"]
+    ran = cli("fit", rows, *flags, "--out", out)
+    assert (ran.status, ran.err) == (0, "")
+    expected = fit(labelled, weight=1 / labelled.demur_chance, min_recall=0.7).apply(ROWS)
+    assert (demur.load(out).apply(ROWS).decision == expected.decision).all()
+    assert "also an input" in cli("fit", rows, *flags, "--out", picked).err
+
+
 def test_auto_spends_only_a_pilot_on_a_calibrated_model():
     policy, plain = fit(calibrator="auto", max_error=0.05), fit(max_error=0.05)
     assert policy.data.rule_rows == 3600

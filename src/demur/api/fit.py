@@ -51,6 +51,7 @@ def fit(
     count: Any = None,
     cluster: Any = None,
     chance: Any = None,
+    labels: Any = None,
     id: Any = None,
     where: Any = None,
     population: bool = False,
@@ -115,7 +116,8 @@ def fit(
         cluster: Rows that share this value stay together, and count as effective rows.
         chance: Each row's chance of having been labelled, whose inverse weights it.
         fair: "demographic-parity", "equal-opportunity" or "equalized-odds", across `by`.
-        id: The column that keys a randomised rule's draws when the policy is applied.
+        id: The column that keys a randomised rule's draws when the policy is applied, and by
+            which `labels` from a second table are joined.
         unseen: "overall" lets `apply` give a group never seen here the overall rule, with no
             guarantee.
         seed: Sets how the rows are split.
@@ -155,7 +157,10 @@ def fit(
         trace=trace,
         base_rate=base_rate,
     )
-    given = ColumnKeywords(roles, where, by, classes, positive, feature, has_data=data is not None)
+    key = None if labels is None else id
+    given = ColumnKeywords(
+        roles, where, by, classes, positive, feature, has_data=data is not None, key=key
+    )
     reading = read_options(separator, decimal, encoding, sheet)
     request = Request(given.columns(), reading, population=bool(population), strict=strict)
     if population and (cluster is not None or chance is not None):
@@ -165,7 +170,7 @@ def fit(
         )
     runner = Engine.chosen(data, engine, master)
     with open_source(
-        data, runner, outputs=[out, html], progress=progress, takes_tallies=True
+        data, runner, outputs=[out, html], progress=progress, takes_tallies=True, labels=labels
     ) as source:
         fit_on = _fit_rows if source.has_rows else _fit_tallies
         policy = Policy(**vars(fit_on(source, request, plan, keep_case)))
@@ -297,6 +302,8 @@ def _doubted(policy: FittedPolicy, gap: Gap | None) -> FittedPolicy:
 
 
 def _fit_tallies(source: Source, request: Request, plan: Plan, keep_case: bool) -> FittedPolicy:
+    if source.labels is not None:
+        raise DemurError("--labels are joined to rows, which a tally no longer has. Give the rows.")
     parts = source.tallies()
     check_plan(plan)
     check_unchanged(parts, request)

@@ -95,7 +95,7 @@ def unused_by_audit(options: Mapping[str, Any], result: "Results") -> Iterator[s
 
 def unused_by_fit(options: Mapping[str, Any], policy: "FittedPolicy") -> Iterator[str]:
     if not policy.rule.is_randomised:
-        yield from _unused(options, _NO_DRAWS, "id")
+        yield from _unused(options, _NO_DRAWS, *(() if options["labels"] else ["id"]))
     if not policy.groups:
         yield from _unused(options, _NO_GROUPS, "unseen")
     if not (policy.groups or options["by"]):

@@ -32,7 +32,7 @@ def fit(
     from demur.report.showing import write_page
 
     json, html = options.pop("json"), options.pop("html")
-    protect_inputs(files, out, json, html)
+    protect_inputs([*files, *filter(None, [options["labels"]])], out, json, html)
     policy = demur.fit(files, progress=shows_progress(), **given(options))
     notes = note(context, unused_by_fit(options, policy))
     policy = replace(policy, notes=(*notes, *policy.notes))

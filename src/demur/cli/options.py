@@ -117,7 +117,7 @@ _FLAGS = (
     Flag("--proxy COL", "audit tally", "A cheap label or probability for every row."),
     Flag(
         "--labels FILE",
-        "audit tally",
+        "audit tally fit",
         "A second file with the --label and any --chance, joined by --id.",
     ),
     Flag(
