@@ -11,6 +11,7 @@ REQUEST_BYTES = 16 * 2**20
 BATCH_ITEMS = 10_000
 ITEM_CHARACTERS = 100_000
 ID_CHARACTERS = 1_000
+ITEM_GROUPS = 100
 LABELS = 10_000_000
 SAMPLE_ROWS = 1_000_000
 # Squared weights must stay finite and above zero, and counts must stay whole in a float.

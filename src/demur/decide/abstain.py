@@ -65,7 +65,9 @@ class Abstain(Rule):
 
     @property
     def in_monitor(self) -> InMonitor:
-        return InMonitor(keeps_rule=True, answers_top_class=self.threshold == 0.5)
+        keeps = "max_error" if self.kind == "max_error" else None
+        cutoffs = {group: [1 - cutoff] for group, (cutoff,) in self._by_group.every.items()}
+        return InMonitor(keeps, self.threshold == 0.5, self.threshold, cutoffs=cutoffs)  # type: ignore[arg-type]
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -104,10 +104,10 @@ class Conformal(Rule):
 
     @property
     def in_monitor(self) -> InMonitor:
-        refusal = (
-            "sets one threshold for all, and would not keep this policy's coverage of each cell"
-        )
-        return InMonitor(False, answers_top_class=True, refusal=refusal if self.by else None)
+        # A monitor's own sets are LAC's, so another method's thresholds give it no start.
+        every = self._by_group.every if self.sets == "lac" else {}
+        cutoffs = {group: [max(1 - limit, 0) for limit in own] for group, own in every.items()}
+        return InMonitor("coverage", True, per_class=bool(self.per_class), cutoffs=cutoffs)
 
     @property
     def without_abstaining(self) -> Rule:
@@ -268,6 +268,10 @@ class Coverage(Goal):
         level = proportion("--coverage", coverage, ends=False)
         per_class, columns = parse_per(per)
         return cls(level, choice("--sets", sets, get_args(SetMethod)), per_class, columns=columns)
+
+    @property
+    def levels(self) -> dict[str, float]:
+        return {"coverage": float(self.coverage)}
 
     def prepare(self, rows: Predictions) -> Array:
         """Each row's standing: the true class's probability, that of the classes ranked above

@@ -71,8 +71,7 @@ class LeastCost(Rule):
 
     @property
     def in_monitor(self) -> InMonitor:
-        hands_over = self.reject_cost is not None
-        return InMonitor(keeps_rule=hands_over, answers_top_class=self.threshold == 0.5)
+        return InMonitor(keeps=None, answers_top_class=self.threshold == 0.5)
 
     @property
     def version(self) -> int:

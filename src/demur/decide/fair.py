@@ -76,7 +76,7 @@ class FairThresholds(Rule):
     threshold: float = 0.5
 
     added_fields = ("threshold",)
-    in_monitor = InMonitor(keeps_rule=False, answers_top_class=False)
+    in_monitor = InMonitor(keeps=None, answers_top_class=False)
     tables = (("selection_rate", "tpr", "fpr"),)
     compared = ("selection_rate", "tpr", "fpr", "ppv")
 

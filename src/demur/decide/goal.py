@@ -203,6 +203,11 @@ class Goal(ABC):
         """What it promises overall, so that the report can name a group that falls short."""
         return ()
 
+    @property
+    def levels(self) -> dict[str, float]:
+        """What a monitor must aim at to keep it, by flag, where the rule does not hold that."""
+        return {}
+
     def chance_right(self, rule: Rule, given: RuleRows) -> Array:
         """For each row, the chance that the rule answers with its true class."""
         decided = decide_rows(rule, given.rows, None)

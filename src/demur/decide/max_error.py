@@ -62,6 +62,10 @@ class MaxError(Goal):
     def promises(self) -> tuple[Promise, ...]:
         return (Promise("selective_risk", "error among answers", self.target, is_ceiling=True),)
 
+    @property
+    def levels(self) -> dict[str, float]:
+        return {"max_error": float(self.target)}
+
     def fit(self, given: RuleRows) -> FittedRule:
         parts, target = given.by_group(self.columns), float(self.target)
         alpha = given.alpha and given.alpha / len(parts)

@@ -56,6 +56,11 @@ class ByGroup:
         if any(len(group) != len(self.columns) for group in self.known):
             raise ValueError("a group must have a name in each of the rule's columns")
 
+    @property
+    def every(self) -> dict[Group, Sequence[float]]:
+        """Each known group's numbers, and the overall ones as the group ()."""
+        return {(): self.overall, **self.known}
+
     def of_rows(self, groups: Mapping[str, Categories], size: int) -> Array:
         """Each row's numbers. With no columns, there is one row of them for all."""
         if not self.columns:

@@ -1,8 +1,8 @@
 """What every rule must give, the plain rule that answers every row, and what rules share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from math import ceil
 from typing import ClassVar, Literal
@@ -83,16 +83,25 @@ def set_sizes(sets: Array) -> Array:
 
 @dataclass(frozen=True)
 class InMonitor:
-    """What a monitor does with a rule.
+    """What a monitor does with a rule. One that `keeps` no goal is applied as it was fitted.
 
-    If it `keeps_rule`, the rows that the rule abstains on go for review. If the rule
-    `answers_top_class`, its accuracy at the fit is the alarm's baseline. A `refusal` says
-    what a monitor does that would belie the rule's promise.
+    Attributes:
+        keeps: The goal whose cutoffs the monitor goes on moving; for sets, perhaps `per_class`.
+        answers_top_class: If so, its accuracy at the fit is the alarm's baseline.
+        threshold: The probability from which an answer is the event.
+        cutoffs: Where those cutoffs start: the least probability that passes, for each group and
+            for everyone, as the group (). There is one, or one for each class.
+        levels: The floors that the rule holds itself, by the names of their goals.
+        hands_over_more: A row that only a moved cutoff flags goes to a person, and is not selected.
     """
 
-    keeps_rule: bool
+    keeps: Literal["coverage", "max_error", "min_recall"] | None
     answers_top_class: bool
-    refusal: str | None = None
+    threshold: float = 0.5
+    per_class: bool = False
+    cutoffs: Mapping[tuple[str, ...], Sequence[float]] = field(default_factory=dict)
+    levels: Mapping[str, float] = field(default_factory=dict)
+    hands_over_more: bool = False
 
 
 class Rule(ABC):
@@ -224,7 +233,7 @@ class AnswerAll(Rule):
 
     @property
     def in_monitor(self) -> InMonitor:
-        return InMonitor(keeps_rule=False, answers_top_class=self.threshold == 0.5)
+        return InMonitor(None, self.threshold == 0.5, self.threshold)
 
     def decide(self, cases: Cases) -> Decided:
         return Decided(cases.top_class(self.threshold))

@@ -47,12 +47,6 @@ class Thresholds(Rule):
     min_precision: float | None = None
     budget: float | None = None
 
-    in_monitor = InMonitor(
-        keeps_rule=False,
-        answers_top_class=False,
-        refusal="gives sets at an overall coverage, and would not keep this policy's promise of "
-        "recall or precision",
-    )
     class_figures = ("accuracy", "handed_over")
     seeks_accuracy = False
     titles: ClassVar = {
@@ -83,6 +77,17 @@ class Thresholds(Rule):
     @property
     def hands_over(self) -> bool:
         return self.kind in ("recall_and_precision", "recall_and_budget")
+
+    @property
+    def in_monitor(self) -> InMonitor:
+        levels = {"min_recall": self.min_recall, "min_precision": self.min_precision}
+        return InMonitor(
+            keeps=None if self.min_recall is None else "min_recall",
+            answers_top_class=False,
+            cutoffs={group: [low] for group, (low, _) in self._by_group.every.items()},
+            levels={name: level for name, level in levels.items() if level is not None},
+            hands_over_more=self.kind == "recall_and_precision",
+        )
 
     @property
     def columns(self) -> tuple[str, ...]:

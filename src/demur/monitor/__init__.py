@@ -1,5 +1,6 @@
-"""Coverage on a stream whose answers are never checked.
+"""A promise kept on a stream whose answers are never checked.
 
-Start with `step.py`, the pure step, which uses a learner, the coins, the bounds and the alarm.
-`monitor.py` takes that step against a store, and `replay.py` takes it over a labelled history.
+Settings and a policy give the `goals`, and those a `plan`. `step.py` decides rounds by it, and
+`learning.py` takes their labels; both are pure. The `ledger` sums them for the `estimates`.
+`monitor.py` does all that against a store, and `replay.py` over a labelled history.
 """

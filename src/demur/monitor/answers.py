@@ -1,6 +1,6 @@
 """What a monitor gives back, and the errors that a caller may want to tell apart."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from demur.core.errors import DemurError
@@ -18,7 +18,12 @@ class UnknownIdError(DemurError):
 class Answer:
     """Either `query` is True and a label is wanted, or `set` holds the classes to rely on.
 
-    `review` is True where the policy in front would abstain on a set that was given out.
+    Attributes:
+        review: The item has a set, but its decision is handed over, and it joins the queue.
+        decision: The class to act on. It is None just when `abstain` is True: for a query, a
+            review, or a group that a fixed rule was not fitted on.
+        probability: Calibrated: of the event for one score, and otherwise of the top class.
+        version: The policy that decided it, counted from 1. Each roll-over adds one.
     """
 
     id: str
@@ -26,6 +31,10 @@ class Answer:
     query: bool
     set: tuple[Any, ...] | None
     review: bool
+    decision: Any = None
+    probability: float | None = None
+    abstain: bool = False
+    version: int = 1
 
 
 @dataclass(frozen=True)
@@ -39,11 +48,74 @@ class Queued:
 
 
 @dataclass(frozen=True)
+class Share:
+    """One figure, from so many `labels`.
+
+    `value`, `low` and `high` are approximate, or None for the `reason` given. The guaranteed bounds
+    hold on any stream, at all times at once.
+    """
+
+    value: float | None
+    low: float | None
+    high: float | None
+    guaranteed_low: float
+    guaranteed_high: float
+    labels: int
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The decisions of some `rounds`. `recall` and `precision` are of the event, for two classes.
+
+    `accuracy` and `recall` count what was handed over too, by the class that it leaned to.
+    """
+
+    rounds: int
+    answer_rate: float | None
+    coverage: Share
+    accuracy: Share
+    answered_error: Share
+    recall: Share | None
+    precision: Share | None
+
+
+@dataclass(frozen=True)
+class Estimates(Figures):
+    """The figures of all the rounds asked about, of each column's `groups`, and of `periods`."""
+
+    groups: dict[str, dict[str, Figures]]
+    periods: dict[str, Figures]
+
+
+@dataclass(frozen=True)
+class Promise:
+    """A `target` for one figure, in one of the `groups` and for one class's `label`, if any.
+
+    If it `adapts`, the labels move its cutoff towards the `aim`; if not, it is only measured. The
+    `verdict` is from the guaranteed bounds. `labels_needed` is about how many labels in all would
+    show that it holds, if the estimate is right.
+    """
+
+    figure: Literal["coverage", "answered_error", "recall", "precision"]
+    groups: dict[str, str]
+    label: Any
+    target: float
+    aim: float
+    adapts: bool
+    estimate: Share
+    verdict: Literal["holds", "fails", "undecided"]
+    labels_needed: int | None
+
+
+@dataclass(frozen=True)
 class Status:
     """`pending` counts the random queries with no label yet; `queued` adds the policy's reviews.
 
     The coverage of all the sets given out so far is within the bounds, at all times at once,
-    with the `confidence_level`. `alarm` stays True until it is cleared.
+    with the `confidence_level`. `alarm` stays True until it is cleared, and `class_alarms` are
+    those of the `alarms` that the watched class sounded. Only `promises` and `estimates` are of
+    the period that was asked about.
     """
 
     method: str
@@ -61,7 +133,12 @@ class Status:
     recent_set_size: float | None
     alarm: bool
     alarms: tuple[int, ...]
+    class_alarms: tuple[int, ...] = ()
+    version: int = 1
+    promises: list[Promise] = field(default_factory=list)
+    estimates: Estimates | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """As it stands in JSON."""
-        return vars(self) | {"classes": list(self.classes), "alarms": list(self.alarms)}
+        lists = {name: list(getattr(self, name)) for name in ("classes", "alarms", "class_alarms")}
+        return asdict(self) | lists

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import uuid
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,43 +12,56 @@ import numpy as np
 
 from demur.core import limits
 from demur.core.arithmetic import Array
-from demur.core.errors import DemurError
-from demur.core.predictions import Categories, Kind, Predictions, softmax
-from demur.monitor.monitored_policy import MonitoredPolicy
+from demur.core.draws import text_keys, uniform
+from demur.core.errors import DemurError, DemurWarning
+from demur.core.groups import MISSING
+from demur.core.predictions import OUTSIDE, Categories, Kind, Predictions, softmax
+from demur.monitor.items import Items
+from demur.monitor.plan import Plan
 from demur.tables.cells import CellError, Numbers
 from demur.tables.formats.frames import column_names
 from demur.tables.labels import ClassIndex
 from demur.tables.outputs import normalised
 from demur.words import counted, listed, quoted
 
+NONE_OF_THESE = "none of these"
+
 
 @dataclass(frozen=True)
 class ItemBatch:
     """One call's items, ready to decide.
 
-    `fingerprints` tell a retry from another item under the same id. `review` marks the items on
-    which the policy abstains, and `texts` are for a reviewer.
+    `fingerprints` tell a retry from another item under the same id. `outputs` are the model's own
+    numbers, `groups` is JSON, and `texts` are for a reviewer.
     """
 
     ids: list[str]
     fingerprints: list[bytes]
-    probabilities: Array
-    review: list[bool]
+    outputs: Array
+    is_logit: bool
+    groups: list[str | None]
+    items: Items
     texts: list[str | None]
 
 
 class ItemParser:
     """Reads the items and labels of one monitor.
 
-    `order` names the columns of a list of numbers; `classes` is the monitor's own order.
+    `order` names the columns of a list of numbers, and `outputs` those of `ItemBatch.outputs`. They
+    are the monitor's `classes`, unless its policy picks one of them as the event.
     """
 
-    def __init__(
-        self, classes: Sequence[str], order: Sequence[str], policy: MonitoredPolicy | None
-    ) -> None:
-        self.index, self._policy = ClassIndex(classes), policy
-        self._order = order
-        self._columns = np.array([list(order).index(name) for name in classes])
+    def __init__(self, classes: Sequence[str], order: Sequence[str], plan: Plan) -> None:
+        self.index, self._order, self._front = ClassIndex(classes), order, plan.front
+        policy = self._policy = plan.front.policy
+        self._picks = policy is not None and policy.columns.positive is not None
+        self.outputs = ClassIndex(order) if self._picks else self.index
+        self._columns = np.array([list(order).index(name) for name in self.outputs.classes])
+        self._calibrated_by = policy.calibrator.columns if policy else ()
+        self._read = tuple(dict.fromkeys((*plan.front.columns, *plan.promised_columns)))
+        # A monitor once took items without the groups that these rules read.
+        spared = policy.rule.columns if policy and policy.rule.version == 1 else ()
+        self._needed = tuple(c for c in self._read if c not in spared or c in self._calibrated_by)
 
     def items(self, probs: Any, logits: Any, ids: Any, texts: Any, by: Any) -> ItemBatch:
         """The arguments of `Monitor.decide_many` as a batch. An item with no id gets a new one."""
@@ -57,13 +71,12 @@ class ItemParser:
         given = self._matrix(logits if is_logit else probs, is_logit)
         size = len(given)
         groups = [self._groups(row) for row in _one_each("by", by, size)]
-        scale = b"logits" if is_logit else b""
-        salts = [scale + json.dumps(row).encode() if row else scale for row in groups]
+        scale, keys = b"logits" if is_logit else b"", self._calibrated_by
+        salts = [scale + json.dumps([g[k] for k in keys]).encode() if keys else scale for g in groups]
         fingerprints = [
             hashlib.blake2b(row.tobytes() + salt, digest_size=12).digest()
             for row, salt in zip(given, salts, strict=True)
         ]
-        probabilities, review = self._probabilities(given, is_logit, groups)
         names = [
             uuid.uuid4().hex if value is None else checked_id(value)
             for value in _one_each("ids", ids, size)
@@ -72,18 +85,57 @@ class ItemParser:
             None if text is None else _text("An item's text", text, limits.ITEM_CHARACTERS)
             for text in _one_each("items", texts, size)
         ]
-        return ItemBatch(names, fingerprints, probabilities, review, shown)
+        if lacking := [name for name in self._read if any(name not in own for own in groups)]:
+            warnings.warn(
+                f"The policy's goal is for each {listed(lacking)}, and an item came without. Nothing "
+                "is promised of its own group. Give it in by.",
+                DemurWarning,
+                stacklevel=4,
+            )
+        items = self.decided(given, is_logit, groups, names)
+        for name, column in items.groups.items():
+            for own, code in zip(groups, column.codes.tolist(), strict=True):
+                own[name] = column.names[code]
+        saved = [json.dumps(own) if own else None for own in groups]
+        return ItemBatch(names, fingerprints, given, is_logit, saved, items, shown)
+
+    def decided(
+        self, given: Array, is_logit: bool, groups: Sequence[Mapping[str, str]], ids: Sequence[str]
+    ) -> Items:
+        """Outputs as items. A rule that draws at random does so by the id, as `apply` does."""
+        if len(given):
+            _check_range(given, is_logit)
+        try:
+            values = given if is_logit or not len(given) else normalised(Numbers(given, None)).values
+        except CellError as error:
+            raise DemurError(f"In item {error.row + 1}: {error.problem}") from None
+        policy, kind, draws = self._policy, Kind.CLASSES, None
+        if policy is not None and self._picks:
+            values, is_logit = softmax(values) if is_logit else values, False
+            values, kind = values[:, self.outputs.find(policy.classes[1])], Kind.PROBABILITY
+        elif policy is not None and policy.is_binary:
+            values = values[:, 1] - values[:, 0] if is_logit else values[:, 1]
+            kind = Kind.PROBABILITY
+        if policy is not None and policy.rule.is_randomised:
+            draws = uniform(text_keys(ids), policy.seed, "id")
+        reported = [name for name in self._front.reported if any(name in own for own in groups)]
+        columns = group_columns(groups, (*self._read, *reported))
+        return self._front.items(Predictions(kind, values, is_logit=is_logit, groups=columns), draws)
 
     def label(self, value: object) -> int:
-        """The place of a label among the classes."""
-        found = self.index.find(str(value).strip())
-        if found is None:
-            raise DemurError(
-                f"The label {quoted(value)} is not one of the classes, "
-                f"{listed(self.index.classes, 20)}. If the item is in none, do not give another "
-                "class, which would hide a miss. Left unlabelled, it only widens the bounds."
-            )
-        return found
+        """The place of a label among the classes, or `OUTSIDE` for none of them."""
+        text = str(value).strip()
+        if (found := self.index.find(text)) is not None:
+            return found
+        if self._picks and self.outputs.find(text) is not None:
+            return 0
+        if value is None or text.strip("()").lower() == NONE_OF_THESE:
+            return OUTSIDE
+        raise DemurError(
+            f"The label {quoted(value)} is not one of the classes, "
+            f"{listed(self.outputs.classes, 20)}. If the item is in none, label it "
+            f"{quoted(NONE_OF_THESE)}, which counts as a miss."
+        )
 
     def _matrix(self, rows: Any, is_logit: bool) -> Array:
         """One row for each item, in the monitor's order. One number is the second class's."""
@@ -99,7 +151,7 @@ class ItemParser:
             values = np.empty(())
         if values.shape == (0,):
             return values.reshape(0, width)
-        if values.ndim == 1 and width == 2:
+        if values.ndim == 1 and width == 2 and not self._picks:
             if not is_logit:
                 _check_range(values[:, None], is_logit)
             return np.stack([np.zeros(len(values)) if is_logit else 1 - values, values], axis=1)
@@ -112,49 +164,43 @@ class ItemParser:
 
     def _in_order(self, row: Mapping[Any, Any]) -> list[Any]:
         """Numbers that came by class name, in the order of a list."""
-        by_class = {self.index.classes[self.label(name)]: value for name, value in row.items()}
-        if len(by_class) != len(row) or len(row) != len(self._order):
+        places = {self.outputs.find(str(name).strip()): value for name, value in row.items()}
+        if None in places or not len(places) == len(row) == len(self._order):
             raise DemurError(f"Give one number for each of the classes {listed(self._order, 20)}.")
-        return [by_class[name] for name in self._order]
+        return [places[self.outputs.find(name)] for name in self._order]
 
-    def _groups(self, row: Any) -> list[str]:
-        """An item's value in each column that the policy calibrates by."""
-        columns = self._policy.columns if self._policy else ()
-        if columns and not (isinstance(row, Mapping) and set(columns) <= set(row)):
-            raise DemurError(f"The policy needs each item's {listed(columns)}. Give them in by.")
-        return ["" if row[name] is None else str(row[name]).strip() for name in columns]
+    def _groups(self, row: Any) -> dict[str, str]:
+        """An item's groups as text. A blank is the group with no name."""
+        row = row if isinstance(row, Mapping) else {}
+        if not set(self._needed) <= set(row):
+            who = "policy" if set(self._needed) <= set(self._front.columns) else "monitor"
+            raise DemurError(f"The {who} needs each item's {listed(self._needed)}. Give them in by.")
+        if len(row) > limits.ITEM_GROUPS:
+            raise DemurError(f"An item's by may have at most {limits.ITEM_GROUPS} groups.")
 
-    def _probabilities(
-        self, given: Array, is_logit: bool, groups: list[list[str]]
-    ) -> tuple[Array, list[bool]]:
-        """Each item's probabilities, calibrated by any policy, and whether that abstains."""
-        if not len(given):
-            return given, []
-        _check_range(given, is_logit)
-        try:
-            values = given if is_logit else normalised(Numbers(given, None)).values
-        except CellError as error:
-            raise DemurError(f"In item {error.row + 1}: {error.problem}") from None
-        if self._policy is None:
-            return softmax(values) if is_logit else values, [False] * len(values)
-        kind = Kind.PROBABILITY if self._policy.is_binary else Kind.CLASSES
-        if self._policy.is_binary:
-            values = values[:, 1] - values[:, 0] if is_logit else values[:, 1]
-        columns = {}
-        for name, cells in zip(self._policy.columns, zip(*groups, strict=True), strict=True):
-            names, codes = np.unique(np.array(cells, dtype=object), return_inverse=True)
-            columns[name] = Categories(codes, tuple(names))
-        rows = Predictions(kind, values, is_logit=is_logit, groups=columns)
-        probabilities, review = self._policy.calibrated(rows)
-        return probabilities, review.tolist()
+        def name(value: object) -> str:
+            is_blank = value is None or value != value  # noqa: PLR0124
+            return "" if is_blank else _text("A group", str(value).strip(), limits.ID_CHARACTERS)
+
+        return {name(column): name(value) for column, value in row.items()}
 
 
-def checked_id(value: object) -> str:
+def group_columns(groups: Sequence[Mapping[str, str]], names: Iterable[str]) -> dict[str, Categories]:
+    """These columns of the items' groups. An item that lacks one is in the group `MISSING`."""
+    columns = {}
+    for name in names:
+        codes: dict[str, int] = {}
+        own = [codes.setdefault(row.get(name) or MISSING, len(codes)) for row in groups]
+        columns[name] = Categories(np.array(own, dtype=np.intp), tuple(codes) or (MISSING,))
+    return columns
+
+
+def checked_id(value: object, subject: str = "An id") -> str:
     """An id as text, so that 7 and "7" are the same id."""
     is_id = isinstance(value, str | int | np.integer | uuid.UUID) and not isinstance(value, bool)
     if not is_id or value == "":
-        raise DemurError(f"An id is a text or a whole number, not {quoted(value)}.")
-    return _text("An id", str(value), limits.ID_CHARACTERS)
+        raise DemurError(f"{subject} is a text or a whole number, not {quoted(value)}.")
+    return _text(subject, str(value), limits.ID_CHARACTERS)
 
 
 def _by_name(row: Any) -> Any:

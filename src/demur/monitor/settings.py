@@ -1,15 +1,10 @@
-"""A monitor's settings: how each is checked, their defaults, and the learner that they choose."""
+"""A monitor's settings: how each is checked, and their defaults."""
 
 from collections.abc import Iterable
-from fractions import Fraction
-from functools import cached_property
 from typing import Any, Literal, Self
 
 from demur.core.errors import DemurError
-from demur.monitor.learners.base import Learner
-from demur.monitor.learners.ocpq import FIRST_HORIZON, Ocpq, dense_grid, even_grid
-from demur.monitor.learners.tracker import Tracker
-from demur.monitor.monitored_policy import MonitoredPolicy
+from demur.monitor.learners.ocpq import dense_grid, even_grid
 from demur.options import LARGEST_SEED, choice, confidence, proportion, whole_number
 from demur.saved.versions import Strict
 from demur.words import quoted
@@ -17,20 +12,28 @@ from demur.words import quoted
 LIVE_METHODS = ("tracker", "ocpq")
 # ACI needs every label, which only a labelled history has.
 REPLAY_METHODS = (*LIVE_METHODS, "aci")
-USUAL_QUERY_RATE = 0.05
-_USUAL_THRESHOLDS, _MOST_THRESHOLDS = 21, 10_000
-_USUAL_BASELINE_ROWS = 1000
+USUAL_COVERAGE, USUAL_QUERY_RATE = "9/10", 0.05
+USUAL_THRESHOLDS, _MOST_THRESHOLDS = 21, 10_000
 
 
 class MonitorSettings(Strict):
     """The settings of a monitor or a replay, in the form that a state file keeps.
 
-    `coverage` is a fraction's text. `query_rate` is None for OCPQ's own schedule. The value
-    remembers which settings were given, as only those must match a file that is reopened.
+    None leaves a setting to the policy, or else to its default. `coverage` is a fraction's text.
+    A monitor `from_format_1` keeps its learner and its policy's rule as they were, and its tracker
+    is the method "window". The value remembers which settings were given, as only those must match
+    a file that is reopened.
     """
 
-    method: Literal["tracker", "ocpq", "aci"] = "tracker"
-    coverage: str = "9/10"
+    method: Literal["tracker", "ocpq", "aci", "window"] = "tracker"
+    coverage: str | None = None
+    max_error: float | None = None
+    min_recall: float | None = None
+    per: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
+    frozen: bool = False
+    from_format_1: bool = False
+    queries: Literal["uniform", "targeted"] | None = None
     query_rate: float | None = None
     seed: int = 0
     horizon: int | None = None
@@ -39,34 +42,9 @@ class MonitorSettings(Strict):
     baseline_accuracy: float | None = None
     baseline_rows: int | None = None
 
-    @cached_property
-    def learner(self) -> Learner[Any]:
-        """The method's learner. ACI is the tracker with every round queried."""
-        coverage = Fraction(self.coverage)
-        if self.method == "ocpq":
-            grid = self.thresholds or even_grid(_USUAL_THRESHOLDS)
-            return Ocpq(float(coverage), grid, self.horizon or FIRST_HORIZON, self.query_rate)
-        rate = 1.0 if self.method == "aci" else self.query_rate or USUAL_QUERY_RATE
-        return Tracker(coverage, rate)
-
-    @property
-    def baseline(self) -> tuple[float, float]:
-        """The errors and rows that the alarm starts from."""
-        if self.baseline_accuracy is None:
-            return 0.0, 0.0
-        rows = self.baseline_rows or _USUAL_BASELINE_ROWS
-        return (1 - self.baseline_accuracy) * rows, rows
-
     def with_defaults(self, **defaults: object) -> Self:
         """These settings, with each default filling in for one that was not given."""
         return self.model_validate(defaults | self.model_dump(exclude_unset=True))
-
-    def with_baseline(self, policy: MonitoredPolicy | None) -> Self:
-        """These settings, with the policy's baseline for the alarm unless one was given."""
-        if policy is None or policy.baseline is None or self.baseline_accuracy is not None:
-            return self
-        baseline = policy.baseline
-        return self.with_defaults(baseline_accuracy=baseline.accuracy, baseline_rows=baseline.rows)
 
     def for_replay(self, rows: int) -> Self:
         """These settings for a history of T rows: OCPQ's horizon is T, or the rate T^(−1/3)."""
@@ -76,7 +54,7 @@ class MonitorSettings(Strict):
         return self.with_defaults(query_rate=rounds ** (-1 / 3))
 
     def checked(self) -> Self:
-        """These settings, unless they hold one that the method would silently ignore."""
+        """These settings, unless they hold one that would silently be ignored."""
         for name in ("horizon", "thresholds"):
             if self.method != "ocpq" and getattr(self, name) is not None:
                 raise DemurError(f"--{name} is for --method ocpq. The {self.method} needs none.")
@@ -84,6 +62,14 @@ class MonitorSettings(Strict):
             raise DemurError(
                 "--baseline-rows is how many rows --baseline-accuracy is from. Give both."
             )
+        if self.max_error is not None and self.min_recall is not None:
+            raise DemurError(
+                "--max-error and --min-recall each set the decision, so a monitor keeps only one. "
+                "To catch a class and be sure of what is selected, fit a policy with --min-recall "
+                "and --min-precision."
+            )
+        if self.queries == "targeted" and self.method != "tracker":
+            raise DemurError(f"--queries targeted is for the tracker, not --method {self.method}.")
         return self
 
 
@@ -92,6 +78,12 @@ def parse_settings(
     *,
     method: object = None,
     coverage: object = None,
+    max_error: object = None,
+    min_recall: object = None,
+    per: object = None,
+    by: object = None,
+    frozen: object = None,
+    queries: object = None,
     query_rate: object = None,
     seed: object = None,
     horizon: object = None,
@@ -106,6 +98,17 @@ def parse_settings(
         given["method"] = choice("--method", method, methods)
     if coverage is not None:
         given["coverage"] = str(proportion("--coverage", coverage, ends=False))
+    for name, level in (("max_error", max_error), ("min_recall", min_recall)):
+        if level is not None:
+            given[name] = float(proportion(f"--{name.replace('_', '-')}", level, ends=False))
+    for name, columns in (("per", per), ("by", by)):
+        if columns is not None:
+            each = columns if isinstance(columns, list | tuple) else [columns]
+            given[name] = tuple(dict.fromkeys(map(str, each)))
+    if frozen:
+        given["frozen"] = True
+    if queries is not None:
+        given["queries"] = choice("--queries", queries, ("uniform", "targeted"))
     if query_rate is not None:
         given["query_rate"] = _query_rate(query_rate)
     if seed is not None:
@@ -146,5 +149,5 @@ def _thresholds(value: object) -> tuple[float, ...]:
     text = str(value).strip().lower()
     if text.isalpha():
         is_dense = choice("--thresholds", text, ("even", "dense")) == "dense"
-        return dense_grid() if is_dense else even_grid(_USUAL_THRESHOLDS)
+        return dense_grid() if is_dense else even_grid(USUAL_THRESHOLDS)
     return even_grid(whole_number("--thresholds", value, least=2, most=_MOST_THRESHOLDS))

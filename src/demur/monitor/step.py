@@ -1,148 +1,227 @@
-"""The monitor's step, as pure functions: `decide` some rounds, and `learn` from labels.
+"""The monitor's step, as a pure function: `decide` some rounds from a state.
 
 The live monitor and the replay both decide here. They differ only in when a label comes, and in
-where the state is kept. Rounds are counted from 0, except in the list of alarms.
+where the state is kept. Rounds are counted from 0.
 """
 
-import json
-from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from demur.core import limits
 from demur.core.arithmetic import Array
-from demur.monitor import alarm
-from demur.monitor.bounds import coverage_bounds
+from demur.core.errors import DemurError
+from demur.core.groups import combinations
+from demur.core.predictions import OUTSIDE, sigmoid
 from demur.monitor.coins import coins
-from demur.monitor.learners.base import Learner
+from demur.monitor.items import Items
+from demur.monitor.learners.base import sets_at
+from demur.monitor.learning import Learning, Query, logit_of, score_of
+from demur.monitor.plan import EVENT, Plan
+from demur.monitor.queries import targeted
+from demur.monitor.state import MonitorState, Pace
+from demur.policy.warm_start import LARGEST_LOGIT, clipped_logit
+from demur.words import listed
+
+# The label of the item at a place among the rounds, which was queried with a chance.
+Ask: TypeAlias = Callable[[int, float], int]
+# Where fewer than this share of the last so many items were answered, the cutoff is eased.
+_FEW_ANSWERS, _ANSWER_MEMORY = 0.05, 200
 
 
-class MonitorState(NamedTuple):
-    """All that a monitor has learnt from its labels. The fields' names are those in its file.
+class Decided(NamedTuple):
+    """Each round's answer, its chance of a query, and whether it was queried and so not given out.
 
-    Attributes:
-        learner: The learner's own state, which sets the next threshold.
-        watch: The alarm's evidence.
-        labelled: How many queries have had their label, for each query rate.
-        missed: How many of those had a set that would have missed, for each query rate.
-        alarms: The rounds, counted from 1, whose labels sounded the alarm.
-        cleared: How many of those alarms have been dealt with.
+    `thresholds` are those of OCPQ or ACI. `review` marks the items that are handed over and wait
+    for a label; one of a group that a fixed rule never saw is only handed over.
     """
 
-    learner: Any
-    watch: alarm.AlarmState
-    labelled: Mapping[float, int]
-    missed: Mapping[float, int]
-    alarms: tuple[int, ...]
-    cleared: int
-
-    def to_json(self) -> str:
-        """The state as text, with every float exact. Counts go as pairs: their keys are floats."""
-        counts = {"labelled": list(self.labelled.items()), "missed": list(self.missed.items())}
-        watch = [self.watch.belief.tolist(), self.watch.labels]
-        return json.dumps(self._asdict() | counts | {"watch": watch}, allow_nan=False)
-
-    @classmethod
-    def from_json(cls, text: str, learner: Learner[Any]) -> "MonitorState":
-        saved = cls(**json.loads(text))
-        learnt, watch = learner.restored(saved.learner), alarm.restored(*saved.watch)
-        labelled, missed = dict(saved.labelled), dict(saved.missed)
-        return cls(learnt, watch, labelled, missed, tuple(saved.alarms), saved.cleared)
-
-
-class LabelledQueries(NamedTuple):
-    """Queries, with the threshold and the rate that each had, and their labels' `outcomes`."""
-
-    rounds: Array
-    thresholds: Array
-    rates: Array
-    scores: Array
-    errors: Array
-
-
-class DecidedRounds(NamedTuple):
-    """Each round's threshold, its query rate, and whether it was queried.
-
-    `scores` has the true class's score for each query that was labelled at once, and `state` is
-    the state after those labels.
-    """
-
-    thresholds: Array
-    rates: Array
+    chances: Array
     queried: Array
-    scores: Array
+    sets: Array
+    thresholds: Array
+    choice: Array
+    abstain: Array
+    review: Array
+
+
+class Stepped(NamedTuple):
+    decided: Decided
     state: MonitorState
-
-    def bounds(self, rounds: int, risk: float) -> tuple[float, float]:
-        """Bounds on the coverage of the first `rounds` of a run from round 0 with prompt labels."""
-        asked = np.flatnonzero(self.queried[:rounds])
-        missed = asked[self.scores[: len(asked)] > self.thresholds[asked]]
-        rates = self.rates.item(0), self.rates.item(rounds - 1)
-        misses = Counter(self.rates[missed].tolist())
-        return coverage_bounds(rounds - len(asked), misses, {}, rates=rates, risk=risk)
-
-
-def start(learner: Learner[Any], baseline: tuple[float, float] = (0.0, 0.0)) -> MonitorState:
-    """The state before any label. `baseline` is the errors and the rows that the alarm knows of."""
-    return MonitorState(learner.start(), alarm.start(*baseline), {}, {}, (), 0)
+    pace: Pace
 
 
 def decide(
-    learner: Learner[Any],
-    state: MonitorState,
-    seed: int,
-    rounds: range,
-    ask: Callable[[Array], tuple[Array, Array]] | None = None,
-) -> DecidedRounds:
-    """Decides consecutive rounds: a threshold for each, and a coin that queries it at its rate.
+    plan: Plan, state: MonitorState, pace: Pace, first: int, items: Items, ask: Ask | None = None
+) -> Stepped:
+    """Decides consecutive rounds from `first`: an answer for each, then a coin that may query it.
 
-    Without `ask` the labels come later, so every threshold follows from the same state. With it,
-    each query is learnt from before the next round. It is given the places of the queries among
-    the rounds, and returns their `outcomes`. There is no other way to a label.
+    Without `ask` the labels come later. With it, each query is learnt from before the next round.
+    There is no other way to a label.
     """
-    first, count = rounds.start, len(rounds)
-    draws, coin = coins(seed, first, count)
-    rates = learner.query_rates(first, count)
-    queried = coin < rates
-    thresholds, scores, learnt, done = np.empty(count), np.empty(0), state.learner, 0
-    if ask is not None:
-        asked = np.flatnonzero(queried)
-        scores, errors = ask(asked)
-        for place, score in zip(asked.tolist(), scores.tolist(), strict=True):
-            stop = place + 1
-            thresholds[done:stop] = learner.thresholds(learnt, first + done, draws[done:stop])
-            learnt, done = learner.learn(learnt, first + place, score, thresholds.item(place)), stop
-        queries = LabelledQueries(first + asked, thresholds[asked], rates[asked], scores, errors)
-        state = _recorded(state, learnt, queries)
-    thresholds[done:] = learner.thresholds(learnt, first + done, draws[done:])
-    return DecidedRounds(thresholds, rates, queried, scores, state)
+    return _Step(plan, state, pace, first, items).run(ask)
 
 
-def outcomes(probabilities: Array, labels: Array) -> tuple[Array, Array]:
-    """Each label's score, which is 1 − its probability, and whether the top class was wrong."""
-    scores = 1 - probabilities[np.arange(len(labels)), labels]
-    return scores, probabilities.argmax(axis=1) != labels
+class _Step:
+    def __init__(self, plan: Plan, state: MonitorState, pace: Pace, first: int, items: Items):
+        self._plan, self._pace, self._first, self._items = plan, pace, first, items
+        self._learning, size = Learning(plan, state), len(items)
+        self._draws, self._coins = coins(plan.settings.seed, first, size)
+        self._chances = plan.budgets(first, size)
+        self._groups = {
+            name: combinations((items.groups[column] for column in tracker.columns), size)
+            for name, tracker in plan.trackers.items()
+        }
+        for name, (groups, _) in self._groups.items():
+            _check_few(plan.trackers[name].columns, {*groups, *state.moves[name].own})
+        self._answering = dict(pace.answering)
+        moving = [name for name, tracker in plan.trackers.items() if not tracker.is_fixed]
+        self._deciding = next((name for name in moving if name != "sets"), None)
+        self._choice, self._abstain = items.choice.copy(), items.abstain | items.is_unseen
+        self._confidence = np.zeros(size)
+        if self._deciding == "answers":
+            self._confidence = clipped_logit(plan.front.confidence(items.read))
+        self._sets = _SetHistory(self._learning, self._groups) if "sets" in moving else None
+        self._thresholds, self._thresholds_done = np.zeros(size), 0
+
+    def run(self, ask: Ask | None) -> Stepped:
+        plan, items, pace = self._plan, self._items, self._pace
+        if self._deciding or plan.is_targeted:
+            pace = self._in_turn(ask)
+        elif ask is not None:
+            for place in np.flatnonzero(self._coins < self._chances).tolist():
+                self._learn(place, ask)
+        if self._sets is not None:
+            sets = self._sets.of(items.read)
+            if plan.shares_event:
+                sets[:, EVENT] = self._choice == EVENT
+        elif plan.learner is not None:
+            self._draw_thresholds(len(items))
+            sets = sets_at(items.read, self._thresholds)
+        else:
+            assert items.sets is not None
+            sets = items.sets | items.is_unseen[:, None]
+        review = self._abstain if self._deciding else self._abstain & ~items.is_unseen
+        queried = self._coins < self._chances
+        answers = sets, self._thresholds, self._choice, self._abstain, review
+        return Stepped(Decided(self._chances, queried, *answers), self._learning.state(), pace)
+
+    def _in_turn(self, ask: Ask | None) -> Pace:
+        """Takes the rounds one by one, since a decision or a chance depends on those before."""
+        plan, items, deciding, credit = self._plan, self._items, self._deciding, self._pace.credit
+        name = deciding or plan.watched
+        groups, codes = self._groups[name] if name else ([()], np.zeros(len(items), np.intp))
+        budget = self._chances.item(0) if len(items) else 0.0
+        is_about_event = name is not None and name != "answers"
+        logits = clipped_logit(items.read[:, EVENT]) if is_about_event else self._confidence
+        doubts = items.calibrated[:, EVENT] if plan.watched else 1 - items.calibrated.max(axis=1)
+        interests = np.sqrt(np.maximum(doubts, 0))
+        handed = items.abstain | ((items.choice != EVENT) & plan.front.rule.in_monitor.hands_over_more)
+        each_round = (codes, logits, interests, self._coins, handed)
+        for place, (code, logit, interest, coin, is_handed) in enumerate(
+            zip(*(column.tolist() for column in each_round), strict=True)
+        ):
+            if name == "answers":
+                self._abstain[place] = is_handed = not self._answers(groups[code], logit)
+                interest *= not is_handed
+            elif name is not None:
+                tracking = self._learning.tracking[name]
+                column = EVENT if tracking.tracker.is_per_class else 0
+                passes = logit >= tracking.cutoff(groups[code], column)
+                interest *= tracking.tracker.rate if passes else 1 - tracking.tracker.rate
+                if deciding:
+                    self._choice[place], self._abstain[place] = passes, passes and is_handed
+            chance = budget
+            if plan.is_targeted:
+                chance, credit = targeted(credit, interest, budget)
+                self._chances[place] = chance
+            elif plan.learner is not None:
+                chance = self._chances.item(place)
+            if ask is not None and coin < chance:
+                self._learn(place, ask)
+        if deciding == "answers":
+            _check_few(plan.trackers[deciding].columns, set(self._answering))
+        return self._pace._replace(credit=credit, answering=self._answering)
+
+    def _answers(self, group: tuple[str, ...], confidence: float) -> bool:
+        """Whether an item is answered. Only answers teach the cutoff, so after an outage it would
+        stay shut: while few are answered, each hand-over eases it as a right answer would."""
+        tracking, floor = self._learning.tracking["answers"], -math.log(self._plan.width - 1)
+        if (cutoff := tracking.cutoff(group)) < floor - 1e-6:
+            tracking.shift(group, floor - 1e-6 - cutoff)
+        passes = confidence >= cutoff
+        share = self._answering.get(group, 1.0)
+        self._answering[group] = share = share + (passes - share) / _ANSWER_MEMORY
+        if not passes and share < _FEW_ANSWERS:
+            budget, tracker = min(self._chances.item(0), 0.5), tracking.tracker
+            tracking.shift(group, -tracker.step * tracker.rate * budget / (1 - budget))
+        return passes
+
+    def _learn(self, place: int, ask: Ask) -> None:
+        plan, chance, round_ = self._plan, self._chances.item(place), self._first + place
+        label, row = ask(place, chance), self._items.read[place]
+        probability, choice = row.item(label), self._choice.item(place)
+        groups = {name: own[codes.item(place)] for name, (own, codes) in self._groups.items()}
+        if plan.learner is not None:
+            self._draw_thresholds(place + 1)
+            is_covered = score_of(label, probability, round_) <= self._thresholds.item(place)
+        else:
+            tracking = self._learning.tracking["sets"]
+            column = label if tracking.tracker.is_per_class else 0
+            is_covered = logit_of(probability) >= tracking.cutoff(groups["sets"], column)
+        answer = choice, self._abstain.item(place), self._confidence.item(place)
+        seen = label, probability, int(row.argmax()), is_covered and label != OUTSIDE
+        self._learning.learn(
+            Query(round_, chance, groups, *seen, *answer, self._thresholds.item(place))
+        )
+        if self._sets is not None:
+            self._sets.note(place + 1, self._groups["sets"][1].item(place))
+
+    def _draw_thresholds(self, stop: int) -> None:
+        learner, done = self._plan.learner, self._thresholds_done
+        assert learner is not None
+        found = learner.thresholds(self._learning.learnt, self._first + done, self._draws[done:stop])
+        self._thresholds[done:stop], self._thresholds_done = found, stop
 
 
-def learn(learner: Learner[Any], state: MonitorState, queries: LabelledQueries) -> MonitorState:
-    """The state after the labels of queries that were decided earlier, in the order given."""
-    learnt, columns = state.learner, (queries.rounds, queries.scores, queries.thresholds)
-    for round_, score, threshold in zip(*(column.tolist() for column in columns), strict=True):
-        learnt = learner.learn(learnt, round_, score, threshold)
-    return _recorded(state, learnt, queries)
+class _SetHistory:
+    """The sets' cutoffs from each label on, so that all the sets can be made at the end."""
+
+    def __init__(
+        self, learning: Learning, groups: dict[str, tuple[list[tuple[str, ...]], Array]]
+    ) -> None:
+        self._tracking, (self._groups, self._codes) = learning.tracking["sets"], groups["sets"]
+        self._keys: list[int] = []
+        self._cutoffs: list[list[float]] = []
+        self._places: list[int] = []
+        self._shared: list[float] = []
+        for code in range(len(self._groups)):
+            self.note(0, code)
+
+    def note(self, place: int, code: int) -> None:
+        """Records a group's cutoffs, which stand from this place."""
+        self._keys.append(code * (len(self._codes) + 1) + place)
+        self._cutoffs.append(self._tracking.own_cutoffs(self._groups[code]))
+        self._places.append(place)
+        self._shared.append(self._tracking.shared)
+
+    def of(self, probabilities: Array) -> Array:
+        """Each round's set: the classes whose logit reaches the cutoff that stood."""
+        places, order = np.arange(len(self._codes)), np.argsort(self._keys)
+        keys = self._codes * (len(places) + 1) + places
+        own = order[np.array(self._keys)[order].searchsorted(keys, "right") - 1]
+        shared = np.array(self._shared)[np.searchsorted(self._places, places, "right") - 1]
+        cutoffs = np.array(self._cutoffs)[own] + shared[:, None]
+        least = np.where(cutoffs > LARGEST_LOGIT, 2, sigmoid(cutoffs) * (cutoffs > -LARGEST_LOGIT))
+        sets: Array = probabilities >= least
+        return sets
 
 
-def _recorded(state: MonitorState, learnt: Any, queries: LabelledQueries) -> MonitorState:
-    """The state with the learner's new one, and with these labels counted and shown to the alarm.
-
-    No decision depends on the counts or the alarm, so they take a whole run of labels at once.
-    """
-    labelled, missed = dict(state.labelled), dict(state.missed)
-    for rate in dict.fromkeys(queries.rates.tolist()):
-        is_miss = (queries.scores > queries.thresholds)[queries.rates == rate]
-        labelled[rate] = labelled.get(rate, 0) + len(is_miss)
-        missed[rate] = missed.get(rate, 0) + int(is_miss.sum())
-    watch, sounded = alarm.observe_all(state.watch, queries.errors.tolist())
-    alarms = (*state.alarms, *(queries.rounds.item(place) + 1 for place in sounded))
-    return MonitorState(learnt, watch, labelled, missed, alarms, state.cleared)
+def _check_few(columns: tuple[str, ...], groups: set[tuple[str, ...]]) -> None:
+    if len(groups) > limits.GROUPS_PER_COLUMN:
+        raise DemurError(
+            f"A monitor keeps its promise in at most {limits.GROUPS_PER_COLUMN:,} groups, and "
+            f"{listed(columns)} would have more. Send a group there, not an id."
+        )

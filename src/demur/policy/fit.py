@@ -29,6 +29,7 @@ from demur.policy.plan import Plan
 from demur.policy.policy import FittedPolicy, Inputs, Provenance
 from demur.policy.results import Basis, Compared, FitReport
 from demur.policy.review import Judged, largest_gaps, review
+from demur.policy.warm_start import warm_start
 
 _FEWEST_TO_VALIDATE_A_RULE = 200
 # With fewer rows to a class, renaming would seem to help by chance.
@@ -90,6 +91,7 @@ def fit_policy(
         gaps=gaps if ruled.rule.compared else None,
         candidates=fitted.candidates,
         chosen=fitted.chosen,
+        warm_start=warm_start(hard, plan.goal.levels),
         calibrator_figures=own_figures,
     )
 

@@ -1,10 +1,17 @@
-"""What a monitor may use of a policy."""
+"""What a monitor needs to know of a policy: whether it can run it, and what it promised."""
 
+import re
 from dataclasses import dataclass
+from fractions import Fraction
 
 from demur.core.errors import DemurError
-from demur.decide.rule import AnswerAll
-from demur.policy.policy import FittedPolicy, with_rule
+from demur.policy.policy import FittedPolicy
+
+# A policy that was saved with no warm start has its goal's level only in its claim.
+_CLAIMED_LEVELS = {
+    "coverage": re.compile(r"true class for at least ([0-9.e/-]+)%"),
+    "max_error": re.compile(r"At most ([0-9.e/-]+)% of the answers"),
+}
 
 
 @dataclass(frozen=True)
@@ -15,16 +22,8 @@ class Baseline:
     rows: int
 
 
-@dataclass(frozen=True)
-class PolicyInMonitor:
-    """The `policy` less any rule that a monitor does not keep, and the alarm's `baseline`."""
-
-    policy: FittedPolicy
-    baseline: Baseline | None
-
-
-def for_monitor(policy: FittedPolicy) -> PolicyInMonitor:
-    """The policy as a monitor uses it. Refuses one whose input a monitor does not take."""
+def check_for_monitor(policy: FittedPolicy) -> None:
+    """Refuses a policy whose input a monitor does not take."""
     if policy.columns.role == "rating":
         raise DemurError(
             "A monitor takes probabilities, but this policy reads a rating. Apply the policy "
@@ -40,16 +39,25 @@ def for_monitor(policy: FittedPolicy) -> PolicyInMonitor:
             "A monitor takes no features, but this policy reads some. Apply the policy first, "
             "and give the monitor its probabilities."
         )
-    use, report, baseline = policy.rule.in_monitor, policy._report, None
-    if use.refusal is not None:
-        raise DemurError(
-            f"A monitor {use.refusal}. Take its decisions from demur apply or --sql, and audit "
-            "them. To watch the model's drift, give the monitor a policy fitted with no goal."
-        )
+
+
+def baseline(policy: FittedPolicy) -> Baseline | None:
+    """The accuracy for the alarm to compare with, if the fit measured that of the top class."""
+    report = policy._report
     is_calibrated = policy.rule_reads == "calibrated" or policy.calibrator.keeps_top_class
-    if use.answers_top_class and is_calibrated and report is not None:
-        accuracy = report.overall.estimates("after")["accuracy"].value
-        baseline = None if accuracy is None else Baseline(accuracy, report.overall.count)
-    return PolicyInMonitor(
-        with_rule(policy, policy.rule if use.keeps_rule else AnswerAll()), baseline
-    )
+    if not (policy.rule.in_monitor.answers_top_class and is_calibrated and report is not None):
+        return None
+    accuracy = report.overall.estimates("after")["accuracy"].value
+    return None if accuracy is None else Baseline(accuracy, report.overall.count)
+
+
+def promised_levels(policy: FittedPolicy) -> dict[str, float]:
+    """The policy's `coverage`, `max_error`, `min_recall` and `min_precision`, where it has them."""
+    use, start = policy.rule.in_monitor, policy._report and policy._report.warm_start
+    levels = {**use.levels, **(start.levels if start else {})}
+    if use.keeps is None or use.keeps in levels:
+        return levels
+    found = _CLAIMED_LEVELS[use.keeps].search(policy.guarantee.claim)
+    if found is None:
+        raise DemurError("This policy's file no longer says what it promises. Fit it again.")
+    return levels | {use.keeps: float(Fraction(found[1]) / 100)}

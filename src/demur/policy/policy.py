@@ -119,7 +119,7 @@ def decide(
     policy: FittedPolicy, rows: Predictions, draws: Array | None
 ) -> tuple[Predictions, Decided]:
     """The rows with their calibrated probabilities, and what the rule makes of them."""
-    rows = _with_known_groups(policy, rows)
+    rows = with_known_groups(policy, rows)
     unseen_groups = policy.rule.unseen_groups(rows.groups) if policy.unseen == "refuse" else []
     if unseen_groups:
         raise _unseen(
@@ -149,7 +149,7 @@ def blank_features(policy: FittedPolicy, size: int) -> dict[str, Feature]:
     return dict.fromkeys(policy.calibrator.features, blank)
 
 
-def _with_known_groups(policy: FittedPolicy, rows: Predictions) -> Predictions:
+def with_known_groups(policy: FittedPolicy, rows: Predictions) -> Predictions:
     """The rows with their groups spelled as they were at the fit."""
     spell = str if policy.keep_case else folded
     groups = {}

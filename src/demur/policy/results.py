@@ -9,6 +9,7 @@ from demur.core.estimate import Estimate
 from demur.core.records import Record
 from demur.core.tally import Rows
 from demur.metrics.verdicts import Finding
+from demur.policy.warm_start import WarmStart
 
 Basis: TypeAlias = Literal["held out", "cross-validated", "fitting rows"]
 # Only "calibration" is a finding.
@@ -75,6 +76,7 @@ class FitReport(Record):
     gaps: Mapping[str, Mapping[str, Mapping[str, Estimate]]] | None = None
     candidates: Mapping[str, float | None] | None = None
     chosen: str | None = None
+    warm_start: WarmStart | None = None
     calibrator_figures: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property

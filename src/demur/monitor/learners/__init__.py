@@ -1,1 +1,1 @@
-"""Pure learners: each turns the labels so far into the threshold of the next set."""
+"""Pure learners: each turns the labels so far into the cutoffs of the next round."""

@@ -1,4 +1,4 @@
-"""What a learner is, and how its threshold makes a set.
+"""What a learner of one threshold is, as OCPQ and ACI are, and how that makes a set.
 
 A label's score is 1 − its probability, and the set at a threshold holds every label whose score
 is at most that. The threshold is fixed first; then a coin says whether the set is given out or

@@ -1,86 +1,124 @@
-"""The tracker: adaptive conformal inference, run on the queried rounds alone.
+"""The tracker: cutoffs on the logit, which each label moves so that misses come at a set rate.
 
-The threshold is a quantile of the last scores seen, at a miss level a that starts at
-α = 1 − coverage and moves by γ(α − missed) after each label. The level is never clipped: below
-0 the set is everything and above 1 it is nothing, which is what bounds it.
+A label of weight v that is a miss (m = 1) or not moves its cutoff by ηv(α − m). The steps add up to
+the distance moved, which is bounded, since past ±30 nothing or everything misses. So on any stream
+the weighted miss rate tends to α. This is quantile tracking (Angelopoulos, Candès and Tibshirani,
+2023), with labels weighted by their chance (Wang, Zecchin and Simeone, 2025).
 
-Over n prompt labels of any stream, the miss rate is then within (max(α, 1 − α) + γ)/(γn) of α.
-See Gibbs and Candès (2021), "Adaptive conformal inference under distribution shift".
+A late label is judged twice: by the cutoff that it had (m), and by the one that stands (m′). The
+cutoff takes ηv(α − m′) at once, and only a twentieth of ηv(m′ − m). It would otherwise go on moving
+for as long as old misses arrive, and oscillate.
 """
 
-from bisect import bisect_left, insort_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
+from demur.decide.per_group import Group
 
-from demur.core.arithmetic import Array
-from demur.monitor.learners.base import EVERYTHING, NOTHING, Learner
-
-STEP = Fraction(1, 100)
-# A short window follows a shift sooner, but it must hold some misses to place the threshold.
-LEAST_WINDOW, MISSES_IN_WINDOW = 200, 10
+_LAG = 20
 
 
-class TrackerState(NamedTuple):
-    """The window's scores, oldest first and sorted, and the counts of all labels and misses.
+class Moved(NamedTuple):
+    """How far one group's cutoffs have moved from their starts: at `once`, and for `late` labels.
 
-    The level a = α + γ(α · labels − misses) follows from the counts, so it gathers no rounding.
-    The lists are copied, never changed.
+    Each has one entry, or one for each class. The lists are copied, never changed.
     """
 
-    recent: list[float]
-    ranked: list[float]
-    labels: int
-    misses: int
+    once: list[float]
+    late: list[float]
+
+
+class Moves(NamedTuple):
+    """How far all the cutoffs have moved together, and each group's `own` moves."""
+
+    shared: float = 0.0
+    own: Mapping[Group, Moved] = {}
+
+    def to_json(self) -> list[Any]:
+        return [self.shared, list(self.own.items())]
+
+    @classmethod
+    def from_json(cls, saved: list[Any]) -> "Moves":
+        return cls(float(saved[0]), {tuple(group): Moved(*own) for group, own in saved[1]})
+
+    def limited(self, least: float, most: float) -> "Moves":
+        """These moves, with each group's total kept within two distances."""
+        totals = {group: map(sum, zip(*own, strict=True)) for group, own in self.own.items()}
+        kept = {g: [min(max(self.shared + t, least), most) for t in totals[g]] for g in totals}
+        return Moves(0.0, {group: Moved(own, [0.0] * len(own)) for group, own in kept.items()})
+
+
+Starts: TypeAlias = Mapping[Group, Sequence[float]]
 
 
 @dataclass(frozen=True)
-class Tracker(Learner[TrackerState]):
-    """The tracker's settings. `step` is γ, and `window` overrides how many scores are kept."""
+class Tracker:
+    """One cutoff for each group of the `columns`, or one for each class of each group.
 
-    coverage: Fraction
-    query_rate: float
-    step: Fraction = STEP
-    window: int | None = None
+    Attributes:
+        rate: The share of misses or errors that each is moved towards, α.
+        starts: Each known group's logits, and under () those of any other.
+        step: η, or 0 for cutoffs that stay as they were fitted.
+        shared_step: One that all take too, where cutoffs are many and each has few labels.
+    """
 
-    def start(self) -> TrackerState:
-        return TrackerState([], [], 0, 0)
+    rate: float
+    columns: tuple[str, ...]
+    starts: Starts
+    step: float
+    shared_step: float = 0.0
 
-    def restored(self, saved: list[Any]) -> TrackerState:
-        recent, ranked, labels, misses = saved
-        return TrackerState(list(recent), list(ranked), labels, misses)
+    @property
+    def is_fixed(self) -> bool:
+        return not self.step
 
-    def query_rates(self, first: int, count: int) -> Array:
-        return np.full(count, self.query_rate)
+    @property
+    def is_per_class(self) -> bool:
+        return len(self.starts[()]) > 1
 
-    def thresholds(self, state: TrackerState, first: int, draws: Array) -> float:
-        """The ⌈(n + 1)(1 − a)⌉-th smallest of the n scores kept."""
-        whole, start, per_label, per_miss = self._in_whole_numbers
-        size = len(state.ranked)
-        covered = start - per_label * state.labels + per_miss * state.misses
-        rank = -(-(size + 1) * covered // whole)
-        return EVERYTHING if rank > size else NOTHING if rank < 1 else state.ranked[rank - 1]
 
-    def learn(
-        self, state: TrackerState, round_: int, score: float, threshold: float
-    ) -> TrackerState:
-        """Adds the score to the window, in place of the oldest once it is full, and counts it."""
-        recent, ranked = [*state.recent, score], state.ranked.copy()
-        if len(recent) > self._kept:
-            del ranked[bisect_left(ranked, recent.pop(0))]
-        insort_left(ranked, score)
-        return TrackerState(recent, ranked, state.labels + 1, state.misses + (score > threshold))
+class Tracking:
+    """A tracker's cutoffs during one step. The `Moves` that it starts from are left as they are."""
 
-    @cached_property
-    def _kept(self) -> int:
-        return self.window or max(LEAST_WINDOW, MISSES_IN_WINDOW // (1 - self.coverage))
+    def __init__(self, tracker: Tracker, moves: Moves) -> None:
+        self.tracker, self._shared, self._own = tracker, moves.shared, dict(moves.own)
+        self._unmoved = Moved(*[[0.0] * len(tracker.starts[()])] * 2)
 
-    @cached_property
-    def _in_whole_numbers(self) -> tuple[int, ...]:
-        """1, 1 − α, γα and γ, times a common denominator, so that the rank is exact and quick."""
-        whole = self.coverage.denominator * self.step.denominator
-        parts = (1, self.coverage, self.step * (1 - self.coverage), self.step)
-        return tuple(int(part * whole) for part in parts)
+    @property
+    def moves(self) -> Moves:
+        return Moves(self._shared, self._own)
+
+    @property
+    def shared(self) -> float:
+        return self._shared
+
+    def start(self, group: Group, column: int = 0) -> float:
+        return (self.tracker.starts.get(group) or self.tracker.starts[()])[column]
+
+    def cutoff(self, group: Group, column: int = 0) -> float:
+        """The least logit that passes now."""
+        once, late = self._own.get(group, self._unmoved)
+        return self.start(group, column) + once[column] + late[column] + self._shared
+
+    def own_cutoffs(self, group: Group) -> list[float]:
+        """All of a group's cutoffs, less the shared move."""
+        starts = self.tracker.starts.get(group) or self.tracker.starts[()]
+        return list(map(sum, zip(starts, *self._own.get(group, self._unmoved), strict=True)))
+
+    def misses_now(self, group: Group, column: int, logit: float) -> bool:
+        """m′: whether the logit is under the cutoff, leaving aside the move for late labels."""
+        late = self._own.get(group, self._unmoved).late[column]
+        return logit < self.cutoff(group, column) - late
+
+    def move(self, group: Group, column: int, then: float, now: float) -> None:
+        """Takes one label's step, given its v(α − m) as it was `then`, and as it would be `now`."""
+        once, late = (list(part) for part in self._own.get(group, self._unmoved))
+        once[column] += self.tracker.step * now
+        late[column] += self.tracker.step * (then - now) / _LAG
+        self._shared += self.tracker.shared_step * now
+        self._own[group] = Moved(once, late)
+
+    def shift(self, group: Group, distance: float) -> None:
+        """Moves a group's only cutoff by a distance."""
+        self.move(group, 0, distance / self.tracker.step, distance / self.tracker.step)
