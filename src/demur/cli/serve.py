@@ -1,6 +1,5 @@
 """`demur serve`: opens a monitor's state and serves it over HTTP."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,14 +16,14 @@ from demur.cli.output import tell
 )
 def serve(
     state: Annotated[
-        str, typer.Argument(metavar="STATE", help="The SQLite file, made if it is new.")
+        str, typer.Argument(metavar="STATE", help="A SQLite file or a postgresql:// address, made if new.")
     ],
     host: Annotated[
         str, typer.Option(help="Any but a loopback address needs a token.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     token: Annotated[
-        str | None, typer.Option(envvar="DEMUR_TOKEN", help="What every request must carry.")
+        str | None, typer.Option(envvar="DEMUR_TOKEN", help="What every request must carry. Set one behind any proxy.")
     ] = None,
     **options: Any,
 ) -> None:
@@ -33,13 +32,14 @@ def serve(
     \b
     demur serve live.db --policy policy.json --coverage 0.9 --query-rate 0.05
     demur serve live.db --classes safe --classes unsafe
+    demur serve postgresql://host/db --policy policy.json
     """
     import demur
     from demur.service import server
 
-    opening = "Resumed the" if Path(state).exists() else "Started a new"
-
-    def announce(address: str) -> None:
-        tell("note", f"{opening} monitor in {state}, with its review page at {address}")
+    def announce(monitor: demur.Monitor, address: str) -> None:
+        store = monitor._store
+        opening = "Started a new" if store.is_new else "Resumed the"
+        tell("note", f"{opening} monitor in {store.title}, with its review page at {address}")
 
     server.serve(lambda: demur.Monitor.open(state, **given(options)), host, port, token, announce)

@@ -91,9 +91,10 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         text = _exposition(monitor.status())
         return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
 
+    @app.head(OPEN_PATH, include_in_schema=False)
     @app.get(OPEN_PATH)
     async def health() -> dict[str, str]:
-        """Says that the service is up, and nothing else."""
+        """Says that the service is up, and nothing else. HEAD works too."""
         return {"status": "ok"}
 
     @app.get("/", include_in_schema=False)
@@ -120,7 +121,7 @@ def _problem(error: dict[str, Any]) -> str:
     if error["type"] == "json_invalid":
         return f"The body is not JSON: {error['ctx']['error']}"
     place = [str(part)[:60] for part in error["loc"] if part not in ("single", "batch")]
-    return f"{'.'.join(place)}: {error['msg']}"
+    return f"{'.'.join(place)}: {error['msg'].removeprefix('Value error, ')}"
 
 
 def _exposition(status: Status) -> str:

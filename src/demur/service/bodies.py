@@ -1,16 +1,32 @@
-"""The JSON that the service accepts: one item or one label, or a list of them."""
+"""The JSON that the service accepts: one item or one label, or a list of them.
+
+Checking stops at a body's first fault. Listing a million would take far longer than parsing them.
+"""
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import AliasChoices, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from demur.core import limits
 
-_Numbers = list[float] | dict[str, float] | float
+_MOST_KEYS = 20
+_Each = TypeVar("_Each")
+_Name = Annotated[str, Field(max_length=limits.ITEM_CHARACTERS)]
+_PerClass = Annotated[_Each, Field(fail_fast=True, max_length=limits.CLASSES)]
+_Numbers = _PerClass[list[float]] | _PerClass[dict[_Name, float]] | float
+_Groups = Annotated[dict[str, str | int | bool | None], Field(fail_fast=True)]
 
 
 class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_keys(cls, body: Any) -> Any:
+        """Refuses a mass of unknown keys in one complaint, as a model has no `fail_fast`."""
+        if isinstance(body, dict) and len(body) > _MOST_KEYS:
+            raise ValueError(f"{len(body):,} keys came. Send only {', '.join(cls.model_fields)}.")
+        return body
 
 
 class Item(_Body):
@@ -20,20 +36,19 @@ class Item(_Body):
     probs: _Numbers | None = Field(None, validation_alias=AliasChoices("probs", "probabilities"))
     logits: _Numbers | None = None
     item: str | None = None
-    by: dict[str, str | int | bool | None] | None = None
+    by: _Groups | None = None
 
 
 class Label(_Body):
     """The true class of the item that was decided under this id."""
 
     id: str | int
-    label: str | int | bool
+    label: _Name | int | bool
 
 
 def _shape(body: Any) -> str:
     return "batch" if isinstance(body, list) else "single"
 
 
-_Each = TypeVar("_Each")
-_Batch = Annotated[list[_Each], Field(max_length=limits.BATCH_ITEMS), Tag("batch")]
+_Batch = Annotated[list[_Each], Field(fail_fast=True, max_length=limits.BATCH_ITEMS), Tag("batch")]
 OneOrBatch = Annotated[Annotated[_Each, Tag("single")] | _Batch[_Each], Discriminator(_shape)]

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import ipaddress
+import warnings
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -12,6 +13,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from demur.core import limits
 
 OPEN_PATH = "/healthz"
+PROXY_WARNING = (
+    "There is no token, so a proxy in front, such as nginx, would open this service to all who can "
+    "reach the proxy. Behind one, set DEMUR_TOKEN."
+)
+_FORWARDING = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
+_READS = ("GET", "HEAD")
 _TOO_LARGE = 413, f"A request may be at most {limits.REQUEST_BYTES >> 20} MB. Send smaller batches."
 _NO_TOKEN = 401, "Send the token as 'Authorization: Bearer TOKEN', or in a browser as the password."
 # Basic makes a browser ask for the token, as the password of the review page.
@@ -31,11 +38,15 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token = app, token
+        self._watches_for_proxy = token is None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or (scope["path"], scope["method"]) == (OPEN_PATH, "GET"):
+        if scope["type"] != "http" or (scope["path"] == OPEN_PATH and scope["method"] in _READS):
             await self._app(scope, receive, send)
             return
+        if self._watches_for_proxy and (sign := _sign_of_proxy(scope)):
+            self._watches_for_proxy = False
+            warnings.warn(f"A request looks forwarded: {sign}. {PROXY_WARNING}", stacklevel=1)
         refusal = self._refusal(scope["method"], Headers(scope=scope))
         body = None if refusal else await _body_within_limit(receive)
         if body is None:
@@ -58,7 +69,7 @@ class Guard:
         # A hostile site can point its own name at this machine, and its pages are then same-origin.
         if token is None and not is_loopback(_host_name(headers.get("host", ""))):
             return 403, "Without a token, the Host must be localhost or a loopback address."
-        if method in ("GET", "HEAD"):
+        if method in _READS:
             return None
         if _is_cross_site(headers):
             return 403, "A request from another site's page cannot change the monitor."
@@ -67,6 +78,15 @@ class Guard:
             return 415, "Send JSON, with the header 'Content-Type: application/json'."
         length = headers.get("content-length", "0")
         return _TOO_LARGE if len(length) > 12 or int(length) > limits.REQUEST_BYTES else None
+
+
+def _sign_of_proxy(scope: Scope) -> str | None:
+    """What suggests that a proxy sent the request on, if anything does."""
+    headers = Headers(scope=scope)
+    if name := next((name for name in _FORWARDING if name in headers), None):
+        return f"it has the header {name.title()}"
+    # A bare proxy_pass adds no header, but few other clients still speak this version.
+    return "it is HTTP/1.0" if scope["http_version"] == "1.0" else None
 
 
 def _offered(headers: Headers) -> bytes:

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import warnings
 from collections.abc import Callable
 
 from demur.core.errors import DemurError, missing_extra
@@ -10,9 +11,11 @@ from demur.words import quoted
 
 try:
     import uvicorn
+    from starlette.types import ASGIApp
 
     from demur.service.api import create_app
-    from demur.service.guard import is_loopback
+    from demur.service.guard import PROXY_WARNING, is_loopback
+    from demur.service.idle import ClosingWhenIdle
 except ImportError as error:
     raise missing_extra("serve", "demur serve") from error
 
@@ -25,7 +28,7 @@ def serve(
     host: str,
     port: int,
     token: str | None,
-    announce: Callable[[str], None],
+    announce: Callable[[Monitor, str], None],
 ) -> None:
     """Serves until interrupted. The monitor is opened last, so a refusal makes no state file."""
     if token is not None and not re.fullmatch("[!-~]+", token):
@@ -36,15 +39,24 @@ def serve(
             "DEMUR_TOKEN, or give --token."
         )
     with _listening(host, port) as listener, open_monitor() as monitor:
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
-        config = uvicorn.Config(
-            create_app(monitor, token),
-            log_level="warning",
-            ws="none",
-            server_header=False,
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-        )
-        uvicorn.Server(config).run(sockets=[listener])
+        name = f"[{host}]" if ":" in host else host
+        announce(monitor, f"http://{name}:{listener.getsockname()[1]}/")
+        if token is None:
+            warnings.warn(PROXY_WARNING, stacklevel=1)
+        http_server(create_app(monitor, token)).run(sockets=[listener])
+
+
+def http_server(app: ASGIApp) -> uvicorn.Server:
+    """uvicorn, set up to run the service."""
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        http=ClosingWhenIdle,
+        ws="none",
+        server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    return uvicorn.Server(config)
 
 
 def _listening(host: str, port: int) -> socket.socket:

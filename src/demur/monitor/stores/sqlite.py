@@ -72,6 +72,7 @@ class SqliteStore:
     def __init__(self, address: PathLike, first_contents: Callable[[], tuple[str, str]]) -> None:
         path = Path(address)
         self.title, self._lock = printable(str(path)), threading.RLock()
+        self.is_new = not path.exists()
         with self._translated():
             contents = None if path.exists() else first_contents()
             # The file holds the secret seed, so only its owner may read it.
