@@ -16,14 +16,20 @@ from demur.cli.output import tell
 )
 def serve(
     state: Annotated[
-        str, typer.Argument(metavar="STATE", help="A SQLite file or a postgresql:// address, made if new.")
+        str,
+        typer.Argument(
+            metavar="STATE", help="A SQLite file or a postgresql:// address, made if new."
+        ),
     ],
     host: Annotated[
         str, typer.Option(help="Any but a loopback address needs a token.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     token: Annotated[
-        str | None, typer.Option(envvar="DEMUR_TOKEN", help="What every request must carry. Set one behind any proxy.")
+        str | None,
+        typer.Option(
+            envvar="DEMUR_TOKEN", help="What every request must carry. Set one behind any proxy."
+        ),
     ] = None,
     **options: Any,
 ) -> None:

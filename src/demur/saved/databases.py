@@ -1,5 +1,6 @@
-"""Telling a SQLite database, such as a monitor's state, from files that may be replaced."""
+"""SQLite files, such as a monitor's state: telling them from others, and doing them no harm."""
 
+import os
 from collections.abc import MutableMapping
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -9,6 +10,7 @@ from demur.words import printable
 
 SQLITE_HEADER = b"SQLite format 3"
 _COMPANIONS = ("-wal", "-shm", "-journal")
+_NO_LOCKS = "win32-none" if os.name == "nt" else "unix-none"
 
 # The `identity` of each database that this process has open, by its holder. Closing any other
 # descriptor of such a file would drop SQLite's locks on it, so it is never opened to be read.
@@ -23,6 +25,22 @@ def identity(path: Path) -> tuple[int, int]:
 
 def is_held(path: Path) -> bool:
     return identity(path) in list(HELD_DATABASES.values())
+
+
+def way_to_read(path: Path) -> tuple[str, bool]:
+    """The URI options that read a database and leave all as it was, and whether they take locks.
+
+    A reader of a write-ahead log needs an index, the -shm file. A read-only connection cannot make
+    one in a read-only folder, and elsewhere would leave it behind.
+    """
+    log, index, journal = (Path(f"{path}{end}").exists() for end in _COMPANIONS)
+    if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK):
+        # A connection that may write tidies up as it closes, but would fold in a log that it found.
+        return ("mode=ro" if log or journal else "mode=rw"), True
+    if (log and index) or journal:
+        return "mode=ro", True
+    # Nobody has it open. With no locks, and locking_mode = EXCLUSIVE, the index is kept in memory.
+    return (f"mode=ro&vfs={_NO_LOCKS}" if log else "immutable=1"), False
 
 
 def check_no_database(path: Path) -> None:

@@ -17,7 +17,14 @@ PROXY_WARNING = (
     "There is no token, so a proxy in front, such as nginx, would open this service to all who can "
     "reach the proxy. Behind one, set DEMUR_TOKEN."
 )
-_FORWARDING = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
+_FORWARDING = (
+    "forwarded",
+    "via",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-real-ip",
+)
 _READS = ("GET", "HEAD")
 _TOO_LARGE = 413, f"A request may be at most {limits.REQUEST_BYTES >> 20} MB. Send smaller batches."
 _NO_TOKEN = 401, "Send the token as 'Authorization: Bearer TOKEN', or in a browser as the password."

@@ -4,13 +4,14 @@ A store holds text, rows and sums, and knows nothing of learners. To add one, im
 file beside this one, and have `open_store` choose it by its address.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeAlias
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 
+FORMAT = "demur.monitor/2"
 LAST_ROUND = 2**62
 # Vectors of floats that add up, each under a day (from 1970, in UTC) and a name.
 DailySums: TypeAlias = Mapping[tuple[int, str], Array]
@@ -73,6 +74,10 @@ class Contents(NamedTuple):
     state: str
     pace: str
     sums: DailySums
+
+
+# Format 1's setup and state, its queries by rate and its last round's totals, as format 2's.
+Upgrade: TypeAlias = Callable[[str, str, dict[float, int], tuple[int, int, int]], Contents]
 
 
 class Head(NamedTuple):

@@ -1,7 +1,6 @@
-"""The store that keeps a monitor in one SQLite file.
+"""The store that keeps a monitor in one SQLite file, and brings a file of format 1 up to date.
 
-Every change is one transaction, on disk before it is acknowledged. `Store` says what each method
-does.
+Every change is one transaction, on disk before it is acknowledged.
 """
 
 import os
@@ -9,20 +8,23 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
-from demur.monitor.stores.base import StorageError, StoredRound
+from demur.monitor.stores.base import FORMAT, LAST_ROUND, Contents, StorageError, Upgrade
+from demur.monitor.stores.session import WAIT_SECONDS, carried
+from demur.monitor.stores.sql import APPLICATION_ID, LATER_COLUMNS, Dialect, Row, SqlStore
 from demur.saved.atomic import PathLike
-from demur.saved.databases import HELD_DATABASES, identity
+from demur.saved.databases import HELD_DATABASES, identity, way_to_read
 from demur.saved.versions import check_format
 from demur.words import printable
 
-FORMAT = "demur.monitor/1"
-_APPLICATION_ID = int.from_bytes(b"dmur")
-_WAIT_SECONDS = 60
+_EMPTY, _NEWEST = 0, int(FORMAT.partition("/")[2])
 _IDS_PER_QUERY = 500
 # Closing any descriptor of a file drops all of this process's locks on it. Another process would
 # then take itself for the last user, and delete the log that this one still writes to.
@@ -37,187 +39,231 @@ _PRAGMAS = (
     "wal_autocheckpoint = 30000",
 )
 
-# Each round carries the running totals, so that a decision changes no other row. `head` is apart
-# from `knowledge`, which holds the state, so that checking its version does not read it.
-_SCHEMA = """
-CREATE TABLE settings (document TEXT NOT NULL);
-CREATE TABLE head (version INTEGER NOT NULL);
-CREATE TABLE knowledge (document TEXT NOT NULL);
-CREATE TABLE issued (rate REAL PRIMARY KEY, queries INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE rounds (
-    round INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    fingerprint BLOB NOT NULL,
-    members BLOB,
-    reason TEXT,
-    threshold REAL NOT NULL,
-    rate REAL NOT NULL,
-    probabilities BLOB,
-    item TEXT,
-    sets_so_far INTEGER NOT NULL,
-    members_so_far INTEGER NOT NULL,
-    label INTEGER
-);
-CREATE INDEX queue ON rounds (round) WHERE reason IS NOT NULL AND label IS NULL
-"""
-_QUEUED = "reason IS NOT NULL AND label IS NULL"
 
+class SqliteStore(SqlStore[sqlite3.Connection]):
+    """A `Store` in one file, for the threads and processes of one machine. See `open_store`."""
 
-class SqliteStore:
-    """A `Store` in one file, for the threads and processes of one machine.
+    dialect = Dialect(
+        integer="INTEGER",
+        real="REAL",
+        blob="BLOB",
+        vector="BLOB",
+        unique_id="UNIQUE (id)",
+        now="(julianday('now') - 2440587.5) * 86400",
+        added_vectors="added(vector, excluded.vector)",
+    )
 
-    `first_contents` gives a new file's setup and state. If it raises, nothing is made.
-    """
-
-    def __init__(self, address: PathLike, first_contents: Callable[[], tuple[str, str]]) -> None:
-        path = Path(address)
-        self.title, self._lock = printable(str(path)), threading.RLock()
-        self.is_new = not path.exists()
-        with self._translated():
-            contents = None if path.exists() else first_contents()
-            # The file holds the secret seed, so only its owner may read it.
-            with _CREATING:
-                if contents is not None and not path.exists():
-                    os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-            self._db = sqlite3.connect(
-                path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            try:
-                HELD_DATABASES[self] = identity(path)
-                self._prepare(lambda: contents or first_contents())
-            except BaseException:
-                self.close()
-                raise
-
-    @contextmanager
-    def transaction(self, *, writes: bool = True) -> Iterator[None]:
-        with self._lock, self._translated():
-            self._db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            try:
-                yield
-                self._db.execute("COMMIT")
-            finally:
-                if self._db.in_transaction:
-                    self._db.execute("ROLLBACK")
+    def __init__(
+        self, address: PathLike, first_contents: Callable[[], Contents] | None, upgrade: Upgrade
+    ) -> None:
+        super().__init__(printable(str(Path(address))), is_read_only=first_contents is None)
+        self._path, self._upgrade = Path(os.path.realpath(address)), upgrade
+        self._unlocked_at: tuple[int, int] | None = None
+        with self._reaching_the_file():
+            exists = self._path.exists()
+        if first_contents is None and not exists:
+            raise self._absent()
+        contents = first_contents() if first_contents and not exists else None
+        inherited = carried()
+        try:
+            with self._turn():
+                self._hold(may_create=not exists)
+                # SQLite would share the parent's idea of its locks with a new connection too.
+                for other in inherited:
+                    if isinstance(other, SqliteStore) and other._identity == self._identity:
+                        other._check_not_carried()
+                self._connection()
+                if first_contents is not None:
+                    self._prepare(lambda: contents or first_contents())
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
-        with self._lock:
-            self._db.close()
+        super().close()
+        if self._db is None:
             HELD_DATABASES.pop(self, None)
 
-    def setup(self) -> str:
-        return str(self._value("SELECT document FROM settings"))
+    def _hold(self, *, may_create: bool) -> None:
+        """Notes which file this is, having made it if need be."""
+        with self._reaching_the_file(), _CREATING:
+            if may_create and not self._path.exists():
+                # The file holds the secret seed, so only its owner may read it.
+                os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
+            HELD_DATABASES[self] = self._identity = identity(self._path)
 
-    def version(self) -> int:
-        return int(self._value("SELECT version FROM head"))
+    def _connect(self) -> sqlite3.Connection:
+        with self._reaching_the_file():
+            if identity(self._path) != self._identity:
+                raise StorageError(f"{self.title} was replaced while it was open. Open it again.")
+            mode, is_locked = way_to_read(self._path) if self._is_read_only else ("mode=rw", True)
+            self._unlocked_at = None if is_locked else self._stamp()
+        self._db = db = _connected(f"{self._path.as_uri()}?{mode}")
+        try:
+            if not is_locked:
+                db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            if self._is_read_only:
+                return self._reader()
+            self._format()
+            for pragma in _PRAGMAS:
+                db.execute(f"PRAGMA {pragma}")
+            self._use_write_ahead_log()
+            return db
+        except BaseException:
+            self._disconnect()
+            raise
 
-    def state(self) -> str:
-        return str(self._value("SELECT document FROM knowledge"))
+    def _reader(self) -> sqlite3.Connection:
+        """The connection, barred from writing. Format 1 is read from a private, migrated copy."""
+        if (found := self._format()) == _EMPTY:
+            raise self._absent()
+        if found != _NEWEST:
+            with closing(self._connection()) as original:
+                self._db = _connected("")
+                original.backup(self._db)
+            self._check_unchanged()
+            self._unlocked_at = None
+            if self._format() != _NEWEST:
+                self._migrate()
+        self._read("PRAGMA query_only = ON")
+        return self._connection()
 
-    def save_state(self, document: str) -> None:
-        self._db.execute("UPDATE knowledge SET document = ?", (document,))
-        self._db.execute("UPDATE head SET version = version + 1")
-
-    def totals(self, at_most: int = 2**63 - 1) -> tuple[int, int, int]:
-        query = "SELECT round, sets_so_far, members_so_far FROM rounds WHERE round <= ?"
-        last = self._db.execute(f"{query} ORDER BY round DESC LIMIT 1", (at_most,)).fetchone()
-        return last or (0, 0, 0)
-
-    def find(self, ids: Sequence[str]) -> dict[str, StoredRound]:
-        found: dict[str, StoredRound] = {}
-        for start in range(0, len(ids), _IDS_PER_QUERY):
-            some = ids[start : start + _IDS_PER_QUERY]
-            query = f"SELECT * FROM rounds WHERE id IN ({','.join('?' * len(some))})"
-            found |= {row[1]: StoredRound(*row) for row in self._db.execute(query, some)}
-        return found
-
-    def add(self, rounds: Sequence[StoredRound]) -> None:
-        slots = ",".join("?" * len(StoredRound._fields))
-        self._db.executemany(f"INSERT INTO rounds VALUES ({slots})", rounds)
-        if rates := [(each.rate,) for each in rounds if each.members is None]:
-            or_count = "ON CONFLICT (rate) DO UPDATE SET queries = queries + 1"
-            self._db.executemany(f"INSERT INTO issued VALUES (?, 1) {or_count}", rates)
-
-    def set_label(self, round_: int, label: int) -> None:
-        self._db.execute("UPDATE rounds SET label = ? WHERE round = ?", (label, round_))
-
-    def issued(self) -> dict[float, int]:
-        return dict(self._db.execute("SELECT rate, queries FROM issued"))
-
-    def queue(self, after: int, limit: int) -> list[StoredRound]:
-        query = f"SELECT * FROM rounds WHERE {_QUEUED} AND round > ? ORDER BY round LIMIT ?"
-        return [StoredRound(*row) for row in self._db.execute(query, (after, limit))]
-
-    def queue_length(self) -> int:
-        return int(self._value(f"SELECT COUNT(*) FROM rounds WHERE {_QUEUED}"))
-
-    def prune(self, up_to: int) -> int:
-        query = f"DELETE FROM rounds WHERE round <= ? AND NOT ({_QUEUED})"
-        return self._db.execute(query, (up_to,)).rowcount
-
-    def _value(self, query: str) -> Any:
-        row = self._db.execute(query).fetchone()
-        if row is None:
-            raise sqlite3.DatabaseError("a record is missing")
-        return row[0]
-
-    def _prepare(self, first_contents: Callable[[], tuple[str, str]]) -> None:
-        """Sets up the connection, and a new file's tables. Another's file is refused untouched."""
-        with self.transaction(writes=False):
-            is_new = self._is_new()
-        for pragma in _PRAGMAS:
-            self._db.execute(f"PRAGMA {pragma}")
-        if not is_new:
+    def _prepare(self, first_contents: Callable[[], Contents]) -> None:
+        """Makes a new file's tables, or migrates an old one's. Closing undoes an unfinished one."""
+        if self._format() == _NEWEST:
             return
-        setup, state = first_contents()
-        self._use_write_ahead_log()
-        with self.transaction():
-            if self._is_new():
-                for statement in _SCHEMA.split(";"):
-                    self._db.execute(statement)
-                self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                self._db.execute(f"PRAGMA user_version = {FORMAT.partition('/')[2]}")
-                for table, value in (("settings", setup), ("knowledge", state), ("head", 0)):
-                    self._db.execute(f"INSERT INTO {table} VALUES (?)", (value,))
+        self._begin(writes=True)
+        # Another process may have come first.
+        if (found := self._format()) == _EMPTY:
+            self._create(first_contents())
+        elif found != _NEWEST:
+            self._migrate()
+        self._read(f"PRAGMA application_id = {APPLICATION_ID}")
+        self._read(f"PRAGMA user_version = {_NEWEST}")
+        self._commit()
 
-    def _is_new(self) -> bool:
-        """Whether the file is empty. One that is neither empty nor a monitor's is refused."""
-        if not self._value("SELECT COUNT(*) FROM sqlite_master"):
-            return True
-        if self._value("PRAGMA application_id") != _APPLICATION_ID:
+    def _migrate(self) -> None:
+        """Turns format 1 into format 2, rewriting no round.
+
+        No table keeps its name, so every call of an older release that has the file open fails.
+        """
+        (setup,) = self._row("SELECT document FROM settings")
+        (state,) = self._row("SELECT document FROM knowledge")
+        (version,) = self._row("SELECT version FROM head")
+        issued = dict(self._read("SELECT rate, queries FROM issued"))
+        self._define(
+            "ALTER TABLE rounds RENAME TO demur_rounds",
+            *(f"ALTER TABLE demur_rounds ADD COLUMN {column}" for column in LATER_COLUMNS),
+            *(f"DROP TABLE {table}" for table in ("settings", "knowledge", "head", "issued")),
+        )
+        self._create_beside_rounds(self._upgrade(setup, state, issued, self.totals(LAST_ROUND)))
+        self._write("UPDATE demur_head SET version = version + ?", (version,))
+
+    def _format(self) -> int:
+        """The file's format. One that is neither empty nor a monitor's is refused untouched."""
+        tables, application, version = self._row(
+            "SELECT (SELECT COUNT(*) FROM sqlite_master), application_id, user_version "
+            "FROM pragma_application_id, pragma_user_version"
+        )
+        if not tables:
+            return _EMPTY
+        if application != APPLICATION_ID:
             raise DemurError(f"{self.title} is another program's database. Choose a new name.")
-        version = self._value("PRAGMA user_version")
         check_format({"format": f"demur.monitor/{version}"}, FORMAT, self.title)
-        return False
+        if version == _EMPTY:
+            raise self._damaged("it names no format")
+        return int(version)
 
     def _use_write_ahead_log(self) -> None:
         """Turns on the write-ahead log, retrying because SQLite does not wait its turn for this."""
-        deadline = time.monotonic() + _WAIT_SECONDS
+        deadline = time.monotonic() + WAIT_SECONDS
         while True:
             try:
-                self._db.execute("PRAGMA journal_mode = WAL")
+                self._read("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:
                 if "locked" not in str(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
 
+    def _begin(self, writes: bool) -> None:
+        self._read("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    def _commit(self) -> None:
+        self._read("COMMIT")
+        self._check_unchanged()
+
+    def _roll_back(self) -> None:
+        self._connection().rollback()
+
+    def _read(self, query: str, values: Row = ()) -> list[Any]:
+        return self._connection().execute(query, values).fetchall()
+
+    def _read_among(self, query: str, names: Sequence[str]) -> list[Any]:
+        rows = []
+        for start in range(0, len(names), _IDS_PER_QUERY):
+            some = names[start : start + _IDS_PER_QUERY]
+            rows += self._read(f"{query} IN ({','.join('?' * len(some))})", some)
+        return rows
+
+    def _write(self, statement: str, *rows: Row) -> None:
+        if len(rows) == 1:
+            self._read(statement, rows[0])
+        else:
+            self._connection().executemany(statement, rows)
+
+    def _count(self, statement: str, values: Row) -> int:
+        return self._connection().execute(statement, values).rowcount
+
+    def _packed(self, vector: Array) -> bytes:
+        return np.asarray(vector, "<f8").tobytes()
+
+    def _unpacked(self, value: bytes) -> Array:
+        return np.frombuffer(value, "<f8").astype(float)
+
+    def _stamp(self) -> tuple[int, int]:
+        found = self._path.stat()
+        return found.st_mtime_ns, found.st_size
+
+    def _check_unchanged(self) -> None:
+        """Refuses what was read without locks, if somebody has written to the file since."""
+        if self._unlocked_at is not None:
+            with self._reaching_the_file():
+                if self._stamp() != self._unlocked_at:
+                    raise StorageError(f"{self.title} changed while it was read. Try again.")
+
     @contextmanager
-    def _translated(self) -> Iterator[None]:
-        """Turns SQLite's and the system's errors into a `StorageError` that says what to do."""
+    def _reaching_the_file(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.ProgrammingError as error:
-            raise StorageError(
-                f"The monitor on {self.title} is closed ({error}). Open it again."
-            ) from None
-        except (sqlite3.OperationalError, OSError) as error:
-            raise StorageError(
-                f"{self.title} cannot be used just now ({error}), so nothing was recorded. Check "
-                "that its folder exists, can be written and has free space, then try again."
-            ) from None
+        except OSError as error:
+            raise self._unusable(error.strerror) from None
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise self._unusable(error) from None
         except sqlite3.DatabaseError as error:
-            raise StorageError(
-                f"{self.title} is damaged, or is not a monitor's state ({error}). Restore it from "
-                "a copy, or choose a new name."
-            ) from None
+            raise self._damaged(error) from None
+
+    def _unusable(self, cause: object) -> StorageError:
+        if self._is_read_only:
+            return StorageError(f"{self.title} cannot be read ({cause}). Check its permissions.")
+        return StorageError(
+            f"{self.title} cannot be used just now ({cause}), so nothing was recorded. Check that "
+            "it and its folder exist, can be written and have free space, then try again."
+        )
+
+
+def _connected(uri: str) -> sqlite3.Connection:
+    db = sqlite3.connect(
+        uri, uri=True, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    db.create_function("added", 2, _added, deterministic=True)
+    return db
+
+
+def _added(held: bytes, more: bytes) -> bytes:
+    return bytes((np.frombuffer(held, "<f8") + np.frombuffer(more, "<f8")).astype("<f8").data)

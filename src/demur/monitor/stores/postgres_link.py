@@ -1,0 +1,66 @@
+"""Connecting to PostgreSQL: reading an address, naming it without its password, and sending text."""
+
+import re
+from typing import Any
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.numeric import Int8BinaryDumper
+from psycopg.types.string import StrBinaryDumper, TextBinaryLoader
+
+from demur.core.errors import DemurError
+from demur.words import printable
+
+# An address may set any of these. Without them, a server that vanishes is awaited for many minutes.
+_DEFAULTS = {
+    "fallback_application_name": "demur",
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+}
+# libpq ends the password at the first @ or /, and would show the rest of it as a host or a database.
+_IS_CLEAR = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
+
+
+def parsed(address: str) -> dict[str, Any]:
+    """An address as libpq's parameters. A refusal quotes none of it, since that may be secret."""
+    try:
+        if _IS_CLEAR.fullmatch(address):
+            return conninfo_to_dict(address)
+    except (psycopg.Error, UnicodeError):
+        pass
+    raise DemurError(
+        "The PostgreSQL address cannot be read. Write it as postgresql://user@host:5432/database, "
+        "and put the password in PGPASSWORD. In an address, write @ / ? % as %40 %2F %3F %25."
+    )
+
+
+def title_of(parameters: dict[str, Any]) -> str:
+    """The address with only its user, host, port and database."""
+    user, host, port, name = (parameters.get(key, "") for key in ("user", "host", "port", "dbname"))
+    return printable(f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{name}")
+
+
+def connect(parameters: dict[str, Any]) -> psycopg.Connection[Any]:
+    """A connection that takes and gives the same values as SQLite's."""
+    db = psycopg.connect(autocommit=True, **(_DEFAULTS | parameters | {"client_encoding": "UTF8"}))
+    db.adapters.register_dumper(str, _TextDumper)
+    db.adapters.register_loader("text", _TextLoader)
+    # One type for every whole number also lets a statement be prepared once.
+    db.adapters.register_dumper(int, Int8BinaryDumper)
+    db.adapters.register_dumper(bool, Int8BinaryDumper)
+    return db
+
+
+class _TextDumper(StrBinaryDumper):
+    """Writes NUL, which PostgreSQL's text cannot hold, as U+0001 and 0; and U+0001 as it and 1."""
+
+    def dump(self, obj: str) -> Buffer:
+        return obj.replace("\x01", "\x011").replace("\x00", "\x010").encode()
+
+
+class _TextLoader(TextBinaryLoader):
+    def load(self, data: Buffer) -> str:
+        return str(data, "utf-8").replace("\x010", "\x00").replace("\x011", "\x01")
