@@ -1,4 +1,4 @@
-"""Connecting to PostgreSQL: reading an address, naming it without its password, and sending text."""
+"""Connecting to PostgreSQL: reading an address, naming it with no password, and sending text."""
 
 import re
 from typing import Any
@@ -13,14 +13,14 @@ from demur.core.errors import DemurError
 from demur.words import printable
 
 # An address may set any of these. Without them, a server that vanishes is awaited for many minutes.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "fallback_application_name": "demur",
     "connect_timeout": 10,
     "keepalives_idle": 10,
     "keepalives_interval": 5,
     "keepalives_count": 3,
 }
-# libpq ends the password at the first @ or /, and would show the rest of it as a host or a database.
+# libpq ends the password at the first @ or /, and would show the rest as a host or a database.
 _IS_CLEAR = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
 
 

@@ -66,7 +66,9 @@ _ROUNDS = (
 # The head is apart from the state, so that checking the version does not read that. Sums go by a
 # hash of their name, which may be too long for an index of PostgreSQL's.
 _BESIDE_ROUNDS = (
-    "CREATE TABLE demur_head (format TEXT NOT NULL, version {integer} NOT NULL, pace TEXT NOT NULL)",
+    """CREATE TABLE demur_head (
+        format TEXT NOT NULL, version {integer} NOT NULL, pace TEXT NOT NULL
+    )""",
     "CREATE TABLE demur_setups (number {integer} PRIMARY KEY, document TEXT NOT NULL)",
     "CREATE TABLE demur_state (document TEXT NOT NULL)",
     """CREATE TABLE demur_sums (
