@@ -19,7 +19,7 @@ import pandas as pd
 ROOT = Path(__file__).parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 HEAD = ROOT / "tests" / "fixtures" / "head-v1.safetensors"
-HEAVY = {"fastapi", "pandas", "pyspark", "scikit-learn", "starlette", "torch", "uvicorn"}
+HEAVY = {"fastapi", "pandas", "psycopg", "pyspark", "scikit-learn", "starlette", "torch", "uvicorn"}
 
 SERVE = """
 import re, subprocess, sys, urllib.request
@@ -47,11 +47,24 @@ from demur.tables.spark.session import spark_session
 with spark_session("local[1]") as spark:
     assert demur.audit(spark.read.parquet("rows.parquet")).overall.accuracy.value > 0.6
 """
+# Nothing listens on the port, so the driver is shown to load without a server.
+POSTGRES = """
+import demur, socket
+with socket.socket() as deaf:
+    deaf.bind(("127.0.0.1", 0))
+    try:
+        demur.Monitor.open(f"postgresql://127.0.0.1:{deaf.getsockname()[1]}/db", classes=[0, 1])
+    except demur.StorageError as error:
+        assert "server is up" in str(error), error
+    else:
+        raise SystemExit("No server was there.")
+"""
 SPARK = "demur audit rows.csv --engine spark --master local[1]"
 TRAIN = "demur train rows.csv --label y --feature p --epochs 2 --out head.safetensors"
 
 # A step is a command line or else Python. These must be refused without the extra.
 REFUSED = {
+    "postgres": [POSTGRES],
     "serve": ["demur serve live.db --classes no --classes yes"],
     "sklearn": ["import demur.sklearn"],
     "spark": [SPARK, "import demur; demur.audit('rows.csv', engine='spark')"],
@@ -62,6 +75,7 @@ REFUSED = {
     ],
 }
 WORKING = {
+    "postgres": [POSTGRES],
     "serve": [SERVE],
     "sklearn": [SKLEARN],
     "spark": [SPARK, SPARK_FRAME],

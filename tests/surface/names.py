@@ -102,11 +102,12 @@ def http_field(name, schema, is_required):
 
 
 def http_names(folder):
-    from demur.service.api import _exposition, create_app
+    from demur.service.api import create_app
+    from demur.service.metrics import exposition
 
     with demur.Monitor.open(folder / "live.db", classes=["a", "b"], seed=0) as monitor:
         monitor.decide_many([0.5] * 20)
-        service, metrics = create_app(monitor, None), _exposition(monitor.status())
+        service, metrics = create_app(monitor, None), exposition(monitor.status())
     for route in service.routes:
         yield from (f"{method} {route.path}" for method in route.methods - {"HEAD"})
     schema = service.openapi()

@@ -1,4 +1,4 @@
-"""The HTTP API of a monitor: its routes, its Prometheus metrics and its review page."""
+"""The HTTP API of a monitor: its routes and its review page."""
 
 import base64
 import hashlib
@@ -16,22 +16,11 @@ from demur.core.errors import DemurError
 from demur.monitor.answers import Answer, ConflictError, Queued, Status, UnknownIdError
 from demur.monitor.monitor import Monitor
 from demur.monitor.stores.base import StorageError
-from demur.service.bodies import Item, Label, OneOrBatch
+from demur.service.bodies import Item, Label, Lease, OneOrBatch
 from demur.service.guard import OPEN_PATH, Guard
+from demur.service.metrics import scrape
 
 _STATUSES = {ConflictError: 409, UnknownIdError: 404, StorageError: 503}
-_METRICS = {
-    "rounds": ("rounds_total", "counter", "Items decided."),
-    "queries": ("queries_total", "counter", "Items chosen at random for a label."),
-    "pending": ("pending", "gauge", "Random queries with no label yet."),
-    "queued": ("queued", "gauge", "Items that wait for review, for any reason."),
-    "target": ("coverage_target", "gauge", "The coverage aimed for."),
-    "coverage_low": ("coverage_low", "gauge", "Lower bound on the coverage of the sets given out."),
-    "coverage_high": ("coverage_high", "gauge", "Upper bound on that coverage."),
-    "mean_set_size": ("mean_set_size", "gauge", "Mean size of all the sets given out."),
-    "recent_set_size": ("recent_set_size", "gauge", "The same for the last 1,000 rounds."),
-    "alarm": ("alarm", "gauge", "1 from a rise in the model's error rate until it is cleared."),
-}
 
 
 def create_app(monitor: Monitor, token: str | None) -> FastAPI:
@@ -45,7 +34,7 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
 
     @app.post("/v1/decisions")
     def decide(body: Annotated[OneOrBatch[Item], Body()]) -> Answer | list[Answer]:
-        """A set or a query for one item, or for each of a list, which is all or nothing."""
+        """A decision and a set, or a query, for one item or each of a list: all, or none."""
         items = body if isinstance(body, list) else [body]
         probs = [item.probs for item in items if item.probs is not None]
         logits = [item.logits for item in items if item.logits is not None]
@@ -67,6 +56,18 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         monitor.label_many([each.id for each in labels], [each.label for each in labels])
         return {"labelled": len(labels)}
 
+    @app.post("/v1/corrections")
+    def correct(body: Annotated[OneOrBatch[Label], Body()]) -> dict[str, int]:
+        """Replaces the recorded label of one item, or of each of a list."""
+        labels = body if isinstance(body, list) else [body]
+        monitor.correct_many([each.id for each in labels], [each.label for each in labels])
+        return {"corrected": len(labels)}
+
+    @app.post("/v1/leases")
+    def lease(body: Lease) -> list[Queued]:
+        """The oldest items past `after` that no other reviewer holds, now held for this one."""
+        return monitor.lease(body.reviewer, body.limit, after=body.after, seconds=body.seconds)
+
     @app.get("/v1/queue")
     def queue(
         limit: Annotated[int, Query(ge=1, le=1000)] = 100, after: Annotated[int, Query(ge=0)] = 0
@@ -75,9 +76,13 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         return monitor.queue(limit, after=after)
 
     @app.get("/v1/status")
-    def status() -> Status:
-        """The coverage bounds, set size, queue and alarm."""
-        return monitor.status()
+    def status(since: str | None = None, until: str | None = None, by: str | None = None) -> Status:
+        """The promises, estimates, coverage bounds, set size, queue and alarm.
+
+        `since` and `until` are each a round's number, a date or an ISO time, in which + is written
+        %2B. `by` is a column of groups, or day, week or month.
+        """
+        return monitor.status(since=_moment(since), until=_moment(until), by=by)
 
     @app.delete("/v1/alarm")
     def clear_alarm() -> Status:
@@ -88,8 +93,7 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
         """The status, for Prometheus."""
-        text = _exposition(monitor.status())
-        return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
+        return PlainTextResponse(scrape(monitor), media_type="text/plain; version=0.0.4")
 
     @app.head(OPEN_PATH, include_in_schema=False)
     @app.get(OPEN_PATH)
@@ -102,6 +106,11 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         return HTMLResponse(page, headers=_page_headers(page))
 
     return app
+
+
+def _moment(text: str | None) -> int | str | None:
+    """A round's number as one, since a query string holds only text."""
+    return int(text) if text and re.fullmatch("[0-9]{1,18}", text) else text
 
 
 async def _refusal(_: Request, error: Exception) -> Response:
@@ -121,16 +130,8 @@ def _problem(error: dict[str, Any]) -> str:
     if error["type"] == "json_invalid":
         return f"The body is not JSON: {error['ctx']['error']}"
     place = [str(part)[:60] for part in error["loc"] if part not in ("single", "batch")]
+    place = [part.replace("constrained-", "") for part in place]
     return f"{'.'.join(place)}: {error['msg'].removeprefix('Value error, ')}"
-
-
-def _exposition(status: Status) -> str:
-    """The status in Prometheus's text format. A figure that is not known yet is left out."""
-    return "".join(
-        f"# HELP demur_{name} {text}\n# TYPE demur_{name} {kind}\ndemur_{name} {value + 0}\n"
-        for field, (name, kind, text) in _METRICS.items()
-        if (value := getattr(status, field)) is not None
-    )
 
 
 def _page_headers(page: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The JSON that the service accepts: one item or one label, or a list of them.
+"""The JSON that the service accepts: one item or one label, a list of them, or a lease.
 
 Checking stops at a body's first fault. Listing a million would take far longer than parsing them.
 """
@@ -40,10 +40,19 @@ class Item(_Body):
 
 
 class Label(_Body):
-    """The true class of the item that was decided under this id."""
+    """The true class of the item that was decided under this id, or null for none of them."""
 
     id: str | int
-    label: _Name | int | bool
+    label: _Name | int | bool | None
+
+
+class Lease(_Body):
+    """A reviewer's request for items. It ends their earlier leases, so repeating it renews them."""
+
+    reviewer: str
+    limit: int = Field(1, ge=1, le=1000)
+    after: int = Field(0, ge=0)
+    seconds: float = Field(600, gt=0)
 
 
 def _shape(body: Any) -> str:

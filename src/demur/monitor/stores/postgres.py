@@ -8,9 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from demur.core.arithmetic import Array
 from demur.core.errors import DemurError, missing_extra
 from demur.monitor.stores.base import FORMAT, Contents, StorageError
 from demur.monitor.stores.session import WAIT_SECONDS
@@ -150,12 +147,6 @@ class PostgresStore(SqlStore[psycopg.Connection[Any]]):
         changed = self._run(statement, values).rowcount
         self._head = None
         return changed
-
-    def _packed(self, vector: Array) -> Any:
-        return np.asarray(vector, float).tolist()
-
-    def _unpacked(self, value: list[float]) -> Array:
-        return np.array(value, float)
 
     def _run(self, statement: str, values: Row) -> _Cursor:
         send = self._send if self._has_begun else self._open

@@ -1,14 +1,19 @@
-"""Connecting to PostgreSQL: reading an address, naming it with no password, and sending text."""
+"""Connecting to PostgreSQL: reading an address, naming it with no password, and sending values."""
 
 import re
+import struct
 from typing import Any
 
+import numpy as np
 import psycopg
 from psycopg.abc import Buffer
+from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Format
 from psycopg.types.numeric import Int8BinaryDumper
 from psycopg.types.string import StrBinaryDumper, TextBinaryLoader
 
+from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.words import printable
 
@@ -22,6 +27,9 @@ _DEFAULTS: dict[str, Any] = {
 }
 # libpq ends the password at the first @ or /, and would show the rest as a host or a database.
 _IS_CLEAR = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
+_FLOAT = psycopg.postgres.types["float8"]
+# An array on the wire: its dimensions, flags, type, length and first index; then its cells.
+_ARRAY, _CELL = struct.Struct("!5i"), np.dtype([("bytes", ">i4"), ("value", ">f8")])
 
 
 def parsed(address: str) -> dict[str, Any]:
@@ -51,6 +59,8 @@ def connect(parameters: dict[str, Any]) -> psycopg.Connection[Any]:
     # One type for every whole number also lets a statement be prepared once.
     db.adapters.register_dumper(int, Int8BinaryDumper)
     db.adapters.register_dumper(bool, Int8BinaryDumper)
+    db.adapters.register_dumper(np.ndarray, _VectorDumper)
+    db.adapters.register_loader(_FLOAT.array_oid, _VectorLoader)
     return db
 
 
@@ -64,3 +74,21 @@ class _TextDumper(StrBinaryDumper):
 class _TextLoader(TextBinaryLoader):
     def load(self, data: Buffer) -> str:
         return str(data, "utf-8").replace("\x010", "\x00").replace("\x011", "\x01")
+
+
+class _VectorDumper(Dumper):
+    """Writes a vector in one step. psycopg would take a call for each number, under the lock."""
+
+    format, oid = Format.BINARY, _FLOAT.array_oid
+
+    def dump(self, obj: Array) -> Buffer:
+        cells = np.empty(len(obj), _CELL)
+        cells["bytes"], cells["value"] = 8, obj
+        return _ARRAY.pack(1, 0, _FLOAT.oid, len(obj), 1) + cells.tobytes()
+
+
+class _VectorLoader(Loader):
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> Array:
+        return np.frombuffer(data[_ARRAY.size :], _CELL)["value"].astype(float)

@@ -186,12 +186,13 @@ class SqlStore(Session[Connection]):
     def _count(self, statement: str, values: Row) -> int:
         """Runs a statement, and says how many rows it changed."""
 
-    @abstractmethod
     def _packed(self, vector: Array) -> Any:
-        """A vector as the value of its column."""
+        """A vector as the value of its column, for a driver that does not take it as it is."""
+        return vector
 
-    @abstractmethod
-    def _unpacked(self, value: Any) -> Array: ...
+    def _unpacked(self, value: Any) -> Array:
+        vector: Array = value
+        return vector
 
     def _row(self, query: str) -> Row:
         """The one row that a query must give."""
