@@ -24,7 +24,10 @@ if TYPE_CHECKING:
     from demur.core.estimate import Estimate as Estimate
     from demur.decide.rule import Guarantee as Guarantee
     from demur.metrics.verdicts import Finding as Finding
+    from demur.monitor.answers import ConflictError as ConflictError
+    from demur.monitor.answers import UnknownIdError as UnknownIdError
     from demur.monitor.monitor import Monitor as Monitor
+    from demur.monitor.stores.base import StorageError as StorageError
     from demur.policy.decisions import Decisions as Decisions
 
 sys.meta_path.append(MovedModules())
@@ -34,6 +37,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `import demur` and `demur --help` do not wait for NumPy.
 _HOMES = {
     "Audit": "api.audit",
+    "ConflictError": "monitor.answers",
     "Decisions": "policy.decisions",
     "DemurError": "core.errors",
     "DemurWarning": "core.errors",
@@ -44,7 +48,9 @@ _HOMES = {
     "Policy": "api.policy",
     "Replay": "api.replay",
     "Sample": "api.sample",
+    "StorageError": "monitor.stores.base",
     "Tally": "api.tally",
+    "UnknownIdError": "monitor.answers",
     "audit": "api.audit",
     "fit": "api.fit",
     "load": "api.load",

@@ -9,11 +9,13 @@ from typing import Any
 from demur import options
 from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
+from demur.api.monitored import audited, is_state
 from demur.api.row_work import with_row_work
 from demur.api.source import open_source, warn_of
 from demur.core import limits
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind
+from demur.metrics.doubts import withheld
 from demur.metrics.evaluate import evaluate
 from demur.metrics.grouping import GroupRules
 from demur.metrics.results import Results
@@ -105,8 +107,9 @@ def audit(
 ) -> Audit:
     """Judges calibration and fairness, and gives every figure with how sure it is.
 
-    `data` is a path, a list of paths, a data frame (also Spark's), a dict of columns or a tally.
-    Each column keyword is a column's name, or an array with one value for each row.
+    `data` is a path, a list of paths, a data frame (also Spark's), a dict of columns, a tally,
+    or a monitor or its address. Each column keyword is a column's name, or an array with one value
+    for each row.
 
     Args:
         label: The outcome. Without one, the audit covers selection rates and impact ratios.
@@ -181,6 +184,9 @@ def audit(
         omit_small=omit_small,
     )
 
+    rounds = audited(data, roles, positive, threshold) if is_state(data) else None
+    if rounds is not None:
+        data, roles, positive = rounds.table, rounds.roles, rounds.positive
     given = ColumnKeywords(
         roles,
         where,
@@ -222,6 +228,10 @@ def audit(
     )
     sums = replace(sums, notes=(*sums.notes, *_cost_notes(settings)))
     found = evaluate(sums, settings, rules)
+    if rounds is not None:
+        notes = [*(doubt.summary for doubt in rounds.doubts), *found.notes, *rounds.notes]
+        doubts = [*rounds.doubts, *(found.doubts or ())] or None
+        found = withheld(replace(found, doubts=doubts, notes=notes))
     if kept:
         found = with_row_work(found, kept, keep_case, strict)
 

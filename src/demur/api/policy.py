@@ -149,7 +149,9 @@ class Policy(plain.FittedPolicy, Shown):
         return to_sql(self, choice("--output", output, OUTPUTS), chosen)
 
 
-def columns_for(policy: plain.FittedPolicy, given: ColumnKeywords) -> Columns:
+def columns_for(
+    policy: plain.FittedPolicy, given: ColumnKeywords, *, keeps_by: bool = False
+) -> Columns:
     """The columns that the policy needs: its own, wherever the call names no other."""
     inputs, roles = policy.columns, dict(given.roles)
     role = next((name for name in OUTPUT_ROLES if roles.get(name) is not None), inputs.role)
@@ -181,7 +183,7 @@ def columns_for(policy: plain.FittedPolicy, given: ColumnKeywords) -> Columns:
             raise DemurError("This policy keys its random draws on an id. Pass id= too.")
         roles["id"] = inputs.id
     if not policy.groups:
-        given = replace(given, by=None)
+        given = given if keeps_by else replace(given, by=None)
     elif given.by is None:
         if not given.has_data:
             raise DemurError(f"This policy needs each row's {listed(policy.groups)}. Pass by= too.")

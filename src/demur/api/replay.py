@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,15 @@ import numpy as np
 from demur.api.fit import labelled_rows
 from demur.api.policy import columns_for
 from demur.api.source import open_source, warn_of
-from demur.core.arithmetic import Array
+from demur.core.draws import uniform
 from demur.core.errors import DemurError
+from demur.core.groups import with_usual_spellings
 from demur.core.predictions import OUTSIDE, Predictions
+from demur.decide.per_group import parse_per
 from demur.monitor import replay as plain
-from demur.monitor.monitored_policy import MonitoredPolicy
+from demur.monitor.goals import weakened
+from demur.monitor.items import Front, Items
+from demur.monitor.plan import Plan
 from demur.monitor.settings import REPLAY_METHODS, MonitorSettings, parse_settings
 from demur.options import Numeric, whole_number
 from demur.policy.apply import matched_rows
@@ -26,10 +29,16 @@ from demur.tables.columns import Columns
 from demur.tables.labels import class_key
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
-from demur.words import percent
+from demur.words import listed, percent
 
 _MOST_SEEDS = 10_000
-_OUTSIDE_NAME = "(outside the classes)"
+
+
+class _Default(float):
+    """A default that can be told from the same number given, so that a policy's may replace it."""
+
+
+_COVERAGE = _Default(0.9)
 
 
 class Replay(plain.ReplayResult, Shown):
@@ -52,7 +61,7 @@ def replay(
     where: Any = None,
     policy: FittedPolicy | PathLike | None = None,
     method: str = "tracker",
-    coverage: Numeric = 0.9,
+    coverage: Numeric = _COVERAGE,
     query_rate: Numeric | None = None,
     seed: int = 0,
     seeds: int = 1,
@@ -61,6 +70,11 @@ def replay(
     confidence_level: Numeric = 0.95,
     baseline_accuracy: Numeric | None = None,
     baseline_rows: int | None = None,
+    max_error: Numeric | None = None,
+    min_recall: Numeric | None = None,
+    per: str | Iterable[str] | None = None,
+    queries: str | None = None,
+    frozen: bool = False,
     strict: bool = False,
     separator: str | None = None,
     decimal: str | None = None,
@@ -83,7 +97,12 @@ def replay(
     given = parse_settings(
         REPLAY_METHODS,
         method=method,
-        coverage=coverage,
+        coverage=None if coverage is _COVERAGE else coverage,
+        max_error=max_error,
+        min_recall=min_recall,
+        per=per,
+        frozen=frozen,
+        queries=queries,
         query_rate=query_rate,
         seed=seed,
         horizon=horizon,
@@ -95,23 +114,30 @@ def replay(
     seeds = whole_number("--seeds", seeds, least=1, most=_MOST_SEEDS)
     given.checked()
     fitted = policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
-    monitored = None if fitted is None else MonitoredPolicy(fitted)
+    front = Front(fitted)
     named = ColumnKeywords(roles, where, by, classes, positive, has_data=data is not None)
     reading = read_options(separator, decimal, encoding, sheet)
     with open_source(data, outputs=[html], progress=progress) as source:
-        reader = source.reader(Request(_columns(named, monitored), reading, strict=strict))
+        reader = source.reader(Request(_columns(named, fitted, given), reading, strict=strict))
         if "label" not in reader.columns.roles:
             raise DemurError("A replay needs every row's outcome. Name their column with --label.")
-        rows, gap = labelled_rows(reader, keep_case=fitted is not None and fitted.keep_case)
-        probabilities, review = _calibrated(rows, monitored)
-    warn_of([*([_of_replay(gap.cause)] if gap else []), *reader.notes], reader.rows)
+        keep_case = fitted is not None and fitted.keep_case
+        rows, gap = labelled_rows(reader, keep_case=keep_case)
+        items = _items(with_usual_spellings(rows, keep_case=keep_case), front)
     labels = rows.outcome.astype(np.intp)
+    names = fitted.classes if fitted else rows.classes or reader.interpreter.outcome_names
+    plan = Plan.of(given.for_replay(len(labels)), front, len(names))
+    if lacking := [name for name in plan.promised_columns if name not in items.groups]:
+        raise DemurError(f"--per needs each row's {listed(lacking)}. Give it in by, by that name.")
 
-    settings = given.for_replay(len(labels)).with_baseline(monitored)
-    names = monitored.classes if monitored else rows.classes or reader.interpreter.outcome_names
-    stream = plain.Stream(probabilities, labels, review, names, reader.rows)
-    replayed = _replay_with_misses if (labels == OUTSIDE).any() else plain.replay_stream
-    result = Replay(**vars(replayed(stream, settings, seeds)))
+    notes = [*([_of_replay(gap.cause)] if gap else []), *reader.notes, *weakened(given, fitted)]
+    if (reachable := float((labels != OUTSIDE).mean())) < plan.goals.sets.level:
+        notes.append(
+            f"The target is out of reach: only {percent(reachable)} of labels are classes."
+        )
+    warn_of(notes, reader.rows)
+    stream = plain.Stream(items, labels, names, reader.rows)
+    result = Replay(**vars(plain.replay_stream(stream, plan, seeds)))
     write_page(result, html)
     return result
 
@@ -124,49 +150,42 @@ def _of_replay(cause: str) -> str:
     )
 
 
-def _replay_with_misses(
-    stream: plain.Stream, settings: MonitorSettings, seeds: int
-) -> plain.ReplayResult:
-    """The replay of a stream in which some labels are outside the classes.
-
-    They get a column that no set can hold: each one's score is above 1, and above every earlier
-    score that a threshold could be taken from. OCPQ's bounds are left out, since they promise a
-    coverage only if the widest set always covers.
-    """
-    is_outside, width = stream.label == OUTSIDE, len(stream.classes)
-    if (reachable := 1 - float(is_outside.mean())) < Fraction(settings.coverage):
-        warn_of([f"The target is out of reach: only {percent(reachable)} of labels are classes."])
-    column = np.where(is_outside, -np.cumsum(is_outside), -np.inf)
-    widened = replace(
-        stream,
-        probabilities=np.column_stack([stream.probabilities, column]),
-        label=np.where(is_outside, width, stream.label),
-        classes=(*stream.classes, _OUTSIDE_NAME),
-    )
-    result = plain.replay_stream(widened, settings, seeds)
-    return replace(result, classes=width, regret_bound=None, regret_bound_whp=None)
-
-
-def _columns(named: ColumnKeywords, monitored: MonitoredPolicy | None) -> Columns:
-    """The columns that were named, or else those of the policy, with a label."""
-    if named.by is not None and not (monitored and monitored.columns):
-        raise DemurError(
-            "--by is for a --policy that calibrates by group. To replay one group, use --where."
+def _columns(named: ColumnKeywords, policy: FittedPolicy | None, given: MonitorSettings) -> Columns:
+    """The columns that were named, or else those of the policy, with a label and every group."""
+    own, columns = named.by, parse_per(given.per)[1]
+    names = [] if own is None else [own] if isinstance(own, str) else own
+    if (
+        named.has_data
+        and isinstance(names, list | tuple)
+        and all(isinstance(n, str) for n in names)
+    ):
+        # As many other columns as the policy reads stand in for them, as in `apply`.
+        read = tuple(policy.groups) if policy else ()
+        stand_in = len(names) == len(read) and not set(names) & set(read) and not columns
+        named = replace(
+            named, by=[*dict.fromkeys((*(() if stand_in else read), *names, *columns))] or None
         )
-    if monitored is None:
+    if policy is None:
         return named.columns()
-    columns = columns_for(monitored.policy, named)
-    event = monitored.classes[1] if monitored.is_binary else None
+    found = columns_for(policy, named, keeps_by=True)
+    event = policy.classes[1] if policy.is_binary else None
     if named.positive is not None and class_key(str(named.positive)) != class_key(event or ""):
         raise DemurError(
             "--positive differs from the event that the --policy was fitted on. Drop it to "
             "replay the policy's own event, or fit a policy for this one."
         )
-    return replace(columns, wanted=("label",), positive=columns.positive or event)
+    return replace(found, wanted=("label",), positive=found.positive or event)
 
 
-def _calibrated(rows: Predictions, monitored: MonitoredPolicy | None) -> tuple[Array, Array]:
-    """A probability for each row and class, and which rows the policy sends for review."""
-    if monitored is None:
-        return rows.by_class.whole(), np.zeros(len(rows), dtype=bool)
-    return monitored.calibrated(matched_rows(monitored.policy, rows))
+def _items(rows: Predictions, front: Front) -> Items:
+    """The rows as the policy in front sees them. Its random draws are by position."""
+    if (policy := front.policy) is None:
+        return front.items(rows, None)
+    matched = matched_rows(policy, rows)
+    kept = {
+        name: own
+        for name, own in rows.groups.items()
+        if all(own is not m for m in matched.groups.values())
+    }
+    draws = uniform(np.arange(len(rows)), policy.seed, "position")
+    return front.items(replace(matched, groups={**matched.groups, **kept}), draws)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from demur.api.load import load_file
+from demur.api.monitored import is_state, opened
 from demur.report.sections import report_on
 from demur.report.showing import View, report_of
 from demur.saved.atomic import PathLike
@@ -18,15 +19,14 @@ if TYPE_CHECKING:
 
 def view_of(path: PathLike) -> View:
     """Any file that demur wrote, as JSON and as a report."""
-    from demur.monitor.monitor import Monitor
     from demur.monitor.replay import restored_replay
-    from demur.monitor.stores import sqlite as store
+    from demur.monitor.stores.base import FORMAT
 
+    if is_state(path):
+        with opened(path) as monitor:
+            status = monitor.status()
+        return View({"format": FORMAT, **status.to_dict()}, report_on("status", status))
     with one_file(path) as file:
-        if file.is_database:
-            with Monitor.open(file.path) as monitor:
-                status = monitor.status()
-            return View({"format": store.FORMAT, **status.to_dict()}, report_on("status", status))
         if b'"demur.replay/' in file.start():
             document = read_document(file)
             replay = restored_replay(document, file.title)

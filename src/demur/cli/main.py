@@ -19,6 +19,7 @@ from demur.cli.audit import VERDICT_STATUSES, audit
 from demur.cli.demo import demo
 from demur.cli.dropped import NotingCommand
 from demur.cli.explain import explain
+from demur.cli.export import export
 from demur.cli.fit import fit
 from demur.cli.output import tell
 from demur.cli.replay import replay
@@ -44,7 +45,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (audit, tally, sample, fit, apply, replay, serve, train, explain, show, demo):
+_OF_ROWS, _OF_MONITORS = (audit, tally, sample, fit, apply), (replay, serve, export)
+for command in (*_OF_ROWS, *_OF_MONITORS, train, explain, show, demo):
     app.command(cls=NotingCommand)(command)
 
 

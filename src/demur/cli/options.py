@@ -82,7 +82,7 @@ _FLAGS = (
         "The probability of the top label in --prediction.",
     ),
     Flag("--selected COL", "audit tally", "How many of each row's --count were selected."),
-    Flag("--by COL...", _SCORING, "A group. Several are also audited together."),
+    Flag("--by COL...", f"{_SCORING} serve", "A group. Several are also audited together."),
     Flag("--segment COL...", "audit tally", "Figures for each value, with no parity claims."),
     Flag(
         "--bands COL=25,45,65...",
@@ -156,23 +156,32 @@ _FLAGS = (
     Flag("--reject-cost C", "audit tally fit", "What abstaining costs, where an error costs 1."),
     Flag("--cost-fp A", "audit fit", "What a false positive costs."),
     Flag("--cost-fn B", "audit fit", "What a false negative costs, in the same units."),
-    Flag("--min-recall R", "fit", "Catch at least this share of the positives."),
+    Flag("--min-recall R", "fit replay serve", "Catch at least this share of the positives."),
     Flag("--min-precision P", "fit", "Keep this share of the selected rows positive."),
     Flag("--base-rate R", "fit", "The share of positives in use, if the rows were resampled."),
-    Flag("--max-error R", "fit", "Keep the error among answered rows within R."),
+    Flag("--max-error R", "fit replay serve", "Keep the error among answered rows within R."),
     Flag("--budget B", "fit", "Abstain on at most this share of rows."),
     Flag(
         "--policy PATH",
         "replay serve",
-        "A policy to put in front: it calibrates, and names the classes.",
+        "A policy to put in front: it calibrates, names the classes and gives the promise.",
     ),
     Flag("--method NAME", "replay serve", "tracker or ocpq. [default: tracker]"),
     Flag("--coverage Q", "fit replay serve", "Give sets that hold the true class this often."),
     Flag("--sets lac|aps|raps", "fit", "How sets are built. [default: lac]"),
     Flag(
-        "--per class|COL...", "fit", "Make the goal hold in each group; for sets, also each class."
+        "--per class|COL...",
+        "fit replay serve",
+        "Make the goal hold in each group; for sets, also each class.",
     ),
     Flag("--fair CLAIM", "fit", "demographic-parity, equal-opportunity or equalized-odds."),
+    Flag("--frozen", "replay serve", "Apply the policy's rule as fitted, and only measure it."),
+    Flag("--roll-over", "serve", "Take another policy or goal as the monitor's next version."),
+    Flag(
+        "--queries uniform|targeted",
+        "replay serve",
+        "Which items are sent for a label. [default: targeted if a class is watched]",
+    ),
     Flag("--query-rate E", "replay serve", "The share of items that are sent for a label."),
     Flag(
         "--horizon T", "replay serve", "The rounds that OCPQ plans for, doubled when they are over."
@@ -221,7 +230,7 @@ _FLAGS = (
     Flag("--device NAME", "train explain", "auto, cpu, cuda or cuda:N. [default: auto]"),
     Flag(
         "--raw-text",
-        "sample apply explain",
+        "sample apply explain export",
         "Do not guard CSV cells that a spreadsheet would run as formulas.",
     ),
     Flag("--keep-case", "audit fit", "Keep apart the groups whose names differ only in case."),

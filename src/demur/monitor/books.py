@@ -122,4 +122,6 @@ def coverage_only(sums: Ledger) -> Ledger:
 
 
 def as_daily(days: dict[int, Ledger]) -> DailySums:
-    return {(day, key.to_json()): vector for day, own in days.items() for key, vector in own.items()}
+    return {
+        (day, key.to_json()): vector for day, own in days.items() for key, vector in own.items()
+    }

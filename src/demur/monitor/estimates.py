@@ -63,7 +63,10 @@ class Estimator:
         if reason is None and (found := self._approximate(own, whole)) is None:
             reason = "Its labels are too few to tell."
         if key.figure == "answered_error":
-            sure, found = (1 - sure[1], 1 - sure[0]), found and (1 - found[0], 1 - found[2], 1 - found[1])
+            sure, found = (
+                (1 - sure[1], 1 - sure[0]),
+                found and (1 - found[0], 1 - found[2], 1 - found[1]),
+            )
         value, low, high = found or (None, None, None)
         return Share(value, low, high, *sure, round(own["labels"]), reason)
 
@@ -92,11 +95,21 @@ class Estimator:
             if (room := sign * (expected - target.level)) > 0:
                 # The bounds narrow about as the square root of the labels.
                 growth = max((share.value - worst) ** 2 / room**2, 1.1)
-                needed = int(float(f"{growth * self._sums(key._replace(label=None))['queries']:.2g}"))
+                needed = int(
+                    float(f"{growth * self._sums(key._replace(label=None))['queries']:.2g}")
+                )
         figure: Any = target.figure
         aim = target.aim if target.adapts else target.level
         return Promise(
-            figure, dict(key.groups), label, target.level, aim, target.adapts, share, verdict, needed
+            figure,
+            dict(key.groups),
+            label,
+            target.level,
+            aim,
+            target.adapts,
+            share,
+            verdict,
+            needed,
         )
 
     def _guaranteed(self, key: Key, own: np.void, whole: np.void) -> tuple[float, float]:
@@ -141,7 +154,11 @@ class Estimator:
 
 def _unknown(own: np.void, whole: np.void) -> str | None:
     """Why a figure has no estimate yet."""
-    labels, waiting, queries = round(own["labels"]), round(whole["waiting"]), round(whole["queries"])
+    labels, waiting, queries = (
+        round(own["labels"]),
+        round(whole["waiting"]),
+        round(whole["queries"]),
+    )
     if waiting > (1 - _LEAST_LABELLED) * queries:
         return f"{waiting:,} of {counted(queries, 'query', 'queries')} wait for a label."
     if labels < _FEWEST_LABELS:

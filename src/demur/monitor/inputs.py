@@ -72,7 +72,9 @@ class ItemParser:
         size = len(given)
         groups = [self._groups(row) for row in _one_each("by", by, size)]
         scale, keys = b"logits" if is_logit else b"", self._calibrated_by
-        salts = [scale + json.dumps([g[k] for k in keys]).encode() if keys else scale for g in groups]
+        salts = [
+            scale + json.dumps([g[k] for k in keys]).encode() if keys else scale for g in groups
+        ]
         fingerprints = [
             hashlib.blake2b(row.tobytes() + salt, digest_size=12).digest()
             for row, salt in zip(given, salts, strict=True)
@@ -87,8 +89,8 @@ class ItemParser:
         ]
         if lacking := [name for name in self._read if any(name not in own for own in groups)]:
             warnings.warn(
-                f"The policy's goal is for each {listed(lacking)}, and an item came without. Nothing "
-                "is promised of its own group. Give it in by.",
+                f"The policy's goal is for each {listed(lacking)}, and an item came without. "
+                "Nothing is promised of its own group. Give it in by.",
                 DemurWarning,
                 stacklevel=4,
             )
@@ -106,7 +108,9 @@ class ItemParser:
         if len(given):
             _check_range(given, is_logit)
         try:
-            values = given if is_logit or not len(given) else normalised(Numbers(given, None)).values
+            values = (
+                given if is_logit or not len(given) else normalised(Numbers(given, None)).values
+            )
         except CellError as error:
             raise DemurError(f"In item {error.row + 1}: {error.problem}") from None
         policy, kind, draws = self._policy, Kind.CLASSES, None
@@ -120,7 +124,9 @@ class ItemParser:
             draws = uniform(text_keys(ids), policy.seed, "id")
         reported = [name for name in self._front.reported if any(name in own for own in groups)]
         columns = group_columns(groups, (*self._read, *reported))
-        return self._front.items(Predictions(kind, values, is_logit=is_logit, groups=columns), draws)
+        return self._front.items(
+            Predictions(kind, values, is_logit=is_logit, groups=columns), draws
+        )
 
     def label(self, value: object) -> int:
         """The place of a label among the classes, or `OUTSIDE` for none of them."""
@@ -174,18 +180,22 @@ class ItemParser:
         row = row if isinstance(row, Mapping) else {}
         if not set(self._needed) <= set(row):
             who = "policy" if set(self._needed) <= set(self._front.columns) else "monitor"
-            raise DemurError(f"The {who} needs each item's {listed(self._needed)}. Give them in by.")
+            raise DemurError(
+                f"The {who} needs each item's {listed(self._needed)}. Give them in by."
+            )
         if len(row) > limits.ITEM_GROUPS:
             raise DemurError(f"An item's by may have at most {limits.ITEM_GROUPS} groups.")
 
         def name(value: object) -> str:
-            is_blank = value is None or value != value  # noqa: PLR0124
+            is_blank = value is None or value != value
             return "" if is_blank else _text("A group", str(value).strip(), limits.ID_CHARACTERS)
 
         return {name(column): name(value) for column, value in row.items()}
 
 
-def group_columns(groups: Sequence[Mapping[str, str]], names: Iterable[str]) -> dict[str, Categories]:
+def group_columns(
+    groups: Sequence[Mapping[str, str]], names: Iterable[str]
+) -> dict[str, Categories]:
     """These columns of the items' groups. An item that lacks one is in the group `MISSING`."""
     columns = {}
     for name in names:

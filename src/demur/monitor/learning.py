@@ -140,7 +140,9 @@ class Learning:
             return
         else:
             rate, cutoff = limit_alarm.FIRST_LIMIT, min(first)
-        self._observe("events", Limit(rate, limit_alarm.CLASS_STAKE), query, logit < cutoff, chances)
+        self._observe(
+            "events", Limit(rate, limit_alarm.CLASS_STAKE), query, logit < cutoff, chances
+        )
 
     def _observe(
         self,

@@ -5,15 +5,15 @@ the chance π and the error e, g rounds after the last one, makes
 
     R ← (R + g × stake) (1 + λ(e − r)/π)
 
-While the chance of an error is at most r, the factor's mean over the coin is at most 1. So the chance
-that ΣR ever reaches 1, which sounds the alarm, is at most the sum of the stakes.
+While the chance of an error is at most r, the factor's mean over the coin is at most 1. So the
+chance that ΣR ever reaches 1, which sounds the alarm, is at most the sum of the stakes.
 """
 
 import math
 from typing import NamedTuple
 
 _ODDS_RATIOS = (1.6, 2.4, 6.0)
-# The stakes for each label that the budget buys. A class's labels are fewer, and so stake more each.
+# For each label that the budget buys. A class's limit leaves less room, so its stake is smaller.
 STAKE, CLASS_STAKE = 1 / 8_000, 1 / 80_000
 # With no policy, a class's first labels set the cutoff: the lowest of their logits.
 FIRST_LABELS = 10

@@ -8,6 +8,7 @@ from demur.core.groups import MISSING
 from demur.core.predictions import Categories
 from demur.monitor import alarm, ledger
 from demur.monitor.books import ALL_DAYS, as_daily, coverage_only
+from demur.monitor.ledger import Ledger
 from demur.monitor.setup import Setup
 from demur.monitor.state import Alarms, MonitorState, Pace
 from demur.monitor.stores.base import Contents
@@ -23,7 +24,7 @@ def upgraded(
     setup = Setup.from_json(setup_json, _TITLE)
     method = "window" if setup.settings.method == "tracker" else setup.settings.method
     changed = {"method": method, "queries": "uniform", "from_format_1": True}
-    setup = Setup(**dict(setup) | {"settings": setup.settings.model_copy(update=changed)})
+    setup = setup.model_copy(update={"settings": setup.settings.model_copy(update=changed)})
     plan = setup.plan
     assert plan.learner is not None
     try:
@@ -38,11 +39,13 @@ def upgraded(
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(_TITLE, repr(error), "Restore it from a copy.") from None
 
-    def times(count: int, rate: float, *, is_query: bool, is_covered: bool | None = None):  # type: ignore[no-untyped-def]
+    def times(count: int, rate: float, *, is_query: bool, is_covered: bool | None = None) -> Ledger:
         """The sums of so many like decisions; or, given `is_covered`, those of their labels."""
-        groups = dict.fromkeys(plan.columns, Categories(np.zeros(1, np.intp), (MISSING,)))
-        facts = [np.array([value]) for value in (rate, is_query, 0, False, 0.0)]
-        one = ledger.Rounds(*facts, groups, np.zeros(1, np.intp), np.array([bool(is_covered)]))  # type: ignore[call-arg, arg-type]
+        zero, no = np.zeros(1, np.intp), np.zeros(1, dtype=bool)
+        groups = dict.fromkeys(plan.columns, Categories(zero, (MISSING,)))
+        one = ledger.Rounds(
+            np.full(1, rate), no | is_query, zero, no, np.zeros(1), groups, zero, no | bool(is_covered)
+        )
         part = ledger.of_decisions if is_covered is None else ledger.of_labels
         sums = coverage_only(part(one, plan, setup.mixture(totals[0])))
         return {key: count * vector for key, vector in sums.items()}

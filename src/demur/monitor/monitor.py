@@ -179,7 +179,11 @@ class Monitor:
                 batch = setup.parser.items(probs, logits, ids, items, by)
             held = self._store.find(batch.ids)
             if places := _new_places(batch, held):
-                new = batch.items if len(places) == len(batch.ids) else batch.items.take(np.array(places))
+                new = (
+                    batch.items
+                    if len(places) == len(batch.ids)
+                    else batch.items.take(np.array(places))
+                )
                 stepped = step.decide(setup.plan, books.state, books.pace, books.head.rounds, new)
                 rounds = records.stored(
                     batch, places, stepped.decided, books.head, books.pace.version, time.time()
@@ -374,7 +378,9 @@ def _new_places(batch: ItemBatch, held: Mapping[str, StoredRound]) -> list[int]:
         if name in held:
             is_same = records.is_retry(held[name], batch, place)
         else:
-            is_same = batch.fingerprints[firsts.setdefault(name, place)] == batch.fingerprints[place]
+            is_same = (
+                batch.fingerprints[firsts.setdefault(name, place)] == batch.fingerprints[place]
+            )
         if not is_same:
             raise ConflictError(
                 f"The id {quoted(name)} was already decided on other probabilities. "

@@ -1,7 +1,7 @@
 """How a monitor keeps its goals: its learners and their starts, its queries and its alarms."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -76,6 +76,9 @@ class Plan:
             _baseline(settings, front),
             is_targeted=queries == "targeted",
         )
+
+    def with_seed(self, seed: int) -> "Plan":
+        return replace(self, settings=self.settings.model_copy(update={"seed": seed}))
 
     @property
     def method(self) -> str:

@@ -1,9 +1,9 @@
 """Targeted queries: more of the label budget goes to the items whose label would tell most.
 
-With a budget ε, every item has a chance of at least f = ε/2. The other half is credit, which an item
-spends in proportion to its interest u over the recent mean ū. Credit never falls below 0, so the
-chances of T rounds add up to at most ε(T + 100). See Zrnic and Candès (2024), "Active statistical
-inference".
+With a budget ε, every item has a chance of at least f = ε/2. The other half is credit, which an
+item spends in proportion to its interest u over the recent mean ū. Credit never falls below 0, so
+the chances of T rounds add up to at most ε(T + 100). See Zrnic and Candès (2024), "Active
+statistical inference".
 """
 
 from typing import NamedTuple

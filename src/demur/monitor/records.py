@@ -1,4 +1,4 @@
-"""A live monitor's rounds on their way into a store, and out again as answers, queries and arrays."""
+"""A live monitor's rounds on their way into a store, and out as answers, queries and arrays."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -27,29 +27,40 @@ def stored(
     packed, sets, members, rounds = np.packbits(decided.sets, axis=1), head.sets, head.members, []
     width = decided.sets.shape[1]
     shown = batch.items.calibrated[places, EVENT if width == 2 else decided.choice]
-    facts = (decided.queried, decided.review, decided.sets.sum(axis=1), decided.thresholds)
-    answers = (decided.chances, decided.choice, decided.abstain.astype(int), shown)
-    each = zip(places, *(column.tolist() for column in (*facts, *answers)), strict=True)
-    for row, (place, is_query, review, size, threshold, chance, *answer) in enumerate(each):
-        reason = "query" if is_query else "policy" if review else None
+    sizes = decided.sets.sum(axis=1)
+    for row, place in enumerate(places):
+        is_query = decided.queried.item(row)
+        reason = "query" if is_query else "policy" if decided.review.item(row) else None
         if not is_query:
-            sets, members = sets + 1, members + size
+            sets, members = sets + 1, members + sizes.item(row)
         rounds.append(
             StoredRound(
-                *(head.rounds + row + 1, batch.ids[place], batch.fingerprints[place]),
-                *(packed[row].tobytes(), reason, threshold, chance),
-                _as_bytes(batch.items.read[place]) if is_query else None,
-                batch.texts[place] if reason else None,
-                *(sets, members, None, max(now, head.time), version),
-                *(_as_bytes(batch.outputs[place]), int(batch.is_logit), batch.groups[place]),
-                *answer,
+                round=head.rounds + row + 1,
+                id=batch.ids[place],
+                fingerprint=batch.fingerprints[place],
+                members=packed[row].tobytes(),
+                reason=reason,
+                threshold=decided.thresholds.item(row),
+                rate=decided.chances.item(row),
+                probabilities=_as_bytes(batch.items.read[place]) if is_query else None,
+                item=batch.texts[place] if reason else None,
+                sets_so_far=sets,
+                members_so_far=members,
+                time=max(now, head.time),
+                version=version,
+                output=_as_bytes(batch.outputs[place]),
+                is_logit=int(batch.is_logit),
+                groups=batch.groups[place],
+                choice=decided.choice.item(row),
+                abstain=int(decided.abstain.item(row)),
+                probability=shown.item(row),
             )
         )
     return rounds
 
 
 def is_retry(held: StoredRound, batch: ItemBatch, place: int) -> bool:
-    """Whether the item is the one that was decided. A roll-over may have changed its fingerprint."""
+    """Whether the item is the one that was decided. A roll-over may change its fingerprint."""
     if held.fingerprint == batch.fingerprints[place]:
         return True
     given = _as_bytes(batch.outputs[place]), batch.is_logit, batch.groups[place]
@@ -70,9 +81,15 @@ def answers(rounds: Sequence[StoredRound], setup: Setup) -> list[Answer]:
             probability = max(probability, 1 - probability)
         found.append(
             Answer(
-                *(each.id, each.round, is_query, None if is_query else sets[each.members]),
-                *(each.reason == "policy", None if abstain else classes[each.choice or 0]),
-                *(probability, abstain, each.version or 1),
+                id=each.id,
+                round=each.round,
+                query=is_query,
+                set=None if is_query else sets[each.members],
+                review=each.reason == "policy",
+                decision=None if abstain else classes[each.choice or 0],
+                probability=probability,
+                abstain=abstain,
+                version=each.version or 1,
             )
         )
     return found
@@ -102,8 +119,17 @@ def as_query(held: StoredRound, plan: Plan) -> Query:
     }
     confidence = logit_of(plan.front.confidence(read[None]).item()) if "answers" in groups else 0.0
     return Query(
-        *(held.round - 1, held.rate, groups, held.label, read.item(held.label), int(read.argmax())),
-        *(_is_covered(held), held.choice or 0, bool(held.abstain), confidence, held.threshold),
+        round=held.round - 1,
+        chance=held.rate,
+        groups=groups,
+        label=held.label,
+        probability=read.item(held.label),
+        top=int(read.argmax()),
+        is_covered=_is_covered(held),
+        choice=held.choice or 0,
+        abstain=bool(held.abstain),
+        confidence=confidence,
+        threshold=held.threshold,
     )
 
 

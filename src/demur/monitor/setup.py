@@ -92,7 +92,7 @@ class Setup(Strict):
     def differences(
         self, given: MonitorSettings, classes: Iterable[Any] | None, policy: FittedPolicy | None
     ) -> dict[str, object]:
-        """This setup's value of each setting, list of classes or policy that was given otherwise."""
+        """This setup's value of each setting, class list or policy that was given otherwise."""
         held, asked = self._in_effect(), given.model_dump(exclude_unset=True)
         differing = {name: held[name] for name, value in asked.items() if value != held[name]}
         for name in ("per", "by"):

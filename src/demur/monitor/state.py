@@ -73,7 +73,13 @@ class MonitorState(NamedTuple):
                 moves[name] = own.limited(*_CARRIED[name]) if name in _CARRIED else own
         past, none_yet = self.alarms, Evidence(round=rounds)
         alarms = Alarms(
-            fresh.alarms.belief, none_yet, none_yet, (), past.rounds, past.of_class, len(past.rounds)
+            fresh.alarms.belief,
+            none_yet,
+            none_yet,
+            (),
+            past.rounds,
+            past.of_class,
+            len(past.rounds),
         )
         return MonitorState(self.learner if new.learner else None, moves, alarms)
 

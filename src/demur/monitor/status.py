@@ -98,7 +98,7 @@ def _ledgers(books: Books, span: Span, whole: Ledger) -> tuple[Ledger, dict[int,
     if extra or any(isinstance(end, int | datetime) for end in ends):
         days = _from_rounds(books, span, extra)
     else:
-        first, last = (None if e is None else (e - _FIRST_DAY).days for e in ends)  # type: ignore[operator]
+        first, last = ((e - _FIRST_DAY).days if isinstance(e, date) else None for e in ends)
         if span.is_whole and span.period is None:
             first = int(books.head.time // DAY_SECONDS) - _RECENT_DAYS + 1
         days = books.days(max(first or 0, 0), _LAST_DAY if last is None else last)
@@ -108,7 +108,7 @@ def _ledgers(books: Books, span: Span, whole: Ledger) -> tuple[Ledger, dict[int,
 
 
 def _from_rounds(books: Books, span: Span, extra: tuple[str, ...]) -> dict[int, Ledger]:
-    """The days' ledgers from the rounds themselves, for a span or groups that no sums were kept of."""
+    """The days' ledgers from the rounds themselves, for a span or groups that have no sums."""
     first = 1 if span.since is None else _round_at(books, span.since, is_end=False)
     last = books.head.rounds if span.until is None else _round_at(books, span.until, is_end=True)
     if first <= min(books.pace.pruned, last):

@@ -118,7 +118,9 @@ class _Step:
         logits = clipped_logit(items.read[:, EVENT]) if is_about_event else self._confidence
         doubts = items.calibrated[:, EVENT] if plan.watched else 1 - items.calibrated.max(axis=1)
         interests = np.sqrt(np.maximum(doubts, 0))
-        handed = items.abstain | ((items.choice != EVENT) & plan.front.rule.in_monitor.hands_over_more)
+        handed = items.abstain | (
+            (items.choice != EVENT) & plan.front.rule.in_monitor.hands_over_more
+        )
         each_round = (codes, logits, interests, self._coins, handed)
         for place, (code, logit, interest, coin, is_handed) in enumerate(
             zip(*(column.tolist() for column in each_round), strict=True)
@@ -182,7 +184,9 @@ class _Step:
     def _draw_thresholds(self, stop: int) -> None:
         learner, done = self._plan.learner, self._thresholds_done
         assert learner is not None
-        found = learner.thresholds(self._learning.learnt, self._first + done, self._draws[done:stop])
+        found = learner.thresholds(
+            self._learning.learnt, self._first + done, self._draws[done:stop]
+        )
         self._thresholds[done:stop], self._thresholds_done = found, stop
 
 

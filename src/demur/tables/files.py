@@ -101,7 +101,7 @@ def _opened(file: File, hints: Hints, options: ReadOptions) -> tuple[Table, str,
     if start.startswith(SQLITE_HEADER):
         raise DemurError(
             f"{file.title} is a database, not a table. Export its rows as CSV or Parquet; for a "
-            "monitor's state, use demur show."
+            "monitor's state, use demur export, or give it alone to demur audit or demur show."
         )
     if start.startswith(_PARQUET) or file.path.suffix.lower() in (".parquet", ".pq"):
         from demur.tables.formats.parquet import ParquetTable

@@ -15,12 +15,14 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.tally import Sums
 from demur.tables import cells, keys
-from demur.tables.cells import CellError
+from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import Columns, has_column
 from demur.tables.table import Table
 from demur.words import counted, quoted
 
 CHANCE, PICK, ROW = "demur_chance", "demur_pick", "demur_row"
+# Marks a monitor's export, in which a label with no chance came unasked.
+VERSION = "demur_version"
 _SPELLING = r"^ *(?P<turn>[1-9]\d{0,8}) of (?P<size>[1-9]\d{0,8}) from (?P<rows>\d{1,15}) *$"
 
 
@@ -152,3 +154,15 @@ def check_not_alone(sums: Sums) -> None:
 def _lacks(columns: Columns, table: Table) -> bool:
     is_allowed_for = "chance" in columns.roles or "weight" in columns.roles
     return "label" in columns.roles and not is_allowed_for and has_column(table, CHANCE)
+
+
+def is_export(columns: Columns, table: Table) -> bool:
+    return columns.roles.get("chance") == CHANCE and has_column(table, VERSION)
+
+
+def asked_for(label: Numbers, chance: Numbers) -> Numbers:
+    """An export's labels, less those that came unasked. Complaints, say, are no random sample."""
+    if chance.missing is None:
+        return label
+    missing = chance.missing if label.missing is None else chance.missing | label.missing
+    return replace(label, missing=missing)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -279,11 +280,15 @@ class Reader(Scan):
         named = dict(columns.roles) | ({"positive": columns.positive} if columns.positive else {})
         sums = replace(sums, rows=self.rows, columns=named, notes=notes)
         is_joined = self.join is not None and self.join.labels.chance is not None
-        if named.get("chance") == picks.CHANCE and not is_joined:
+        if named.get("chance") == picks.CHANCE and not (is_joined or self._is_export):
             picks.check_none_skipped(self.unlabelled_with_chance)
             if not self.request.is_part:
                 picks.check_not_alone(sums)
         return sums
+
+    @cached_property
+    def _is_export(self) -> bool:
+        return picks.is_export(self.columns, self.bindings[0].table)
 
     def _settled(self, columns: Columns, table: Table) -> tuple[Columns, list[str]]:
         columns, notes = super()._settled(columns, table)
@@ -296,6 +301,8 @@ class Reader(Scan):
             self.join.check_output(batch, binding)
         asked = [role for role in ROLES if role in self.columns.roles and role not in main]
         others = {role: self._read(role, batch, binding, main) for role in asked}
+        if isinstance(chance := others.get("chance"), Numbers) and self._is_export:
+            main = {**main, "label": picks.asked_for(main["label"], chance)}
         used, unlabelled = self._account({**main, **others}, batch, binding)
         self.rows += unscored(main, others, batch, binding, self.interpreter)
         is_any_used = used is None or used.any()

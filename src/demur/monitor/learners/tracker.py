@@ -5,8 +5,8 @@ the distance moved, which is bounded, since past ±30 nothing or everything miss
 the weighted miss rate tends to α. This is quantile tracking (Angelopoulos, Candès and Tibshirani,
 2023), with labels weighted by their chance (Wang, Zecchin and Simeone, 2025).
 
-A late label is judged twice: by the cutoff that it had (m), and by the one that stands (m′). The
-cutoff takes ηv(α − m′) at once, and only a twentieth of ηv(m′ − m). It would otherwise go on moving
+A late label is judged twice: by the cutoff that it had (m), and by the one that stands (m*). The
+cutoff takes ηv(α − m*) at once, and only a twentieth of ηv(m* − m). It would otherwise go on moving
 for as long as old misses arrive, and oscillate.
 """
 
@@ -107,7 +107,7 @@ class Tracking:
         return list(map(sum, zip(starts, *self._own.get(group, self._unmoved), strict=True)))
 
     def misses_now(self, group: Group, column: int, logit: float) -> bool:
-        """m′: whether the logit is under the cutoff, leaving aside the move for late labels."""
+        """m*: whether the logit is under the cutoff, leaving aside the move for late labels."""
         late = self._own.get(group, self._unmoved).late[column]
         return logit < self.cutoff(group, column) - late
 

@@ -66,9 +66,7 @@ class Window(Learner[WindowState]):
         rank = -(-(size + 1) * covered // whole)
         return EVERYTHING if rank > size else NOTHING if rank < 1 else state.ranked[rank - 1]
 
-    def learn(
-        self, state: WindowState, round_: int, score: float, threshold: float
-    ) -> WindowState:
+    def learn(self, state: WindowState, round_: int, score: float, threshold: float) -> WindowState:
         """Adds the score to the window, in place of the oldest once it is full, and counts it."""
         recent, ranked = [*state.recent, score], state.ranked.copy()
         if len(recent) > self._kept:

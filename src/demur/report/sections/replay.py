@@ -30,6 +30,8 @@ def summary(replay: ReplayResult) -> Iterator[Block]:
         )
     if len(replay.runs) > 1:
         yield Text(f"Figures are means over {len(replay.runs):,} seeds.", "quiet")
+    for sentence in _promise_sentences(replay):
+        yield Text(sentence, "lead")
     if replay.coverage is not None:
         yield Text(
             f"The sets held the true class {share(replay.coverage)} of the time, against a target "
@@ -38,6 +40,41 @@ def summary(replay: ReplayResult) -> Iterator[Block]:
             "recap",
         )
     yield TextTable((), [*_main_facts(replay), *_closer_facts(replay)])
+
+
+def _promise_sentences(replay: ReplayResult) -> Iterator[str]:
+    """How the decisions kept their promise, and its price."""
+    handed, kept = share(1 - (replay.answer_rate or 0)), ""
+    if replay.frozen:
+        kept = " The rule was frozen, so nothing adapted."
+    if replay.min_recall is not None and replay.recall is not None:
+        verdict = "met" if replay.recall >= replay.min_recall else "MISSED"
+        yield (
+            f"The recall of {share(replay.min_recall)} was {verdict}: {share(replay.recall)} of "
+            f"the events were caught or handed over, by flagging {share(replay.flagged)} of all "
+            f"rounds.{kept}"
+        )
+    if replay.max_error is not None and replay.answered_error is not None:
+        yield (
+            f"{share(replay.answered_error)} of the answers were wrong, against a goal of "
+            f"{share(replay.max_error)}, and {handed} of items were handed over.{kept}"
+        )
+    elif replay.max_error is not None:
+        yield "Every item was handed over, so none was answered."
+
+
+def _weakest_groups(replay: ReplayResult) -> Iterator[tuple[str, str]]:
+    """Each column's weakest groups, in the figure that was promised."""
+    title, found, sign = "Least covered", replay.group_coverage, 1
+    if replay.min_recall is not None:
+        title, found = "Least caught", replay.group_recall
+    elif replay.max_error is not None:
+        title, found, sign = "Most errors", replay.group_error, -1
+    for column, own in (found or {}).items():
+        weakest = sorted(own, key=lambda name: sign * own[name])[:3]
+        shown = ", ".join(f"{words.quoted(name)} {share(own[name])}" for name in weakest)
+        scope = "each" if column in (replay.per or ()) else "all together"
+        yield f"By {column}", f"{title}: {shown}. The promise is for {scope}."
 
 
 def _main_facts(replay: ReplayResult) -> Iterator[tuple[str, str]]:
@@ -58,7 +95,7 @@ def _closer_facts(replay: ReplayResult) -> Iterator[tuple[str, str]]:
     """The alarm, and what the overall coverage hides. Older files lack some of these figures."""
     runs, target = replay.runs, replay.target
     if len(runs) == 1:
-        yield "Alarm", alarms_sentence(replay.alarms, replay.queries)
+        yield "Alarm", alarms_sentence(replay.alarms, replay.queries, replay.class_alarms or ())
     else:
         found = [run.coverage for run in runs if run.coverage is not None] or [target]
         error = fmean(abs(value - target) for value in found)
@@ -69,12 +106,14 @@ def _closer_facts(replay: ReplayResult) -> Iterator[tuple[str, str]]:
         yield "Alarm", f"It sounded in {len(firsts):,} of {len(runs):,} runs{when}."
     if lowest := sorted(replay.class_coverage.items(), key=lambda item: item[1]):
         shown = ", ".join(f"{words.quoted(name)} {share(own)}" for name, own in lowest[:3])
-        yield "By class", f"Least covered: {shown}. The target is for all together."
+        scope = "each" if "class" in (replay.per or ()) else "all together"
+        yield "By class", f"Least covered: {shown}. The target is for {scope}."
+    yield from _weakest_groups(replay)
     if replay.accuracy is not None:
         yield "Model", f"Its top class was right on {share(replay.accuracy)} of rounds."
     if replay.reviews:
         reviews = f"{replay.reviews:,} ({share(replay.reviews / replay.rounds)})"
-        yield "Reviews", f"The policy abstains on {reviews}, which also queue."
+        yield "Reviews", f"It hands over {reviews}, which also queue."
     if replay.regret is not None and replay.regret_bound is not None:
         least = max(target - replay.regret_bound / replay.rounds, 0)
         bound = f"a bound of {replay.regret_bound:,.0f} in expectation"
@@ -112,6 +151,7 @@ def history(replay: ReplayResult) -> Iterator[Block]:
 def _charts(replay: ReplayResult, history: list[Checkpoint]) -> Iterator[Chart]:
     end, target, alarms = history[-1].round, replay.target, replay.alarms[:_MOST_ALARMS]
     bounds = [(point.round, point.coverage_low, point.coverage_high) for point in history]
+    yield from _promise_charts(replay, alarms)
     for key, title in (
         ("coverage", "Coverage so far"),
         ("recent_coverage", "Recent coverage"),
@@ -139,6 +179,28 @@ def _charts(replay: ReplayResult, history: list[Checkpoint]) -> Iterator[Chart]:
         if alarms:
             sentence += " A vertical line with a triangle is an alarm."
         yield Chart(key, title, plot, sentence)
+
+
+def _promise_charts(replay: ReplayResult, alarms: list[int]) -> Iterator[Chart]:
+    """The decisions' promise and its price, between one checkpoint and the next."""
+    rounds = replay.history["round"]
+    for key, title, target in (
+        ("recent_recall", "Events caught", replay.min_recall),
+        ("recent_flagged", "Rounds flagged", None),
+        ("recent_answered_error", "Error of answers", replay.max_error),
+        ("recent_answer_rate", "Items answered", None),
+    ):
+        own = zip(rounds, replay.history.get(key, ()), strict=False)
+        if not (points := [(x, y) for x, y in own if y is not None]):
+            continue
+        found, lines = [y for _, y in points], {title: points}
+        if target is not None:
+            lines["Promise"] = [(0, target), (rounds[-1], target)]
+        ends = min(*found, target or 0) - 0.03, max(*found, target or 0) + 0.03
+        y = max(ends[0], 0), min(ends[1], 1)
+        plot = Lines(lines, ("Round", title), x=(0, rounds[-1]), y=y, formats=(",d", "%"), alarms=alarms)
+        least, most, last = map(share, (min(found), max(found), found[-1]))
+        yield Chart(key, title, plot, f"It ran from {least} to {most}, and ended at {last}.")
 
 
 @outline.section(900, "Method and data")
