@@ -1,16 +1,12 @@
-import os
-import uuid
-
 import pytest
+
+from benchmarks.online.schemas import empty_schema
 
 
 @pytest.fixture
 def postgres_address(postgres):
-    """The address of an empty schema, which is dropped afterwards."""
-    url, schema = os.environ["DEMUR_POSTGRES"], f"test_{uuid.uuid4().hex}"
-    postgres.execute(f"CREATE SCHEMA {schema}")
-    yield f"{url}{'&' if '?' in url else '?'}options=-csearch_path%3D{schema}"
-    postgres.execute(f"DROP SCHEMA {schema} CASCADE")
+    with empty_schema() as address:
+        yield address
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
