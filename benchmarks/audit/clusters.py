@@ -108,14 +108,14 @@ def measure(name: str, runs: int) -> dict[str, Any]:
     true, ignored = audits("true", replace, 1), audits("true", replace, 0.1, told=False)
     past = audits("past", off_by(JUST_PAST_TOLERANCE, JUST_PAST_TOLERANCE), 1)
     faulty = audits("faulty", off_by(REAL_CALIBRATION_GAP, real_gap), 0.1)
-    missed = Counter(n for trial in (*true, *past) for n, miss in trial.missed.items() if miss)
+    missed = Counter(n for trial in true for n, miss in trial.missed.items() if miss)
     return {
         "ignored": share(ignored, "calibration", "fails"),
         "false_fails": {each: share(true, each, "fails") for each in true[0].verdicts},
         "false_holds": [share(past, "calibration", "holds"), share(past, claim, "holds")],
         "power": [share(faulty, "calibration", "fails"), share(faulty, claim, "fails")],
         "true_holds": [share(true, "calibration", "holds"), share(true, claim, "holds")],
-        "coverage": {n: 1 - count / (2 * len(true)) for n, count in missed.most_common(3)},
+        "coverage": {n: 1 - count / len(true) for n, count in missed.most_common(3)},
     }
 
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from benchmarks.checkpoints import print_table, resumed
 from benchmarks.online import streams
+from demur.core.predictions import by_class
 from demur.monitor.learners.ocpq import Ocpq, even_grid
-from demur.monitor.learners.tracker import Tracker
 
 TARGET = Fraction(9, 10)
+METHODS = {"tracker": {}, "targeted": {"queries": "targeted"}, "ocpq": {"method": "ocpq"}}
 HEALTHY_ERROR, RISEN_ERROR, QUERY_RATE = 0.14, 0.28, 0.02
 
 
@@ -23,8 +24,8 @@ def ocpq_trial(kind: str, rounds: int, runs: int) -> dict[str, float]:
     learner, regrets, coverages = Ocpq(float(TARGET), even_grid(21), rounds), [], []
     for seed in range(runs):
         played, scores = streams.on_fixed(learner, kind, rounds, seed)
-        regrets.append(learner.regret(scores, played.thresholds, played.queried))
-        coverages.append(streams.coverage_so_far(played, scores)[-1])
+        regrets.append(learner.regret(scores, played.decided.thresholds, played.decided.queried))
+        coverages.append(played.share("coverage"))
     return {
         "regret": float(np.mean(regrets)),
         "worst_regret": max(regrets),
@@ -37,16 +38,14 @@ def ocpq_trial(kind: str, rounds: int, runs: int) -> dict[str, float]:
 
 def bounds_runs(method: str, kind: str, rounds: int = 10_000) -> Iterator[list[float]]:
     """For each run, whether the bounds were ever wrong; and the final coverage and bounds."""
-    learner = (
-        Tracker(TARGET, 0.05) if method == "tracker" else Ocpq(float(TARGET), even_grid(21), 1000)
-    )
     for seed in count():
+        random = np.random.default_rng(seed)
         if kind == "adaptive":
-            played, scores = streams.against_adversary(learner, rounds, seed)
+            planned = streams.planned(by_class(random.beta(1, 4, rounds)), **METHODS[method])
+            played = streams.against_adversary(*planned, seed)
         else:
-            played, scores = streams.on_fixed(learner, kind, rounds, seed)
-        coverage = streams.coverage_so_far(played, scores)[-1]
-        yield [streams.bounds_ever_wrong(played, scores), coverage, *played.bounds(rounds, 0.05)]
+            played = streams.play(streams.fixed_scores(kind, rounds, random), seed, **METHODS[method])
+        yield [streams.bounds_ever_wrong(played), played.share("coverage"), *played.bounds(rounds)]
 
 
 def bounds_trial(method: str, kind: str, runs: int) -> list[float]:
@@ -93,20 +92,14 @@ def main() -> None:
     ]
     print_table(header, table)
 
-    table = []
+    table, runs = [], 200
     for kind in (*streams.KINDS, "adaptive"):
-        tracker, ocpq = (
-            resumed(f"bounds/{m} {kind}", partial(bounds_trial, m, kind, 300))
-            for m in ("tracker", "ocpq")
-        )
-        ends = f"{tracker[2]:.3f} to {tracker[3]:.3f}"
-        table.append(
-            [kind, f"{100 * tracker[0]:.1f}%", f"{100 * ocpq[0]:.1f}%", f"{tracker[1]:.3f}", ends]
-        )
-    print_table(
-        ["Stream", "Ever wrong: tracker", "OCPQ, doubling", "Tracker's coverage", "Its bounds"],
-        table,
-    )
+        found = [resumed(f"bounds/{m} {kind} {runs}", partial(bounds_trial, m, kind, runs)) for m in METHODS]
+        _, coverage, low, high = found[0]
+        wrong = (f"{100 * own[0]:.1f}%" for own in found)
+        table.append([kind, *wrong, f"{coverage:.3f}", f"{low:.3f} to {high:.3f}"])
+    header = ["Stream", "Ever wrong: uniform", "Targeted", "OCPQ", "Coverage, uniform", "Its bounds"]
+    print_table(header, table)
 
     table = []
     for rows in (0, 1000):

@@ -1,5 +1,6 @@
 """Each method's coverage and set size on a stream that shifts, at one target."""
 
+import itertools
 import math
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -9,10 +10,9 @@ import numpy as np
 from benchmarks.images import Array
 from benchmarks.online.shifts import AFTER, CALIBRATION, Shift
 from benchmarks.online.streams import play
-from benchmarks.online.tuning import aci_settings
 from demur.monitor.learners.base import Learner, sets_at
 from demur.monitor.learners.ocpq import Ocpq, dense_grid, even_grid
-from demur.monitor.learners.tracker import Tracker
+from demur.monitor.learners.window import Window
 
 GRIDS = {"OCPQ, even grid": even_grid(21), "OCPQ, dense grid": dense_grid()}
 _TUNING_SEED = 1000
@@ -38,8 +38,8 @@ def judged(stream: Shift, thresholds: Array, queried: Array, given: Array) -> Fi
 def learnt(learner: Learner[Any], shift: Shift, seed: int) -> Figures:
     """A learner that queries every round is ACI, which gives out every set too."""
     stream = shift.shuffled(seed)
-    played = play(learner, stream.scores, seed)
-    return judged(stream, played.thresholds, played.queried, ~played.queried | (played.rates == 1))
+    played = play(stream.scores, seed, learner)
+    return judged(stream, played.decided.thresholds, played.decided.queried, played.given_out)
 
 
 def fixed(shift: Shift, target: Fraction) -> Figures:
@@ -51,15 +51,18 @@ def fixed(shift: Shift, target: Fraction) -> Figures:
     return judged(stream, thresholds, ~every, every)
 
 
-def _tuned_aci(shift: Shift, target: Fraction) -> Tracker:
+def _tuned_aci(shift: Shift, target: Fraction) -> Window:
     """The smallest sets that miss at most a tenth more than allowed; failing that, the fewest
     misses. The order of the rows is not a reported one, but the rows are, which favours ACI."""
 
-    def rank(aci: Tracker) -> tuple[float, float]:
+    def rank(aci: Window) -> tuple[float, float]:
         found = learnt(aci, shift, _TUNING_SEED)
         return max(float(target - (1 - target) / 10) - found.coverage, 0), found.size
 
-    return min(aci_settings(target), key=rank)
+    # It learns on every round, so its best step may be small and its window long.
+    steps = Fraction(1, 1000), Fraction(1, 200), Fraction(1, 50)
+    settings = itertools.product(steps, (100, 400, 1600))
+    return min((Window(target, 1.0, *each) for each in settings), key=rank)
 
 
 def compared(shift: Shift, target: Fraction, seeds: int) -> dict[str, Any]:
@@ -67,7 +70,7 @@ def compared(shift: Shift, target: Fraction, seeds: int) -> dict[str, Any]:
     rounds = int(np.count_nonzero(shift.phase != CALIBRATION))
     ocpqs = {name: Ocpq(float(target), grid, rounds) for name, grid in GRIDS.items()}
     learners: dict[str, Learner[Any]] = {
-        "Tracker": Tracker(target, rounds ** (-1 / 3)),
+        "Tracker": Window(target, rounds ** (-1 / 3)),
         **ocpqs,
         "ACI": _tuned_aci(shift, target),
     }

@@ -1,18 +1,41 @@
-"""Simulated streams of the true label's score, and a learner's rounds on them."""
+"""Simulated streams, and a monitor's rounds on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demur.core.predictions import Kind, Predictions, by_class, logit, sigmoid
 from demur.monitor import alarm, step
 from demur.monitor.coins import coins
+from demur.monitor.items import Front, Items
 from demur.monitor.learners.base import Learner
-from demur.monitor.step import DecidedRounds
+from demur.monitor.learning import Learning, Query, logit_of
+from demur.monitor.plan import Plan
+from demur.monitor.replay import Played, played
+from demur.monitor.settings import REPLAY_METHODS, parse_settings
+from demur.monitor.state import MonitorState, Pace
 
 Array = NDArray[Any]
 KINDS = ("independent", "drifting", "bursty", "adversarial")
+
+
+def planned(probs: Array, policy: Any = None, groups: Any = None, **settings: Any) -> tuple[Plan, Items]:
+    """A monitor's plan for these settings, and the rows as its items. One column is a score."""
+    front, kind = Front(policy), Kind.CLASSES if probs.ndim == 2 else Kind.PROBABILITY
+    items = front.items(Predictions(kind, probs, groups=groups or {}), None)
+    given = parse_settings(REPLAY_METHODS, **settings)
+    given = given if given.method == "ocpq" else given.with_defaults(query_rate=0.05)
+    return Plan.of(given, front, items.read.shape[1]), items
+
+
+def with_learner(plan: Plan, learner: Learner[Any]) -> Plan:
+    """The plan with OCPQ or ACI in a setting that no flag reaches."""
+    method = "aci" if learner.query_rate_at(0) == 1 else "window"
+    settings = plan.settings.model_copy(update={"method": method})
+    return replace(plan, settings=settings, learner=learner, trackers={})
 
 
 def fixed_scores(kind: str, rounds: int, random: np.random.Generator) -> Array:
@@ -30,11 +53,27 @@ def fixed_scores(kind: str, rounds: int, random: np.random.Generator) -> Array:
     return np.where(phase % 2, 0.97, 0.01)
 
 
-def play(learner: Learner[Any], scores: Array, seed: int) -> DecidedRounds:
-    """The monitor's rounds on a stream of scores, with prompt labels. The top class is taken to be
-    wrong where the score is above ½, as it is with two classes."""
-    state, rounds = step.start(learner), range(len(scores))
-    return step.decide(learner, state, seed, rounds, lambda n: (scores[n], scores[n] > 0.5))
+def play(scores: Array, seed: int, learner: Learner[Any] | None = None, **settings: Any) -> Played:
+    """The monitor on two classes, where the true one has these scores: 1 − its probability."""
+    plan, items = planned(by_class(scores), **settings)
+    plan = plan if learner is None else with_learner(plan, learner)
+    return played(plan, items, np.zeros(len(scores), dtype=np.intp), seed)
+
+
+def on_fixed(learner: Learner[Any], kind: str, rounds: int, seed: int) -> tuple[Played, Array]:
+    scores = fixed_scores(kind, rounds, np.random.default_rng(seed))
+    return play(scores, seed, learner), scores
+
+
+def guard(seed: int, shifted: float = 2.0, rounds: int = 100_000) -> tuple[Array, Array]:
+    """Scores and labels, 2% positive: 5,000 rows to calibrate on, then the rounds.
+
+    A negative's evidence is N(0, 1) and a positive's N(3, 1), which from half way is `shifted`.
+    """
+    random, size = np.random.default_rng(seed), 5000 + rounds
+    label = random.random(size) < 0.02
+    evidence = random.normal(label * np.where(np.arange(size) < 5000 + rounds // 2, 3, shifted))
+    return sigmoid(3 * evidence - 4.5 + logit(np.array(0.02))), label.astype(np.intp)
 
 
 def alarms_in(errors: Sequence[bool], baseline: tuple[float, float]) -> list[int]:
@@ -42,49 +81,64 @@ def alarms_in(errors: Sequence[bool], baseline: tuple[float, float]) -> list[int
     return alarm.observe_all(alarm.start(*baseline), errors)[1]
 
 
-def on_fixed(
-    learner: Learner[Any], kind: str, rounds: int, seed: int
-) -> tuple[DecidedRounds, Array]:
-    scores = fixed_scores(kind, rounds, np.random.default_rng(seed))
-    return play(learner, scores, seed), scores
+def with_late_labels(plan: Plan, items: Items, label: Array, seed: int, delay: int) -> Played:
+    """A run whose labels come `delay` rounds late, give or take 25. Its sets are not per group."""
+    plan, piece, parts = plan.with_seed(seed), 25, []
+    state, pace, groups = MonitorState.start(plan), Pace(), dict.fromkeys(plan.trackers, ())
+    for first in range(0, len(items), piece):
+        if (due := (first - delay) // piece) >= 0 and due < len(parts):
+            learning, old = Learning(plan, state), parts[due]
+            for place in np.flatnonzero(old.queried).tolist():
+                at = due * piece + place
+                row, own = items.read[at], int(label[at])
+                seen = own, row[own], row.argmax(), old.sets[place, own]
+                answer = old.choice[place], old.abstain[place], logit_of(row.max())
+                learning.learn(Query(at, old.chances[place], groups, *seen, *answer, 0.0))
+            state = learning.state()
+        decided, state, pace = step.decide(plan, state, pace, first, items.take(slice(first, first + piece)))
+        parts.append(decided)
+    return Played(plan, step.Decided(*map(np.concatenate, zip(*parts, strict=True))), state, label)
 
 
-def against_adversary(learner: Learner[Any], rounds: int, seed: int) -> tuple[DecidedRounds, Array]:
-    """An adversary that knows the learner's state and every past coin, but not the next coin.
+def against_adversary(plan: Plan, items: Items, seed: int) -> Played:
+    """An adversary that knows each item's chance of a query and every past coin, but not the next.
 
-    It behaves for ten rounds after each query, and otherwise just beats the threshold in one
-    round of eight.
+    It makes the model wrong on half the items whose chance is within the budget, except for 100
+    rounds after it is caught.
     """
-    draws, coin = coins(seed, 0, rounds)
-    rates, easy = learner.query_rates(0, rounds), np.random.default_rng(seed).beta(1, 9, rounds)
-    queried = coin < rates
-    thresholds, scores, state, first = np.empty(rounds), np.empty(rounds), step.start(learner), 0
-    for last in [*np.flatnonzero(queried[:-1]).tolist(), rounds - 1]:
-        span = slice(first, last + 1)
-        thresholds[span] = learner.thresholds(state.learner, first, draws[span])
-        beating = np.clip(thresholds[span] + 1e-4, 0, 1)
-        since = np.arange(last + 1 - first)
-        scores[span] = np.where((since >= 10) & (since % 8 == 2), beating, easy[span])
-        learnt = learner.learn(state.learner, last, scores[last], thresholds[last])
-        state, first = state._replace(learner=learnt), last + 1
-    return DecidedRounds(thresholds, rates, queried, scores[queried], state), scores
+    plan, top, random = plan.with_seed(seed), items.read.argmax(axis=1), np.random.default_rng(seed)
+    is_tempted, budgets = random.random(len(items)) < 0.5, plan.budgets(0, len(items))
+    other, caught = items.read.argmin(axis=1), [-1000]
+
+    def is_attacked(place: int, chance: float, last_caught: int) -> bool:
+        return bool(is_tempted[place] and chance <= budgets[place] and place > last_caught + 100)
+
+    def ask(place: int, chance: float) -> int:
+        if is_attacked(place, chance, caught[-1]):
+            caught.append(place)
+            return int(other[place])
+        return int(top[place])
+
+    decided, state, _ = step.decide(plan, MonitorState.start(plan), Pace(), 0, items, ask)
+    places = np.arange(len(items))
+    last = np.array(caught)[np.searchsorted(caught, places) - 1]
+    attacked = is_tempted & (decided.chances <= budgets) & (places > last + 100)
+    return Played(plan, decided, state, np.where(attacked, other, top))
 
 
-def coverage_so_far(played: DecidedRounds, scores: Array) -> Array:
-    given = ~played.queried
-    return np.cumsum((scores <= played.thresholds) & given) / np.maximum(np.cumsum(given), 1)
+def coverage_so_far(run: Played) -> Array:
+    return np.cumsum(run.covered & run.given_out) / np.maximum(np.cumsum(run.given_out), 1)
 
 
-def bounds_ever_wrong(played: DecidedRounds, scores: Array, risk: float = 0.05) -> bool:
+def bounds_ever_wrong(run: Played) -> bool:
     """Checked at each queried miss and the round before it, where the bounds are most at risk,
     and at fifty other rounds."""
-    coverage, given = coverage_so_far(played, scores), np.cumsum(~played.queried)
-    misses = np.flatnonzero(played.queried & (scores > played.thresholds))
-    checked = np.unique(
-        [*misses, *np.maximum(misses - 1, 0), *np.linspace(0, len(scores) - 1, 50).astype(int)]
-    )
+    coverage, given = coverage_so_far(run), np.cumsum(run.given_out)
+    misses = np.flatnonzero(run.decided.queried & ~run.covered)
+    spaced = np.linspace(0, len(given) - 1, 50).astype(int)
+    checked = np.unique([*misses, *np.maximum(misses - 1, 0), *spaced])
     for round_ in checked[given[checked] > 0].tolist():
-        low, high = played.bounds(round_ + 1, risk)
+        low, high = run.bounds(round_ + 1)
         if not low - 1e-12 <= coverage[round_] <= high + 1e-12:
             return True
     return False

@@ -332,7 +332,9 @@ def run(store, scenarios):
         with tempfile.TemporaryDirectory() as folder, chdir(folder), place as address:
             Path("log").touch()
             globals()[name](address, size)
-            print(f"{store} {name} ({size}): passed, {len(set(acknowledged()))} checked", flush=True)
+            print(
+                f"{store} {name} ({size}): passed, {len(set(acknowledged()))} checked", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -4,12 +4,15 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from demur import words
 from demur.core.estimate import Estimate
 from demur.core.records import Record
-from demur.metrics.variance import Design
+
+# A saved policy has findings, and must open without SciPy.
+if TYPE_CHECKING:
+    from demur.metrics.variance import Design
 
 Verdict: TypeAlias = Literal["holds", "fails", "undecided"]
 
@@ -50,7 +53,7 @@ def rows_to_decide(rows: int, margin: float, room: float) -> int | None:
 
 
 def undecided_ending(
-    gap: Estimate, tolerance: Fraction, rows_needed: int | None, design: Design
+    gap: Estimate, tolerance: Fraction, rows_needed: int | None, design: "Design"
 ) -> str:
     """The close of an undecided claim's sentence."""
     limit = f"tolerance {words.setting(tolerance)}"

@@ -147,7 +147,7 @@ class Estimator:
         if total <= 0:
             return None
         rate = min(max(wrong / total, 0.0), 1.0)
-        variance = max(squares @ [1, -2 * rate, rate**2], 0) + self._mixture.least**-2
+        variance = max(float(squares @ [1, -2 * rate, rate**2]), 0) + self._mixture.least**-2
         half = NormalDist().inv_cdf(1 - self._risk / 2) * math.sqrt(variance) / total
         return float(1 - rate), float(max(1 - rate - half, 0)), float(min(1 - rate + half, 1))
 

@@ -91,8 +91,8 @@ class Learning:
         for name, tracking in self.tracking.items():
             if not tracking.tracker.is_fixed and (step := self._step(name, tracking, query)):
                 column, then, now = step
-                then, now = (-then, -then) if undo else (then, now)
-                tracking.move(query.groups[name], column, size * then, size * now)
+                signed, now = (-size, then) if undo else (size, now)
+                tracking.move(query.groups[name], column, signed, then, now)
 
     def _step(self, name: str, tracking: Tracking, query: Query) -> tuple[int, float, float] | None:
         """Which of a tracker's cutoffs the label moves, and its α − m then and now; or None."""

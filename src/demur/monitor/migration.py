@@ -44,7 +44,14 @@ def upgraded(
         zero, no = np.zeros(1, np.intp), np.zeros(1, dtype=bool)
         groups = dict.fromkeys(plan.columns, Categories(zero, (MISSING,)))
         one = ledger.Rounds(
-            np.full(1, rate), no | is_query, zero, no, np.zeros(1), groups, zero, no | bool(is_covered)
+            np.full(1, rate),
+            no | is_query,
+            zero,
+            no,
+            np.zeros(1),
+            groups,
+            zero,
+            no | bool(is_covered),
         )
         part = ledger.of_decisions if is_covered is None else ledger.of_labels
         sums = coverage_only(part(one, plan, setup.mixture(totals[0])))

@@ -25,6 +25,7 @@ from demur.policy.warm_start import Cutoffs, WarmStart, clipped_logit
 EVENT = 1
 _USUAL_BASELINE_ROWS = 1000
 _STEP, _GROUP_STEP, _EVENT_STEP, _ANSWER_STEP = 1.0, 0.5, 2.0, 0.5
+_REPAID = 1 / 100
 # A score that ties with a fitted cutoff passes it, whatever the rounding of its logit.
 _SLACK = 1e-9
 
@@ -141,7 +142,7 @@ class _Starts:
 
     def of_sets(self, target: Target, *, but_event: bool) -> Tracker:
         rate, warm = 1 - target.level, self._warm
-        overall = [self._quantile(warm and warm.misses, rate)]
+        overall = [self._quantile(warm.misses if warm else None, rate)]
         if warm and warm.class_misses and (target.per_class or but_event):
             overall = [self._quantile(own, rate) for own in warm.class_misses]
         width = self._width if target.per_class else 1
@@ -159,7 +160,7 @@ class _Starts:
             step, shared = _STEP if target.per_class else _GROUP_STEP, _STEP
         if not target.adapts:
             step = shared = 0.0
-        return Tracker(rate, target.columns, starts, step, shared)
+        return Tracker(rate, target.columns, starts, step, shared, _REPAID)
 
     def of_recall(self, target: Target) -> Tracker:
         """It starts no higher than the rule, so that it flags all that the policy would."""

@@ -23,14 +23,31 @@ def least_chance(budget: float) -> float:
     return budget / 2
 
 
-def targeted(credit: Credit, interest: float, budget: float) -> tuple[float, Credit]:
-    """An item's chance of a query, π = f + min(Cu/(200ū), C, 1 − f), and the credit after it."""
-    left, mean, rounds = credit
-    least, rounds = budget / 2, min(rounds + 1, _MEMORY)
-    mean += (interest - mean) / rounds
-    spent = min(left * interest / (_MEMORY * mean), left, 1 / least - 1) if mean else 0.0
-    chance = min(least * (1 + spent), 1.0)
-    return chance, Credit(min(left - spent + 1, 2 * _MEMORY), mean, rounds)
+class Spending:
+    """The credit during one step. It is called for every round, so it makes no objects."""
+
+    def __init__(self, credit: Credit, budget: float) -> None:
+        self._left, self._mean, self._rounds = credit
+        self._least = least_chance(budget)
+        self._most = 1 / self._least - 1
+
+    @property
+    def credit(self) -> Credit:
+        return Credit(self._left, self._mean, self._rounds)
+
+    def chance(self, interest: float) -> float:
+        """The next item's chance of a query, π = f + min(Cu/(200ū), C, 1 − f)."""
+        if self._rounds < _MEMORY:
+            self._rounds += 1
+        mean = self._mean = self._mean + (interest - self._mean) / self._rounds
+        # ū is at least u/200, so this is at most what is left.
+        spent = self._left * interest / (_MEMORY * mean) if mean else 0.0
+        if spent >= self._most:
+            self._left += 1 - self._most
+            return 1.0
+        left = self._left + 1 - spent
+        self._left = left if left < 2 * _MEMORY else 2 * _MEMORY
+        return self._least * (1 + spent)
 
 
 def weight(chance: float, budget: float) -> float:

@@ -5,6 +5,7 @@ The rounds go through the same step as a live monitor's, with each query labelle
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -153,12 +154,12 @@ def replay_stream(stream: Stream, plan: Plan, seeds: int) -> ReplayResult:
     ocpq = plan.learner if isinstance(plan.learner, Ocpq) else None
     # OCPQ promises a coverage only if the widest set always covers.
     bounded = ocpq if (label != OUTSIDE).all() else None
-    pooled, reviews = _Pooled(stream), 0
+    pooled, reviews, risk = _Pooled(stream), 0, 1 - settings.confidence_level
     runs: list[Run] = []
     history: dict[str, list[Any]] = {}
     for seed in range(settings.seed, settings.seed + seeds):
         run = played(plan, stream.items, label, seed)
-        regret = ocpq and ocpq.regret(scores, run.decided.thresholds, run.decided.queried)
+        regret = ocpq.regret(scores, run.decided.thresholds, run.decided.queried) if ocpq else None
         runs.append(run.figures(seed, regret))
         pooled.add(run)
         history, reviews = history or run.history(), reviews + int(run.decided.review.sum())
@@ -193,8 +194,8 @@ def replay_stream(stream: Stream, plan: Plan, seeds: int) -> ReplayResult:
         group_coverage=pooled.by_group("coverage"),
         group_recall=pooled.by_group("recall"),
         group_error=pooled.by_group("answered_error"),
-        regret_bound=bounded and bounded.regret_bound(rounds),
-        regret_bound_whp=bounded and bounded.regret_bound(rounds, 1 - settings.confidence_level),
+        regret_bound=bounded.regret_bound(rounds) if bounded else None,
+        regret_bound_whp=bounded.regret_bound(rounds, risk) if bounded else None,
     )
 
 
@@ -230,9 +231,12 @@ class Played:
             self.shares["recall"] = label == EVENT, is_flagged | ~answered
             self.shares["flagged"] = np.ones(len(label), dtype=bool), is_flagged
         self._misses = np.flatnonzero(decided.queried & ~self.covered)
-        self._first = Mixture(plan.least_chance(0), plan.least_chance(0))
-        penalties = self._first.penalties(np.append(1.0, decided.chances[self._misses]))
-        self._penalties = np.cumsum(penalties, axis=0)
+
+    @cached_property
+    def _penalties(self) -> Array:
+        """The bounds' sums after none of the queried misses, and after each."""
+        first, chances = self.plan.least_chance(0), self.decided.chances[self._misses]
+        return np.cumsum(Mixture(first, first).penalties(np.append(1.0, chances)), axis=0)
 
     def share(self, figure: str, rounds: slice = slice(None)) -> float | None:
         counted, hits = (own[rounds] for own in self.shares[figure])
@@ -248,12 +252,12 @@ class Played:
         if self._sees_all:
             known = float(self.covered[:rounds].mean())
             return known, known
-        mixture = Mixture(self._first.first, self.plan.least_chance(rounds - 1))
+        mixture = Mixture(self.plan.least_chance(0), self.plan.least_chance(rounds - 1))
         seen, risk = (
             self._penalties[self._misses.searchsorted(rounds)],
             1 - self.plan.settings.confidence_level,
         )
-        return mixture.share_without(np.count_nonzero(self.given_out[:rounds]), seen, seen, risk)
+        return mixture.share_without(int(self.given_out[:rounds].sum()), seen, seen, risk)
 
     def figures(self, seed: int, regret: float | None) -> Run:
         alarms, (low, high) = self.state.alarms, self.bounds(len(self.size))

@@ -44,9 +44,11 @@ class Alarms(NamedTuple):
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Alarms":
-        lists = {name: tuple(saved[name]) for name in ("first_events", "rounds", "of_class")}
-        evidence = {n: Evidence(tuple(saved[n][0]), saved[n][1]) for n in ("errors", "events")}
-        return cls(**saved | lists | evidence | {"belief": alarm.restored(*saved["belief"])})
+        errors, events = (Evidence(tuple(saved[n][0]), saved[n][1]) for n in ("errors", "events"))
+        lists = (tuple(saved[name]) for name in ("first_events", "rounds", "of_class"))
+        first, rounds, of_class = lists
+        belief = alarm.restored(*saved["belief"])
+        return cls(belief, errors, events, first, rounds, of_class, saved["cleared"])
 
 
 class MonitorState(NamedTuple):

@@ -6,7 +6,7 @@ where the state is kept. Rounds are counted from 0.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from demur.monitor.items import Items
 from demur.monitor.learners.base import sets_at
 from demur.monitor.learning import Learning, Query, logit_of, score_of
 from demur.monitor.plan import EVENT, Plan
-from demur.monitor.queries import targeted
+from demur.monitor.queries import Spending
 from demur.monitor.state import MonitorState, Pace
 from demur.policy.warm_start import LARGEST_LOGIT, clipped_logit
 from demur.words import listed
@@ -110,42 +110,49 @@ class _Step:
 
     def _in_turn(self, ask: Ask | None) -> Pace:
         """Takes the rounds one by one, since a decision or a chance depends on those before."""
-        plan, items, deciding, credit = self._plan, self._items, self._deciding, self._pace.credit
-        name = deciding or plan.watched
+        plan, items, name = self._plan, self._items, self._deciding or self._plan.watched
         groups, codes = self._groups[name] if name else ([()], np.zeros(len(items), np.intp))
-        budget = self._chances.item(0) if len(items) else 0.0
-        is_about_event = name is not None and name != "answers"
-        logits = clipped_logit(items.read[:, EVENT]) if is_about_event else self._confidence
-        doubts = items.calibrated[:, EVENT] if plan.watched else 1 - items.calibrated.max(axis=1)
-        interests = np.sqrt(np.maximum(doubts, 0))
-        handed = items.abstain | (
-            (items.choice != EVENT) & plan.front.rule.in_monitor.hands_over_more
-        )
-        each_round = (codes, logits, interests, self._coins, handed)
-        for place, (code, logit, interest, coin, is_handed) in enumerate(
-            zip(*(column.tolist() for column in each_round), strict=True)
+        spending = Spending(self._pace.credit, self._chances.item(0)) if plan.is_targeted else None
+        event = self._learning.tracking[name] if name and name != "answers" else None
+        logits = clipped_logit(items.read[:, EVENT]) if event else self._confidence
+        doubts = items.calibrated[:, EVENT] if event else 1 - items.calibrated.max(axis=1)
+        column, rate = (EVENT * event.tracker.is_per_class, event.tracker.rate) if event else (0, 0)
+        cutoffs = [event.cutoff(group, column) for group in groups] if event else []
+        hands_over_more = plan.front.rule.in_monitor.hands_over_more
+        handed = items.abstain | ((items.choice != EVENT) & hands_over_more)
+        passed, chances = [], self._chances.tolist()
+        each = (codes, logits, np.sqrt(np.maximum(doubts, 0)), self._coins)
+        for place, (code, logit, interest, coin) in enumerate(
+            zip(*(own.tolist() for own in each), strict=True)
         ):
-            if name == "answers":
-                self._abstain[place] = is_handed = not self._answers(groups[code], logit)
-                interest *= not is_handed
-            elif name is not None:
-                tracking = self._learning.tracking[name]
-                column = EVENT if tracking.tracker.is_per_class else 0
-                passes = logit >= tracking.cutoff(groups[code], column)
-                interest *= tracking.tracker.rate if passes else 1 - tracking.tracker.rate
-                if deciding:
-                    self._choice[place], self._abstain[place] = passes, passes and is_handed
-            chance = budget
-            if plan.is_targeted:
-                chance, credit = targeted(credit, interest, budget)
-                self._chances[place] = chance
-            elif plan.learner is not None:
-                chance = self._chances.item(place)
-            if ask is not None and coin < chance:
+            if event:
+                passes = logit >= cutoffs[code]
+                interest *= rate if passes else 1 - rate
+            else:
+                passes = name is None or self._answers(groups[code], logit)
+                interest *= passes
+            passed.append(passes)
+            if spending:
+                chances[place] = spending.chance(interest)
+            if coin < chances[place] and ask is not None:
+                self._chances[place] = chances[place]
+                self._settle(place, passes, handed[place])
                 self._learn(place, ask)
-        if deciding == "answers":
-            _check_few(plan.trackers[deciding].columns, set(self._answering))
+                if event:
+                    cutoffs[code] = event.cutoff(groups[code], column)
+        self._chances[:] = chances
+        self._settle(slice(None), np.array(passed, dtype=bool), handed)
+        if name == "answers":
+            _check_few(plan.trackers[name].columns, set(self._answering))
+        credit = spending.credit if spending else self._pace.credit
         return self._pace._replace(credit=credit, answering=self._answering)
+
+    def _settle(self, places: int | slice, passes: Any, is_handed: Any) -> None:
+        """Sets the decisions of rounds that passed a moving cutoff, or did not."""
+        if self._deciding == "answers":
+            self._abstain[places] = np.logical_not(passes)
+        elif self._deciding:
+            self._choice[places], self._abstain[places] = passes, passes & is_handed
 
     def _answers(self, group: tuple[str, ...], confidence: float) -> bool:
         """Whether an item is answered. Only answers teach the cutoff, so after an outage it would

@@ -8,6 +8,9 @@ the weighted miss rate tends to α. This is quantile tracking (Angelopoulos, Can
 A late label is judged twice: by the cutoff that it had (m), and by the one that stands (m*). The
 cutoff takes ηv(α − m*) at once, and only a twentieth of ηv(m* − m). It would otherwise go on moving
 for as long as old misses arrive, and oscillate.
+
+Each logit that a cutoff must fall costs 1/η misses among the labels. Where the miss rate so far is
+over α + 0.015, a tracker may repay that excess, by aiming as low as α/2 until it is gone.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,17 +19,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 from demur.decide.per_group import Group
 
-_LAG = 20
+_LAG, _FORGIVEN = 20, 0.015
 
 
 class Moved(NamedTuple):
     """How far one group's cutoffs have moved from their starts: at `once`, and for `late` labels.
 
-    Each has one entry, or one for each class. The lists are copied, never changed.
+    `owed` is Σv(m − α − 0.015). Each has one entry, or one for each class. The lists are copied,
+    never changed.
     """
 
     once: list[float]
     late: list[float]
+    owed: list[float]
 
 
 class Moves(NamedTuple):
@@ -44,9 +49,9 @@ class Moves(NamedTuple):
 
     def limited(self, least: float, most: float) -> "Moves":
         """These moves, with each group's total kept within two distances."""
-        totals = {group: map(sum, zip(*own, strict=True)) for group, own in self.own.items()}
+        totals = {group: map(sum, zip(*own[:2], strict=True)) for group, own in self.own.items()}
         kept = {g: [min(max(self.shared + t, least), most) for t in totals[g]] for g in totals}
-        return Moves(0.0, {group: Moved(own, [0.0] * len(own)) for group, own in kept.items()})
+        return Moves(0.0, {group: Moved(own, *[[0.0] * len(own)] * 2) for group, own in kept.items()})
 
 
 Starts: TypeAlias = Mapping[Group, Sequence[float]]
@@ -61,6 +66,7 @@ class Tracker:
         starts: Each known group's logits, and under () those of any other.
         step: η, or 0 for cutoffs that stay as they were fitted.
         shared_step: One that all take too, where cutoffs are many and each has few labels.
+        repaid: The share of the misses that are owed by which each label lowers its aim.
     """
 
     rate: float
@@ -68,6 +74,7 @@ class Tracker:
     starts: Starts
     step: float
     shared_step: float = 0.0
+    repaid: float = 0.0
 
     @property
     def is_fixed(self) -> bool:
@@ -83,7 +90,7 @@ class Tracking:
 
     def __init__(self, tracker: Tracker, moves: Moves) -> None:
         self.tracker, self._shared, self._own = tracker, moves.shared, dict(moves.own)
-        self._unmoved = Moved(*[[0.0] * len(tracker.starts[()])] * 2)
+        self._unmoved = Moved(*[[0.0] * len(tracker.starts[()])] * 3)
 
     @property
     def moves(self) -> Moves:
@@ -98,27 +105,31 @@ class Tracking:
 
     def cutoff(self, group: Group, column: int = 0) -> float:
         """The least logit that passes now."""
-        once, late = self._own.get(group, self._unmoved)
+        once, late, _ = self._own.get(group, self._unmoved)
         return self.start(group, column) + once[column] + late[column] + self._shared
 
     def own_cutoffs(self, group: Group) -> list[float]:
         """All of a group's cutoffs, less the shared move."""
         starts = self.tracker.starts.get(group) or self.tracker.starts[()]
-        return list(map(sum, zip(starts, *self._own.get(group, self._unmoved), strict=True)))
+        return list(map(sum, zip(starts, *self._own.get(group, self._unmoved)[:2], strict=True)))
 
     def misses_now(self, group: Group, column: int, logit: float) -> bool:
         """m*: whether the logit is under the cutoff, leaving aside the move for late labels."""
         late = self._own.get(group, self._unmoved).late[column]
         return logit < self.cutoff(group, column) - late
 
-    def move(self, group: Group, column: int, then: float, now: float) -> None:
-        """Takes one label's step, given its v(α − m) as it was `then`, and as it would be `now`."""
-        once, late = (list(part) for part in self._own.get(group, self._unmoved))
-        once[column] += self.tracker.step * now
-        late[column] += self.tracker.step * (then - now) / _LAG
-        self._shared += self.tracker.shared_step * now
-        self._own[group] = Moved(once, late)
+    def move(self, group: Group, column: int, weight: float, then: float, now: float) -> None:
+        """Takes one label's step, given its α − m as it was `then`, and as it would be `now`."""
+        once, late, owed = (list(part) for part in self._own.get(group, self._unmoved))
+        tracker = self.tracker
+        repaid = min(max(owed[column], 0) * tracker.repaid, tracker.rate / 2)
+        once[column] += tracker.step * weight * (now - repaid)
+        late[column] += tracker.step * weight * (then - now) / _LAG
+        owed[column] -= weight * (then + _FORGIVEN)
+        self._shared += tracker.shared_step * weight * now
+        self._own[group] = Moved(once, late, owed)
 
     def shift(self, group: Group, distance: float) -> None:
         """Moves a group's only cutoff by a distance."""
-        self.move(group, 0, distance / self.tracker.step, distance / self.tracker.step)
+        own = self._own.get(group, self._unmoved)
+        self._own[group] = own._replace(once=[own.once[0] + distance])

@@ -198,7 +198,9 @@ def _promise_charts(replay: ReplayResult, alarms: list[int]) -> Iterator[Chart]:
             lines["Promise"] = [(0, target), (rounds[-1], target)]
         ends = min(*found, target or 0) - 0.03, max(*found, target or 0) + 0.03
         y = max(ends[0], 0), min(ends[1], 1)
-        plot = Lines(lines, ("Round", title), x=(0, rounds[-1]), y=y, formats=(",d", "%"), alarms=alarms)
+        plot = Lines(
+            lines, ("Round", title), x=(0, rounds[-1]), y=y, formats=(",d", "%"), alarms=alarms
+        )
         least, most, last = map(share, (min(found), max(found), found[-1]))
         yield Chart(key, title, plot, f"It ran from {least} to {most}, and ended at {last}.")
 
