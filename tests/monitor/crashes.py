@@ -193,6 +193,7 @@ def unannounced_forks(address, rounds):
 
     with opened(address) as monitor:
         for number in range(rounds):
+            assert monitor.status().rounds == number
             assert ending(forked(in_child, ctypes.PyDLL(None).fork)) == 0
             with monitor._store.transaction():
                 monitor._store.save_pace(monitor._store.head().pace)
@@ -332,7 +333,9 @@ def run(store, scenarios):
         with tempfile.TemporaryDirectory() as folder, chdir(folder), place as address:
             Path("log").touch()
             globals()[name](address, size)
-            print(f"{store} {name} ({size}): passed, {len(set(acknowledged()))} checked", flush=True)
+            print(
+                f"{store} {name} ({size}): passed, {len(set(acknowledged()))} checked", flush=True
+            )
 
 
 if __name__ == "__main__":

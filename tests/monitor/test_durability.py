@@ -27,7 +27,9 @@ def test_nothing_acknowledged_is_lost_or_repeated(monkeypatch, store):
         pytest.importorskip("psycopg", reason="needs the postgres extra")
         # A server of its own, since other tests use theirs while this one restarts.
         command.insert(0, ROOT / ".ci" / "with-postgres")
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600, check=False)
+    done = subprocess.run(
+        command, cwd=ROOT, capture_output=True, text=True, timeout=600, check=False
+    )
     assert (done.stderr, done.stdout.count("passed")) == ("", len(QUICK[store]))
 
 

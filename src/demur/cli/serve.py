@@ -48,4 +48,4 @@ def serve(
         opening = "Started a new" if store.is_new else "Resumed the"
         tell("note", f"{opening} monitor in {store.title}, with its review page at {address}")
 
-    server.serve(lambda: demur.Monitor.open(state, **given(options)), host, port, token, announce)
+    server.serve(state, given(options), host, port, token, announce)

@@ -2,34 +2,38 @@
 
 import base64
 import hashlib
-import json
 import re
 from importlib.metadata import version
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import Body, FastAPI, Query, Request
+from fastapi import Body, FastAPI, Query
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 
 from demur.core.errors import DemurError
-from demur.monitor.answers import Answer, ConflictError, Queued, Status, UnknownIdError
+from demur.monitor.answers import Answer, Queued, Status
 from demur.monitor.monitor import Monitor
-from demur.monitor.stores.base import StorageError
 from demur.service.bodies import Item, Label, Lease, OneOrBatch
 from demur.service.guard import OPEN_PATH, Guard
+from demur.service.lane import Lane
+from demur.service.large_bodies import LargeBodyRoute
 from demur.service.metrics import scrape
+from demur.service.refusals import refusal
 
-_STATUSES = {ConflictError: 409, UnknownIdError: 404, StorageError: 503}
 
+def create_app(monitor: Monitor, token: str | None, reader: Monitor | None = None) -> FastAPI:
+    """The service for an open monitor. With a `token`, all but the health check need it.
 
-def create_app(monitor: Monitor, token: str | None) -> FastAPI:
-    """The service for an open monitor. With a `token`, all but the health check need it."""
+    `reader` is the same monitor on another connection, so that a slow status delays no decision.
+    """
+    watched, reading = reader or monitor, Lane()
     # FastAPI's own documentation pages would load scripts from another site.
     app = FastAPI(title="demur", version=version("demur"), docs_url=None, redoc_url=None)
+    app.router.route_class, app.state.parsing = LargeBodyRoute, Lane()
     app.add_middleware(Guard, token=token)
-    app.add_exception_handler(DemurError, _refusal)
-    app.add_exception_handler(RequestValidationError, _refusal)
+    app.add_exception_handler(DemurError, refusal)
+    app.add_exception_handler(RequestValidationError, refusal)
     page = (files("demur.service") / "templates" / "review.html").read_text(encoding="utf-8")
 
     @app.post("/v1/decisions")
@@ -76,13 +80,15 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         return monitor.queue(limit, after=after)
 
     @app.get("/v1/status")
-    def status(since: str | None = None, until: str | None = None, by: str | None = None) -> Status:
+    async def status(
+        since: str | None = None, until: str | None = None, by: str | None = None
+    ) -> Status:
         """The promises, estimates, coverage bounds, set size, queue and alarm.
 
         `since` and `until` are each a round's number, a date or an ISO time, in which + is written
         %2B. `by` is a column of groups, or day, week or month.
         """
-        return monitor.status(since=_moment(since), until=_moment(until), by=by)
+        return await reading.run(watched.status, since, until, by)
 
     @app.delete("/v1/alarm")
     def clear_alarm() -> Status:
@@ -91,9 +97,10 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         return monitor.status()
 
     @app.get("/metrics", response_class=PlainTextResponse)
-    def metrics() -> Response:
+    async def metrics() -> Response:
         """The status, for Prometheus."""
-        return PlainTextResponse(scrape(monitor), media_type="text/plain; version=0.0.4")
+        text = await reading.run(scrape, watched)
+        return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
 
     @app.head(OPEN_PATH, include_in_schema=False)
     @app.get(OPEN_PATH)
@@ -106,32 +113,6 @@ def create_app(monitor: Monitor, token: str | None) -> FastAPI:
         return HTMLResponse(page, headers=_page_headers(page))
 
     return app
-
-
-def _moment(text: str | None) -> int | str | None:
-    """A round's number as one, since a query string holds only text."""
-    return int(text) if text and re.fullmatch("[0-9]{1,18}", text) else text
-
-
-async def _refusal(_: Request, error: Exception) -> Response:
-    """An error as a JSON reply with the status of its kind.
-
-    The rejected value is never echoed: it may be a NaN, which JSON cannot hold.
-    """
-    detail = str(error)
-    if isinstance(error, RequestValidationError):
-        detail = "; ".join(dict.fromkeys(map(_problem, error.errors()[:5])))
-    status = _STATUSES.get(type(error), 422)  # type: ignore[arg-type]
-    return Response(json.dumps({"detail": detail}), status, media_type="application/json")
-
-
-def _problem(error: dict[str, Any]) -> str:
-    """One of pydantic's complaints about a request, as its place and its message."""
-    if error["type"] == "json_invalid":
-        return f"The body is not JSON: {error['ctx']['error']}"
-    place = [str(part)[:60] for part in error["loc"] if part not in ("single", "batch")]
-    place = [part.replace("constrained-", "") for part in place]
-    return f"{'.'.join(place)}: {error['msg'].removeprefix('Value error, ')}"
 
 
 def _page_headers(page: str) -> dict[str, str]:

@@ -4,9 +4,10 @@ import re
 import socket
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from demur.core.errors import DemurError, missing_extra
-from demur.monitor.monitor import Monitor
+from demur.monitor.monitor import Monitor, open_to_read
 from demur.words import quoted
 
 try:
@@ -24,7 +25,8 @@ _GRACE_SECONDS = 5
 
 
 def serve(
-    open_monitor: Callable[[], Monitor],
+    state: str,
+    settings: dict[str, Any],
     host: str,
     port: int,
     token: str | None,
@@ -38,12 +40,16 @@ def serve(
             f"--host {quoted(host)} would let other machines in, so it needs a token. Set "
             "DEMUR_TOKEN, or give --token."
         )
-    with _listening(host, port) as listener, open_monitor() as monitor:
+    with (
+        _listening(host, port) as listener,
+        Monitor.open(state, **settings) as monitor,
+        open_to_read(state) as reader,
+    ):
         name = f"[{host}]" if ":" in host else host
         announce(monitor, f"http://{name}:{listener.getsockname()[1]}/")
         if token is None:
             warnings.warn(PROXY_WARNING, stacklevel=1)
-        http_server(create_app(monitor, token)).run(sockets=[listener])
+        http_server(create_app(monitor, token, reader)).run(sockets=[listener])
 
 
 def http_server(app: ASGIApp) -> uvicorn.Server:
