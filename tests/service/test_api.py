@@ -1,6 +1,10 @@
 import re
 
 import pytest
+from starlette.testclient import TestClient
+
+import demur
+from demur.service.api import create_app
 
 SEED = "987654321"
 FLAGS = ("--classes", "safe", "--classes", "unsafe", "--query-rate", "0.5", "--seed", SEED)
@@ -44,7 +48,7 @@ def test_decide_label_and_watch(serve):
         ("decisions", b"{", "not JSON"),
         ("decisions", b"", "required"),
         ("decisions", b"\xff", "pars"),
-        ("decisions", b"[" * 100_000, "pars|JSON"),
+        ("decisions", b"[" * 50_000, "pars|JSON"),
         ("decisions", b"{}", "probs"),
         ("decisions", b'{"probs": [NaN, 1]}', "finite"),
         ("decisions", b'{"probs": [1e999, 1]}', "finite"),
@@ -107,6 +111,7 @@ def test_with_a_token_only_the_health_check_is_open(serve):
             if client.request(m, path, headers=headers).status_code != 401
         ]
         assert unguarded == ["/healthz"]
+    assert (client.head("/healthz").status_code, client.head("/metrics").status_code) == (200, 401)
     assert client.get("/", auth=("anyone", "sesame")).is_success
 
 
@@ -114,3 +119,13 @@ def test_any_other_address_is_refused_without_a_token(cli, tmp_path, monkeypatch
     monkeypatch.delattr("demur.service.server._listening")
     ran = cli("serve", tmp_path / "live.db", *FLAGS, "--host", "0.0.0.0")
     assert (ran.status, "needs a token" in ran.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+@pytest.mark.parametrize("token", [None, "sesame"])
+def test_a_forwarded_request_warns_once_if_there_is_no_token(tmp_path, recwarn, token):
+    with demur.Monitor.open(tmp_path / "live.db", classes=["a", "b"]) as monitor:
+        client = TestClient(create_app(monitor, token), base_url="http://localhost")
+        for headers in ({}, {"Via": "1.1 proxy"}, {"X-Real-IP": "127.0.0.1"}):
+            client.get("/v1/queue", headers=headers)
+    said = [str(each.message) for each in recwarn if "forwarded" in str(each.message)]
+    assert ["Via" in each and "DEMUR_TOKEN" in each for each in said] == [True] * (token is None)

@@ -42,7 +42,18 @@ def test_a_reviewer_labels_by_keyboard_and_sees_the_alarm(serve, browser, tmp_pa
     page.get_by_text("Clear the alarm").click()
     expect(page.locator("#alarm")).to_have_text("Quiet")
 
-    assert client.get("/v1/queue").json() == [queue[0], *queue[12:]]
+    expect(page.locator("#item")).to_have_text(queue[12]["item"])
+    other = page.context.new_page()
+    other.goto(str(client.base_url))
+    expect(other.locator("#item")).to_have_text(queue[0]["item"])
+    other.keyboard.press("Escape")
+    expect(other.locator("#item")).to_have_text(queue[13]["item"])
+    other.keyboard.press("n")
+    other.keyboard.press("Enter")
+    expect(other.locator("#saved")).to_have_text(f"Saved {queue[13]['id']} as none of these.")
+    assert client.post("/v1/labels", json={"id": queue[13]["id"], "label": None}).is_success
+
+    assert client.get("/v1/queue").json() == [queue[0], queue[12], *queue[14:]]
     assert (page.title(), page.locator("img, b").count(), problems) == ("demur review", 0, [])
     assert all(url.startswith(str(client.base_url)) for url in requests)
 
@@ -58,6 +69,7 @@ def test_many_classes_are_typed_on_a_phone(serve, browser, tmp_path):
     expect(page.locator("#typed")).to_be_focused()
     page.screenshot(path=tmp_path / "phone.png")
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
+    page.get_by_text("None of these").click()
     page.keyboard.type("intent 11")
     page.keyboard.press("Enter")
     expect(page.locator("#saved")).to_have_text("Saved a as intent 11.")

@@ -17,7 +17,7 @@ from demur.monitor.monitor import Monitor
 from demur.service.bodies import Item, Label, Lease, OneOrBatch
 from demur.service.guard import OPEN_PATH, Guard
 from demur.service.lane import Lane
-from demur.service.large_bodies import LargeBodyRoute
+from demur.service.large_bodies import LargeBodies, LargeBodyRoute
 from demur.service.metrics import scrape
 from demur.service.refusals import refusal
 
@@ -30,7 +30,8 @@ def create_app(monitor: Monitor, token: str | None, reader: Monitor | None = Non
     watched, reading = reader or monitor, Lane()
     # FastAPI's own documentation pages would load scripts from another site.
     app = FastAPI(title="demur", version=version("demur"), docs_url=None, redoc_url=None)
-    app.router.route_class, app.state.parsing = LargeBodyRoute, Lane()
+    app.router.route_class = LargeBodyRoute
+    app.state.bodies = LargeBodies(len(monitor._books.setup.order))
     app.add_middleware(Guard, token=token)
     app.add_exception_handler(DemurError, refusal)
     app.add_exception_handler(RequestValidationError, refusal)

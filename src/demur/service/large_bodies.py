@@ -16,17 +16,28 @@ from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
 
 from demur.core import limits
+from demur.service.lane import Lane
 from demur.service.refusals import problems
 
 LARGE_BYTES = 2**16
-# An item has up to four objects, and two lists of a number for each class.
+# More than any valid batch has; and more values than an item has beside its numbers.
 _MOST_BRACKETS = 10 * limits.BATCH_ITEMS
-_MOST_IN_A_ROW = 2 * limits.CLASSES + 1000
+_SPARE_VALUES = limits.ITEM_GROUPS + 50
 _UNCOUNTED = bytes(set(range(128)) - set(b'",[{}'))
 
 
+class LargeBodies:
+    """Reads them for a monitor of so many classes, one at a time, which bounds the memory."""
+
+    def __init__(self, classes: int) -> None:
+        self._classes, self._lane = classes, Lane()
+
+    async def read(self, body: bytes, endpoint: Callable[..., Any]) -> Any:
+        return await self._lane.run(_checked, body, endpoint, self._classes)
+
+
 class LargeBodyRoute(APIRoute):
-    """A route whose `body`, if it is large, is read in the app's `state.parsing` lane."""
+    """A route whose `body`, if it is large, is read by the app's `state.bodies`."""
 
     def get_route_handler(self) -> Callable[[Request], Any]:
         handler: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
@@ -41,17 +52,17 @@ class _Request(Request):
     async def json(self) -> Any:
         if len(body := await self.body()) < LARGE_BYTES:
             return await super().json()
-        return await self.app.state.parsing.run(_checked, body, self.scope["endpoint"])
+        return await self.app.state.bodies.read(body, self.scope["endpoint"])
 
 
-def _checked(body: bytes, endpoint: Callable[..., Any]) -> Any:
+def _checked(body: bytes, endpoint: Callable[..., Any], classes: int) -> Any:
     """The body as the endpoint's models, which FastAPI then has no need to check again."""
     text = body.decode(json.detect_encoding(body), "surrogatepass")
-    if _is_overfull(text):
+    if _is_overfull(text, classes):
         raise HTTPException(
             422,
             f"The body has too many values. Send at most {limits.BATCH_ITEMS:,} items, each with "
-            "one number for each class.",
+            f"one number for each of the {classes:,} classes.",
         )
     try:
         return _adapter(endpoint).validate_python(json.loads(text, object_hook=lambda own: own))
@@ -66,7 +77,7 @@ def _adapter(endpoint: Callable[..., Any]) -> TypeAdapter[Any]:
     return TypeAdapter(get_type_hints(endpoint, include_extras=True)["body"])
 
 
-def _is_overfull(text: str) -> bool:
+def _is_overfull(text: str, classes: int) -> bool:
     """Whether it has more brackets, or commas between objects' ends, than any valid body can."""
     unescaped = text.encode("ascii", "ignore").replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, _UNCOUNTED), np.uint8)
@@ -75,4 +86,4 @@ def _is_overfull(text: str) -> bool:
     if np.count_nonzero(marks != ord(",")) > _MOST_BRACKETS:
         return True
     ends = np.flatnonzero(marks == ord("}"))
-    return bool(np.diff(ends, prepend=0, append=len(marks)).max() > _MOST_IN_A_ROW)
+    return bool(np.diff(ends, prepend=0, append=len(marks)).max() > classes + _SPARE_VALUES)

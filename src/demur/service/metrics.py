@@ -10,7 +10,7 @@ from typing import TypeAlias
 from demur.monitor.answers import Estimates, Figures, Promise, Share, Status
 from demur.monitor.monitor import Monitor
 
-# Each period but "all" is so many days in UTC, today included. Dates would make new series for ever.
+# Each period but "all" is so many days in UTC, today included. Dates would keep adding series.
 PERIODS = {"30d": 30, "7d": 7, "1d": 1}
 MOST_GROUPS, MOST_PROMISES = 50, 200
 

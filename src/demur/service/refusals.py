@@ -1,4 +1,4 @@
-"""Errors as replies. A rejected value is never echoed: it may be huge, or a NaN, which JSON lacks."""
+"""Errors as replies. A rejected value is never echoed: it may be huge, or not valid JSON."""
 
 import json
 from collections.abc import Mapping, Sequence
