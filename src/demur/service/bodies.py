@@ -5,16 +5,26 @@ Checking stops at a body's first fault. Listing a million would take far longer 
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    GetPydanticSchema,
+    Tag,
+    model_validator,
+)
 
 from demur.core import limits
 
 _MOST_KEYS = 20
 _Each = TypeVar("_Each")
 _Name = Annotated[str, Field(max_length=limits.ITEM_CHARACTERS)]
-_PerClass = Annotated[_Each, Field(fail_fast=True, max_length=limits.CLASSES)]
-_Numbers = _PerClass[list[float]] | _PerClass[dict[_Name, float]] | float
-_Groups = Annotated[dict[str, str | int | bool | None], Field(fail_fast=True)]
+# Not every supported pydantic takes Field(fail_fast=True) for a dict, though its core does.
+_FAIL_FAST = GetPydanticSchema(lambda kind, schema_of: schema_of(kind) | {"fail_fast": True})
+_Numbers = Annotated[list[float], _FAIL_FAST] | Annotated[dict[_Name, float], _FAIL_FAST] | float
+_Groups = Annotated[dict[str, str | int | bool | None], _FAIL_FAST]
 
 
 class _Body(BaseModel):
@@ -59,5 +69,5 @@ def _shape(body: Any) -> str:
     return "batch" if isinstance(body, list) else "single"
 
 
-_Batch = Annotated[list[_Each], Field(fail_fast=True, max_length=limits.BATCH_ITEMS), Tag("batch")]
+_Batch = Annotated[list[_Each], _FAIL_FAST, Field(max_length=limits.BATCH_ITEMS), Tag("batch")]
 OneOrBatch = Annotated[Annotated[_Each, Tag("single")] | _Batch[_Each], Discriminator(_shape)]
