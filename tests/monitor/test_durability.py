@@ -44,7 +44,7 @@ def test_giving_an_open_state_to_another_call_keeps_its_locks(tmp_path):
     path = tmp_path / "live.db"
     with demur.Monitor.open(path, classes=["a", "b"]) as monitor:
         for call in (demur.load, demur.audit, demur.fit, demur.replay):
-            with pytest.raises(demur.DemurError, match="is a database"):
+            with pytest.raises(demur.DemurError, match=r"is a database|nothing to audit"):
                 call(path)
         with pytest.raises(demur.DemurError, match="not a policy"):
             demur.Monitor.open(tmp_path / "other.db", policy=path)

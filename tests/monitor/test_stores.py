@@ -301,7 +301,7 @@ def test_no_error_shows_a_password(opened, address):
 
 
 def cut_off(store, postgres):
-    postgres.execute("SELECT pg_terminate_backend(%s, 60000)", [store._db.info.backend_pid])
+    postgres.execute("SELECT pg_terminate_backend(%s, 60000)", [store._db._db.info.backend_pid])
 
 
 def test_a_lost_connection_is_replaced_and_a_lost_commit_says_to_retry(
@@ -321,6 +321,21 @@ def test_a_lost_connection_is_replaced_and_a_lost_commit_says_to_retry(
     with pytest.raises(StorageError, match=r"may or may not.*Retry with the same id"):
         lose(lambda: None)
     assert numbers(everything(store)[-1]) == [1]
+
+
+def test_a_writer_that_freezes_loses_the_lock_and_its_change(opened, postgres_address):
+    frozen, other = opened(postgres_address), opened(postgres_address)
+
+    def freeze():
+        with frozen.transaction():
+            assert frozen._row("SHOW idle_in_transaction_session_timeout") == ("30s",)
+            frozen.add([made(1)])
+            frozen._row("SELECT set_config('idle_in_transaction_session_timeout', '50ms', true)")
+            add(other, made(2))
+
+    with pytest.raises(StorageError, match="Retry with the same id"):
+        freeze()
+    assert numbers(everything(frozen)[-1]) == [2]
 
 
 def test_a_writer_is_durable_and_current_whatever_the_servers_defaults(opened, postgres_address):

@@ -22,7 +22,7 @@ _MOST_KEYS = 20
 _Each = TypeVar("_Each")
 _Name = Annotated[str, Field(max_length=limits.ITEM_CHARACTERS)]
 # Not every supported pydantic takes Field(fail_fast=True) for a dict, though its core does.
-_FAIL_FAST = GetPydanticSchema(lambda kind, schema_of: schema_of(kind) | {"fail_fast": True})
+_FAIL_FAST = GetPydanticSchema(lambda kind, schema_of: {**schema_of(kind), "fail_fast": True})
 _Numbers = Annotated[list[float], _FAIL_FAST] | Annotated[dict[_Name, float], _FAIL_FAST] | float
 _Groups = Annotated[dict[str, str | int | bool | None], _FAIL_FAST]
 

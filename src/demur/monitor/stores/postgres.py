@@ -6,7 +6,7 @@ for the lock goes with the first read, and the writes wait to go with the commit
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from demur.core.errors import DemurError, missing_extra
 from demur.monitor.stores.base import FORMAT, Contents, StorageError
@@ -18,12 +18,9 @@ from demur.words import printable
 try:
     import psycopg
 
-    from demur.monitor.stores.postgres_link import connect, parsed, title_of
+    from demur.monitor.stores.postgres_link import Cursor, Link, Statement, parsed, title_of
 except ImportError as error:
     raise missing_extra("postgres", "A postgresql:// address") from error
-
-_Statement: TypeAlias = tuple[str, Sequence[Row]]
-_Cursor: TypeAlias = psycopg.Cursor[Any]
 
 # A replica that freezes with the lock is cut off before the others give up waiting for it.
 _LOCK = f"""
@@ -45,7 +42,7 @@ SELECT current_schema()::text, current_setting('server_encoding'), EXISTS (
 """
 
 
-class PostgresStore(SqlStore[psycopg.Connection[Any]]):
+class PostgresStore(SqlStore[Link]):
     """A `Store` in the first schema of a connection's search path. See `open_store`."""
 
     dialect = Dialect(
@@ -94,12 +91,12 @@ class PostgresStore(SqlStore[psycopg.Connection[Any]]):
         else:
             self._create(first_contents())
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        return connect(self._parameters)
+    def _connect(self) -> Link:
+        return self._adopt(Link(self._parameters))
 
     def _begin(self, writes: bool) -> None:
         self._writes, self._has_begun = writes, False
-        self._waiting: list[_Statement] = []
+        self._waiting: list[Statement] = []
         self._head: list[Any] | None = None
 
     def _commit(self) -> None:
@@ -148,11 +145,11 @@ class PostgresStore(SqlStore[psycopg.Connection[Any]]):
         self._head = None
         return changed
 
-    def _run(self, statement: str, values: Row) -> _Cursor:
+    def _run(self, statement: str, values: Row) -> Cursor:
         send = self._send if self._has_begun else self._open
         return send((statement, [values]))[-1]
 
-    def _open(self, *first: _Statement) -> list[_Cursor]:
+    def _open(self, *first: Statement) -> list[Cursor]:
         """Begins the transaction, and runs its first statement. A writer reads the head too.
 
         Nothing is lost if this fails, so a connection that has died since its last use is replaced.
@@ -173,14 +170,14 @@ class PostgresStore(SqlStore[psycopg.Connection[Any]]):
         self._head = cursors[len(opening) - 1].fetchall() if reads_head else None
         return cursors
 
-    def _send(self, *statements: _Statement) -> list[_Cursor]:
+    def _send(self, *statements: Statement) -> list[Cursor]:
         """Runs the waiting writes and then these, in one round trip. A failure disconnects."""
         self._check_not_carried()
         if self._db is None:
             raise psycopg.InterfaceError("the connection was lost")
         waiting, self._waiting = self._waiting, []
         try:
-            return _pipelined(self._db, [*waiting, *statements])
+            return self._db.run([*waiting, *statements])
         except BaseException:
             self._disconnect()
             raise
@@ -197,28 +194,6 @@ class PostgresStore(SqlStore[psycopg.Connection[Any]]):
                 "Check that the server is up, has free space and lets this user in and write, "
                 "then try again."
             ) from None
-
-
-def _pipelined(db: psycopg.Connection[Any], statements: Sequence[_Statement]) -> list[_Cursor]:
-    """Sends statements without waiting between them, and raises the first failure."""
-    cursors = [db.cursor(binary=True) for _ in statements]
-    failures = []
-    try:
-        with db.pipeline():
-            # psycopg would log the second failure that follows one which leaves this block.
-            try:
-                for cursor, (statement, rows) in zip(cursors, statements, strict=True):
-                    if len(rows) == 1:
-                        cursor.execute(statement.replace("?", "%b"), rows[0])
-                    else:
-                        cursor.executemany(statement.replace("?", "%b"), rows)
-            except psycopg.Error as error:
-                failures.append(error)
-    except psycopg.Error as error:
-        failures.append(error)
-    if failures:
-        raise failures[0]
-    return cursors
 
 
 def _cause(error: psycopg.Error) -> str:

@@ -2,7 +2,9 @@
 
 import re
 import struct
-from typing import Any
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 import psycopg
@@ -16,6 +18,9 @@ from psycopg.types.string import StrBinaryDumper, TextBinaryLoader
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.words import printable
+
+Statement: TypeAlias = tuple[str, Sequence[Sequence[Any]]]
+Cursor: TypeAlias = psycopg.Cursor[Any]
 
 # An address may set any of these. Without them, a server that vanishes is awaited for many minutes.
 _DEFAULTS: dict[str, Any] = {
@@ -51,17 +56,42 @@ def title_of(parameters: dict[str, Any]) -> str:
     return printable(f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{name}")
 
 
-def connect(parameters: dict[str, Any]) -> psycopg.Connection[Any]:
-    """A connection that takes and gives the same values as SQLite's."""
-    db = psycopg.connect(autocommit=True, **(_DEFAULTS | parameters | {"client_encoding": "UTF8"}))
-    db.adapters.register_dumper(str, _TextDumper)
-    db.adapters.register_loader("text", _TextLoader)
-    # One type for every whole number also lets a statement be prepared once.
-    db.adapters.register_dumper(int, Int8BinaryDumper)
-    db.adapters.register_dumper(bool, Int8BinaryDumper)
-    db.adapters.register_dumper(np.ndarray, _VectorDumper)
-    db.adapters.register_loader(_FLOAT.array_oid, _VectorLoader)
-    return db
+class Link:
+    """A connection that sends statements in batches, and takes and gives the same values as SQLite.
+
+    It stays in pipeline mode. Leaving that sends one more message, which stops the server's clock
+    on an idle transaction, so that a frozen replica would keep the lock for ever.
+    """
+
+    def __init__(self, parameters: dict[str, Any]) -> None:
+        settings: dict[str, Any] = _DEFAULTS | parameters | {"client_encoding": "UTF8"}
+        self._db, self._exits = psycopg.connect(autocommit=True, **settings), ExitStack()
+        adapters = self._db.adapters
+        adapters.register_dumper(str, _TextDumper)
+        adapters.register_loader("text", _TextLoader)
+        # One type for every whole number also lets a statement be prepared once.
+        adapters.register_dumper(int, Int8BinaryDumper)
+        adapters.register_dumper(bool, Int8BinaryDumper)
+        adapters.register_dumper(np.ndarray, _VectorDumper)
+        adapters.register_loader(_FLOAT.array_oid, _VectorLoader)
+        self._pipeline = self._exits.enter_context(self._db.pipeline())
+
+    def run(self, statements: Sequence[Statement]) -> list[Cursor]:
+        """Runs each for its rows of values, in one round trip. After a failure, close the link."""
+        cursors = [self._db.cursor(binary=True) for _ in statements]
+        for cursor, (statement, rows) in zip(cursors, statements, strict=True):
+            if len(rows) == 1:
+                cursor.execute(statement.replace("?", "%b"), rows[0])
+            else:
+                cursor.executemany(statement.replace("?", "%b"), rows)
+        self._pipeline.sync()
+        return cursors
+
+    def close(self) -> None:
+        """Hangs up first, so that nothing unsent is run and no answer is awaited."""
+        self._db.close()
+        with suppress(psycopg.Error):
+            self._exits.close()
 
 
 class _TextDumper(StrBinaryDumper):

@@ -36,6 +36,7 @@ class Session(ABC, Generic[Connection]):
     """The transactions of a `Store`, on a connection that is opened when it is needed."""
 
     _db: Connection | None = None
+    _process: int
 
     def __init__(self, title: str, *, is_read_only: bool) -> None:
         self.title, self.is_new, self._is_read_only = title, False, is_read_only
@@ -64,11 +65,12 @@ class Session(ABC, Generic[Connection]):
                 self._disconnect()
 
     def __del__(self) -> None:
-        self._is_carried()
+        if not self._is_carried():
+            self._disconnect()
 
     @abstractmethod
     def _connect(self) -> Connection:
-        """A new connection, ready for a transaction."""
+        """Opens a connection, gives it to `_adopt`, and makes it ready for a transaction."""
 
     @abstractmethod
     def _begin(self, writes: bool) -> None: ...
@@ -101,26 +103,30 @@ class Session(ABC, Generic[Connection]):
 
     def _connection(self) -> Connection:
         self._check_not_carried()
-        if self._db is None:
-            self._process = os.getpid()
-            self._db = self._connect()
-        return self._db
+        return self._connect() if self._db is None else self._db
+
+    def _adopt(self, db: Connection) -> Connection:
+        """Makes it this session's connection, which only `_disconnect` can then close.
+
+        The extra reference keeps a forked child from finalising it, even at exit, which could undo
+        the parent's work.
+        """
+        self._disconnect()
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(db))
+        self._db, self._process = db, os.getpid()
+        return db
 
     def _disconnect(self) -> None:
         db, self._db = self._db, None
         if db is not None:
+            ctypes.pythonapi.Py_DecRef(ctypes.py_object(db))
             db.close()
 
     def _is_carried(self) -> bool:
-        """Whether the connection is a parent's, from a fork made in C or inside a transaction.
-
-        It is then kept for ever, even at exit, since closing it could undo the parent's work.
-        """
+        """Whether the connection is a parent's, from a fork made in C or inside a transaction."""
         if self._db is None or self._process == os.getpid():
             return False
-        if self not in _CARRIED:
-            _CARRIED.add(self)
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._db))
+        _CARRIED.add(self)
         return True
 
     def _check_not_carried(self) -> None:

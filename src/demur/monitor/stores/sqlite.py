@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +98,7 @@ class SqliteStore(SqlStore[sqlite3.Connection]):
                 raise StorageError(f"{self.title} was replaced while it was open. Open it again.")
             mode, is_locked = way_to_read(self._path) if self._is_read_only else ("mode=rw", True)
             self._unlocked_at = None if is_locked else self._stamp()
-        self._db = db = _connected(f"{self._path.as_uri()}?{mode}")
+        db = self._adopt(_connected(f"{self._path.as_uri()}?{mode}"))
         try:
             if not is_locked:
                 db.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -118,9 +118,8 @@ class SqliteStore(SqlStore[sqlite3.Connection]):
         if (found := self._format()) == _EMPTY:
             raise self._absent()
         if found != _NEWEST:
-            with closing(self._connection()) as original:
-                self._db = _connected("")
-                original.backup(self._db)
+            self._connection().backup(copy := _connected(""))
+            self._adopt(copy)
             self._check_unchanged()
             self._unlocked_at = None
             if self._format() != _NEWEST:
