@@ -193,6 +193,7 @@ def unannounced_forks(address, rounds):
 
     with opened(address) as monitor:
         for number in range(rounds):
+            assert monitor.status().rounds == number
             assert ending(forked(in_child, ctypes.PyDLL(None).fork)) == 0
             with monitor._store.transaction():
                 monitor._store.save_pace(monitor._store.head().pace)
