@@ -24,7 +24,7 @@ from demur.core.predictions import Kind
 from demur.decide.goal import Goal, goal_for, goals
 from demur.decide.rule import InMonitor, Rule
 from demur.policy import layout
-from demur.policy.monitored import for_monitor
+from demur.policy.monitored import baseline
 from demur.policy.policy import with_rule
 from examples import apply_by_hand
 from tests.helpers import batches_of
@@ -151,24 +151,32 @@ def is_monitored_as_declared(policy, path):
     answered = with_rule(policy, policy.rule.without_abstaining).apply(NEW, seed=0).decision
     assert (answered == applied.decision)[~abstain].all()
     assert use.answers_top_class == (answered == top).all()
-    assert (for_monitor(policy).baseline is not None) == use.answers_top_class
-    role, column = policy.columns.role, policy.columns.column
-    given = NEW[column] if policy.is_binary else NEW[["c_0", "c_1", "c_2"]]
+    assert (baseline(policy) is not None) == use.answers_top_class
+    role, inputs = policy.columns.role, policy.columns
+    given = NEW[inputs.column] if inputs.classes is None else NEW[["c_0", "c_1", "c_2"]]
     outputs = {"logits" if role == "logit" else "probs": given.to_numpy().tolist()}
-    groups = [{"g": name} for name in NEW.g] if for_monitor(policy).policy.groups else None
-    with demur.Monitor.open(path, policy=policy, seed=0) as monitor:
-        answers = monitor.decide_many(**outputs, by=groups)
-    is_queried = np.array([answer.query for answer in answers])
-    assert [answer.review for answer in answers] == (abstain & ~is_queried).tolist()
+    ids, classes = list(range(len(NEW))), inputs.classes
+    applied = policy.apply(NEW, id=ids) if policy.rule.is_randomised else applied
+    # Before any label, a rule whose cutoffs move decides as a frozen one does, or flags more.
+    for frozen in (True, False):
+        state = path.with_stem(str(frozen))
+        with demur.Monitor.open(state, policy=policy, classes=classes, frozen=frozen) as monitor:
+            answers = monitor.decide_many(**outputs, ids=ids, by=[{"g": name} for name in NEW.g])
+            promised = {each.figure for each in monitor.status().promises if each.adapts}
+        kept = {"max_error": "answered_error", "min_recall": "recall"}.get(use.keeps)
+        assert promised - {"coverage"} == ({kept} if kept and not frozen else set())
+        for row, answer in enumerate(answers):
+            if answer.query or (kept == "recall" and not frozen and applied.decision[row] == 0):
+                continue
+            assert (answer.decision, answer.review) == (applied.decision[row], abstain[row])
+            if applied.sets is not None and (frozen or not policy.rule.is_randomised):
+                assert answer.set == applied.sets[row]
 
 
-def test_a_monitor_reviews_what_the_rule_passes_on_or_refuses(case, tmp_path):
+def test_a_monitor_starts_from_the_rules_own_decisions_or_refuses(case, tmp_path):
     options, policy = case
-    if {"rating", "positive"} & set(options):
-        with pytest.raises(demur.DemurError, match=r"rating|one class"):
-            demur.Monitor.open(tmp_path / "live.db", policy=policy)
-    elif policy.rule.in_monitor.refusal:
-        with pytest.raises(demur.DemurError, match=r"would not keep.*demur apply"):
+    if "rating" in options:
+        with pytest.raises(demur.DemurError, match="rating"):
             demur.Monitor.open(tmp_path / "live.db", policy=policy)
     else:
         is_monitored_as_declared(policy, tmp_path / "live.db")
@@ -352,7 +360,7 @@ def test_the_laws_notice_a_part_that_is_wrong(tmp_path):
         sql_agrees_or_is_refused(spoiled("rule", sql=lambda _, row, p: row.class_from(p, 0.5)))
     with pytest.raises(AssertionError):
         sql_agrees_or_is_refused(spoiled("calibrator", sql=lambda _, row: row.score))
-    dropped = InMonitor(keeps_rule=False, answers_top_class=True)
+    dropped = InMonitor(keeps=None, answers_top_class=False)
     with mock.patch.object(type(policy.rule), "in_monitor", dropped), pytest.raises(AssertionError):
         is_monitored_as_declared(policy, tmp_path / "live.db")
 

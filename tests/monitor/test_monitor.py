@@ -120,7 +120,7 @@ def test_a_seed_is_secret_unless_given(tmp_path):
 
 def test_other_files_are_refused_and_left_alone(tmp_path, write, path, monitor):
     sqlite3.connect(tmp_path / "other.db").execute("CREATE TABLE t (x)").connection.close()
-    sqlite3.connect(path).execute("PRAGMA user_version = 2").connection.close()
+    sqlite3.connect(path).execute("PRAGMA user_version = 3").connection.close()
     for file, message in (
         (write("y,p\n1,0.5\n"), "not a monitor"),
         (tmp_path / "other.db", "another program"),
@@ -161,7 +161,8 @@ def test_a_policy_calibrates_and_its_reviews_teach_nothing(path):
         assert {each.item for each in reviews} == {"unsure"}
         before = monitor.status()
         monitor.label_many([each.id for each in reviews], ["bad"] * len(reviews))
-        assert vars(monitor.status()) == vars(before) | {"queued": before.pending}
+        after = monitor.status()
+        assert (after.queued, after.promises) == (before.pending, before.promises)
     with pytest.raises(demur.DemurError, match="another --policy"):
         demur.Monitor.open(path, policy=demur.fit(rows, positive="bad", reject_cost=0.1))
 
@@ -241,7 +242,7 @@ def test_a_policy_that_picks_one_class_cannot_invert_an_items_numbers(path):
     rows = {"y": ["bad", "good"], "p_bad": [0.9, 0.2], "p_good": [0.1, 0.8]}
     policy = demur.fit(rows, probs="p_*", positive="BAD")
     assert policy.classes == ("good", "bad")
-    with pytest.raises(demur.DemurError, match="without --positive"):
+    with pytest.raises(demur.DemurError, match=r"Give --classes.*without --positive"):
         demur.Monitor.open(path, policy=policy)
 
 

@@ -129,6 +129,10 @@ class Setup(Strict):
             outdated = (*promised_levels(policy), "baseline_accuracy", "baseline_rows")
             kept = {name: value for name, value in kept.items() if name not in outdated}
         if self.settings.from_format_1:
+            # It kept its default coverage as if that had been given.
+            own = policy or self.plan.front.policy
+            if own is not None and "coverage" in promised_levels(own):
+                kept["coverage"] = None
             kept |= {"method": self.plan.method, "queries": None, "from_format_1": False}
         settings, mixture = given.with_defaults(**kept), self.mixture(rounds)
         return Setup(
