@@ -127,6 +127,49 @@ def test_a_row_that_cannot_be_compared_is_told_of():
         demur.tally(rows, where="age<62", strict=True)
 
 
+def test_a_comparison_that_no_row_fails_is_told_of():
+    with batches_of(7):
+        notes = demur.tally(ROWS, label="y", score="p", where=["age>=18", "site<12"]).notes
+    assert notes == ("--where: no row fails 'age>=18'. If some should, check the bound.",)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "bound", "mended"),
+    [("%Y%m%d", "202101", "20210101"), ("%Y%m", "2021", "202101"), ("%Y", "202101", "2021")],
+)
+def test_compact_dates_compare_only_with_one_of_their_length(spelling, bound, mended):
+    rows = ROWS.assign(when=ROWS.date.dt.strftime(spelling).astype(int))
+    with pytest.raises(demur.DemurError, match=r"every row or none.*Write the bound as YYYY"):
+        demur.tally(rows, where=f"when>={bound}")
+    assert demur.tally(rows, where=f"when>={mended}").rows.used == (ROWS.date >= "2021").sum()
+    assert demur.tally(rows, where=["when>=1901.0", "age<202101"]).rows.used == SIZE
+
+
+STARTS = pd.Series(pd.date_range("2024-01-01", periods=12, freq="MS"))
+DAYS = pd.Series(pd.date_range("2024-01-01", periods=40, freq="9D")).loc[lambda d: d.dt.day < 29]
+
+
+@pytest.mark.parametrize(
+    ("dates", "spelling", "needed"),
+    [
+        (STARTS, "%m.%d.%Y", "MM.DD.YYYY"),
+        (DAYS, "%y-%b-%d", "YY-Mon-DD"),
+        (DAYS, "%y.%m.%d", "YY/MM/DD"),
+        *((STARTS, each, None) for each in ("%d.%m.%Y", "%d-%b-%y")),
+        *((DAYS, each, None) for each in ("%d.%m.%Y", "%d.%m.%y", "%d-%b-%y", "%d %b %Y")),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_usual_order_is_taken_only_if_the_column_bears_it_out(dates, spelling, needed):
+    rows = pd.DataFrame({"p": 0.5, "when": dates.dt.strftime(spelling)})
+    for flags in ({"time": "when"}, {"where": "when<2024-02"}) if needed else ():
+        with pytest.raises(demur.DemurError, match=r"'when', .* is ambiguous.*--date-format"):
+            demur.audit(rows, **flags)
+    with batches_of(5):
+        found = demur.audit(rows, time="when", date_format=needed).periods
+    assert list(found) == [f"2024-{month:02}" for month in range(1, 13)]
+
+
 def test_an_id_has_one_hash_however_it_is_stored():
     def hashed(values):
         return keys.hashed(pa.array(values), keep_case=True).values.tolist()
@@ -186,6 +229,7 @@ def with_cell(column, value):
         (FEW, {"where": "age>old"}, "needs a number"),
         (FEW, {"where": "age=>62"}, "written >= or <="),
         (FEW, {"where": "date>03/04/2021"}, "two ways"),
+        (FEW, {"where": "date>03.04.2021"}, "two ways"),
         (with_cell("age", "90+"), {"where": "age>62"}, "row 4, .*compares numbers"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -8,7 +8,7 @@ from demur.api.source import Source
 from demur.core import limits
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
-from demur.core.tally import Cutpoints, Sums
+from demur.core.tally import Cutpoints, Sums, awaits_labels
 from demur.options import Numeric, exact_number, proportion, whole_number
 from demur.tables.bands import parse_bands
 from demur.tables.columns import Columns
@@ -64,6 +64,18 @@ class Tallying:
 
 def gather(source: Source, request: Request, tallying: Tallying) -> tuple[Sums, list[Predictions]]:
     """The tally of everything in the source; and its rows, if a column is one that tallies lose."""
+    sums, kept = _gathered(source, request, tallying)
+    if awaits_labels(sums) and not request.is_part:
+        raise DemurError(
+            f"No row has a label in {quoted(sums.columns['label'])} yet. Audit these tallies "
+            "together with one that has labels, or tally the rows again without --label."
+        )
+    return sums, kept
+
+
+def _gathered(
+    source: Source, request: Request, tallying: Tallying
+) -> tuple[Sums, list[Predictions]]:
     saved = source.tallies()
     _check_baseline(request.columns)
     if (flags := " and ".join(request.columns.beyond_tally)) and saved:

@@ -1,5 +1,6 @@
 """The mergeable summary of any number of rows."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -14,6 +15,7 @@ from demur.core.cells import Cells, joined
 from demur.core.errors import DemurError
 from demur.core.grid import PRECISIONS, Grid
 from demur.core.groups import MISSING
+from demur.core.label_shares import LabelShare, check_alike
 from demur.core.predictions import Kind
 from demur.core.rows import Rows as Rows
 from demur.words import folded, listed, quoted, setting
@@ -98,7 +100,8 @@ class Sums:
     population, `ideal_cells` is the tally of the label used as its own score. `unlabelled` has the
     rows that were left out only for a missing label, and `lost_unlabelled` counts those of which a
     version 1 file kept nothing. Where rows were labelled by `chance`, `unlabelled` has every row
-    without its label, and `cells` weighs each labelled row by the inverse of its chance.
+    without its label, and `cells` weighs each labelled row by the inverse of its chance. A
+    tally that `awaits_labels` has its rows in `cells` until it is merged with a labelled one.
     """
 
     layout: Layout
@@ -164,7 +167,11 @@ class Sums:
         """The sums of these rows and the others', whose layouts must agree."""
         parts: list[Sums] = [self, *others]
         for other in others:
-            _check_mergeable(self.layout, other.layout)
+            _check_mergeable(_as_asked(self), _as_asked(other))
+        if self.layout.chance == "uniform" and all(p.rows.labelled is not None for p in parts):
+            check_alike({f"tally {at}": _label_share(p) for at, p in enumerate(parts, 1)})
+        if any(map(awaits_labels, parts)) and any(part.layout.labelled for part in parts):
+            return type(self)(**vars(_with_awaiting(parts)))
         _check_precisions({part.precision for part in parts})
         groups = tuple(sorted({group for part in parts for group in part.groups}))
         check_strata(self.layout, groups)
@@ -190,10 +197,50 @@ class Sums:
             ideal_cells=joined(ideal).pooled() if ideal else None,
             precision=min((part.precision for part in parts), key=PRECISIONS.index),
             rows=sum((part.rows for part in others), self.rows),
-            notes=tuple(
-                dict.fromkeys([*(n for p in parts for n in p.notes), *_mixed_columns(parts)])
-            ),
+            notes=_merged_notes(parts),
         )
+
+
+def awaits_labels(sums: Sums) -> bool:
+    """Whether its rows were read with a label column that is still blank."""
+    return not sums.layout.labelled and "label" in sums.columns
+
+
+def _as_asked(sums: Sums) -> Layout:
+    return replace(sums.layout, labelled=True) if awaits_labels(sums) else sums.layout
+
+
+def _with_awaiting(parts: Sequence[Sums]) -> Sums:
+    """The labelled tallies merged, with the rows of the others among their unlabelled ones."""
+    first, *labelled = (part for part in parts if part.layout.labelled)
+    whole = first.merged(labelled)
+    rest = [replace(p, rows=Rows(), columns={}, notes=()) for p in parts if not p.layout.labelled]
+    rest += [whole.unlabelled] if whole.unlabelled else []
+    _check_precisions({part.precision for part in parts})
+    return replace(
+        whole,
+        unlabelled=rest[0].merged(rest[1:]),
+        precision=min((part.precision for part in parts), key=PRECISIONS.index),
+        rows=sum((part.rows for part in parts), Rows()),
+        notes=_merged_notes(parts),
+    )
+
+
+def _merged_notes(parts: Sequence[Sums]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*(n for p in parts for n in p.notes), *_mixed_columns(parts)]))
+
+
+def _label_share(sums: Sums) -> LabelShare:
+    """The rows and labels of a tally that has chances."""
+
+    def by_period(own: Sums) -> Counter[str]:
+        found: Counter[str] = Counter()
+        for group, size in zip(own.groups, own.cells.totals["rows"].tolist(), strict=True):
+            found[group[own.layout.period_place] if own.layout.period else ""] += round(size)
+        return found
+
+    labels = by_period(sums) if sums.layout.labelled else Counter()
+    return LabelShare(by_period(sums.unlabelled or sums), labels)
 
 
 def of_one_table(first: Sums | None, second: Sums | None) -> Sums | None:

@@ -230,6 +230,7 @@ def _cells(archive: zipfile.ZipFile, name: _SheetName, header: _Header) -> Cells
         raise ValueError(f"{name} does not match its clusters")
     if (
         header.chance
+        and header.labelled
         and name == "cells"
         and not {"squares", "heaviest", "label_noise"} <= set(sums)
     ):
@@ -274,7 +275,11 @@ def _assembled(header: _Header, sheets: dict[_SheetName, Cells]) -> Sums:
     )
     if any(len(group) != layout.width for group in (*header.groups, *header.unlabelled_groups)):
         raise ValueError("its groups do not match its columns")
-    if layout.chance and not set(header.groups) <= set(header.unlabelled_groups):
+    if (
+        layout.chance
+        and layout.labelled
+        and not set(header.groups) <= set(header.unlabelled_groups)
+    ):
         raise ValueError("its labelled rows are not among all its rows")
     unlabelled = None
     if rest := sheets.get("unlabelled_cells"):

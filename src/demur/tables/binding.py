@@ -1,5 +1,6 @@
 """Where each role's column is in one table, and how to read a batch's cells through it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +14,7 @@ from demur.core.predictions import Categories, Feature
 from demur.tables import cells, keys, labels, outputs
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import expand_patterns, find_class_columns, find_column
+from demur.tables.date_guesses import doubt_of
 from demur.tables.dates import Dates, read_dates
 from demur.tables.filters import Comparison, Filter, matching
 from demur.tables.formats.header import match_pattern, name_key
@@ -63,7 +65,9 @@ class Binding:
                 self._comparisons.append((at, comparison))
             else:
                 self._where.setdefault(at, []).append(condition)
-        self.conditions_met = {condition for condition in columns.where if condition.compares}
+        # The conditions whose value some row has, and the comparisons that some row fails.
+        self.conditions_met: set[Filter] = set()
+        self.guessed_dates: dict[str, set[str]] = defaultdict(set)
         compared = {at for at, _ in self._comparisons}
         taken = {*self.roles.values(), *self.by.values(), *self.segments.values()}
         taken |= {*self._where, *compared, *self.features.values()}
@@ -114,8 +118,11 @@ class Binding:
         results = []
         for at, comparison in self._comparisons:
             with self.blamed(batch, at):
-                precision = self.table.precision(at)
-                results.append(comparison.met(batch.columns[at], self._style, precision))
+                precision, guessed = self.table.precision(at), self._guessed(at)
+                met, missing = comparison.met(batch.columns[at], self._style, precision, guessed)
+            results.append((met, missing))
+            if not (met | missing).all():
+                self.conditions_met.add(comparison.condition)
         could_stay = np.logical_and.reduce([met | missing for met, missing in results])
         for (at, comparison), (_, missing) in zip(self._comparisons, results, strict=True):
             if not (is_lost := missing & could_stay).any():
@@ -155,7 +162,10 @@ class Binding:
             return keys.hashed(batch.columns[self.key], keep_case=True)
 
     def dates(self, column: pa.Array) -> Dates:
-        return read_dates(column, self._date_order, self._style)
+        return read_dates(column, self._date_order, self._style, self._guessed(self.roles["time"]))
+
+    def _guessed(self, position: int) -> set[str]:
+        return self.guessed_dates[self.table.names[position]]
 
     def names(self, batch: Batch, position: int) -> Categories:
         with self.blamed(batch, position):
@@ -222,6 +232,14 @@ class Binding:
             column = "" if position is None else f", column {quoted(self.table.names[position])}"
             place = self.table.origin(batch, error.row, position) + column
             raise DemurError(f"In {place}: {error.problem}") from None
+
+
+def check_dates(bindings: Sequence[Binding]) -> None:
+    """Refuses, once all are read, a column of dates that could as well be in another order."""
+    for column in sorted({name for binding in bindings for name in binding.guessed_dates}):
+        texts = {text for binding in bindings for text in binding.guessed_dates.get(column, ())}
+        if doubt := doubt_of(texts):
+            raise DemurError(f"In column {quoted(column)}, {doubt}")
 
 
 def _positions(table: Table, role: str, names: Sequence[str]) -> list[int]:

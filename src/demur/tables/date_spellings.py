@@ -51,7 +51,7 @@ def field_order(date_format: str) -> str:
         letters = re.findall(r"%-?(.)", text)
         order = "".join(_DIRECTIVES.get(c, "" if c in "aAHIMSfpzZT" else "?") for c in letters)
     else:
-        without_time = re.sub(r"['t ]*h.*", "", text.lower())
+        without_time = re.sub(r"['t ]*h.*", "", re.sub("mon(th)?", "m", text.lower()))
         order = re.sub(r"(.)\1+", r"\1", re.sub(r"[\W_]", "", without_time))
     if order not in _ORDERS:
         raise DemurError(
@@ -70,12 +70,7 @@ def parse_date(text: str, order: str | None) -> tuple[date, str]:
     if len(readings) == 1:
         return readings.pop()
     if readings:
-        *others, last = (f"{day.day} {_month_name(day)} {day.year}" for day, _ in sorted(readings))
-        raise ValueError(
-            f"{quoted(text)} is ambiguous: it could be {', '.join(others)} or {last}. Say which "
-            "with --date-format DD/MM/YYYY or MM/DD/YYYY (for audit, tally and sample), or write "
-            "the year first."
-        )
+        raise ValueError(ambiguity(text, [day for day, _ in readings]))
     if order is not None:
         raise ValueError(f"{quoted(text)} is not a date in the --date-format given. Check both.")
     fix = "Write it as 2024-03-01, or give --date-format, such as DD/MM/YYYY."
@@ -87,6 +82,16 @@ def parse_date(text: str, order: str | None) -> tuple[date, str]:
     elif re.fullmatch(r"\d{1,3}", plain):
         fix = "Give numbered periods as --segment."
     raise ValueError(f"{quoted(text)} is not a date. {fix}")
+
+
+def ambiguity(text: str, days: list[date], rival: str = "MM/DD/YYYY") -> str:
+    """The sentences that refuse a date which could be any of these days."""
+    *others, last = (f"{day.day} {_month_name(day)} {day.year}" for day in sorted(days))
+    return (
+        f"{quoted(text)} is ambiguous: it could be {', '.join(others)} or {last}. Say which "
+        f"with --date-format DD/MM/YYYY or {rival} (for audit, tally and sample), or write "
+        "the year first, in full."
+    )
 
 
 def _readings(text: str, order: str | None) -> set[tuple[date, str]]:

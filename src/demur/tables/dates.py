@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from demur.core.arithmetic import Array
 from demur.tables import cells
 from demur.tables.cells import MISSING_WORDS, CellError, NumberStyle
+from demur.tables.date_guesses import is_guessed
 from demur.tables.date_spellings import EXCEL, PERIODS, UNIX, parse_date
 from demur.words import quoted
 
@@ -58,8 +59,11 @@ class Dates:
         return Dates(self.start[rows], self.span[rows], self.offset[rows])
 
 
-def read_dates(column: pa.Array, order: str | None, style: NumberStyle) -> Dates:
-    """The cells as dates. `order` is what `field_order` made of --date-format."""
+def read_dates(
+    column: pa.Array, order: str | None, style: NumberStyle, guessed: set[str] | None = None
+) -> Dates:
+    """The cells as dates. `order` is what `field_order` made of --date-format. Without one, the
+    dates whose order was a guess are added to `guessed`."""
     if pa.types.is_dictionary(column.type):
         column = cells.encodable(column.dictionary).take(column.indices)
     kind = column.type
@@ -76,7 +80,7 @@ def read_dates(column: pa.Array, order: str | None, style: NumberStyle) -> Dates
     distinct = text.dictionary_encode(null_encoding="encode")
     codes = distinct.indices.to_numpy()
     try:
-        return _of_text(distinct.dictionary, order).take(codes)
+        return _of_text(distinct.dictionary, order, guessed).take(codes)
     except CellError as error:
         raise CellError(int((codes == error.row).argmax()), error.problem) from None
 
@@ -114,7 +118,7 @@ def _of_counts(column: pa.Array, order: str, style: NumberStyle) -> Dates:
     return Dates.at(times, 0.0 if order == UNIX else np.nan)
 
 
-def _of_text(text: pa.Array, order: str | None) -> Dates:
+def _of_text(text: pa.Array, order: str | None, guessed: set[str] | None) -> Dates:
     text = pc.utf8_trim_whitespace(text)
     is_missing = pc.is_in(pc.ascii_lower(text), pa.array([*MISSING_WORDS, "nat", "none"]))
     text = pc.if_else(is_missing, None, text)
@@ -132,6 +136,8 @@ def _of_text(text: pa.Array, order: str | None) -> Dates:
                 days[code], span = parse_date(day, order)
             except ValueError as error:
                 raise CellError(int(((codes == code) & ~is_blank).argmax()), str(error)) from None
+            if guessed is not None and order is None and is_guessed(day):
+                guessed.add(day)
         spans.append(PERIODS.index(span))
     time_of_day, offset = _times(parts)
     found = Dates.at(days[codes] + time_of_day, offset)

@@ -16,6 +16,8 @@ from demur.core.groups import MISSING
 from demur.core.predictions import Categories
 from demur.tables import cells
 from demur.tables.cells import CellError, NumberStyle
+from demur.tables.compact_dates import mismatch
+from demur.tables.date_guesses import doubt_of
 from demur.tables.date_spellings import EXCEL, PERIODS, UNIX
 from demur.tables.dates import Dates, has_time, read_dates
 from demur.tables.labels import value_key
@@ -41,6 +43,13 @@ class Filter:
     @property
     def compares(self) -> bool:
         return self.relation in _COMPARISONS
+
+    @property
+    def idle_note(self) -> str:
+        """What to say if no row has its value, or none fails its comparison."""
+        if self.compares:
+            return f"--where: no row fails {quoted(self)}. If some should, check the bound."
+        return f"--where: no row has {quoted(self.value)} in {quoted(self.column)}."
 
 
 def parse_filters(where: Any) -> list[Filter]:
@@ -98,7 +107,10 @@ class Comparison:
         value, problem = condition.value, ""
         try:
             bound_order = None if order in (EXCEL, UNIX) else order
-            found = read_dates(pa.array([value]), bound_order, NumberStyle())
+            guessed: set[str] = set()
+            found = read_dates(pa.array([value]), bound_order, NumberStyle(), guessed)
+            if doubt := doubt_of(guessed):
+                raise CellError(0, doubt)
             self._date = None if np.isnat(found.start[0]) else found
         except CellError as error:
             problem = error.problem
@@ -120,28 +132,36 @@ class Comparison:
         return self._number is not None
 
     def met(
-        self, column: pa.Array, style: NumberStyle, precision: str | None
+        self, column: pa.Array, style: NumberStyle, precision: str | None, guessed: set[str]
     ) -> tuple[Array, Array]:
-        """The cells that meet the condition, and those that are missing."""
+        """The cells that meet the condition, and those that are missing.
+
+        `guessed` is as in `read_dates`.
+        """
         if self._number is None or (self._date and pa.types.is_temporal(column.type)):
-            return self._of_dates(column, style)
+            return self._of_dates(column, style, guessed)
         try:
             found = cells.numbers(column, style)
         except CellError as error:
             with suppress(CellError):
                 if self._date:
-                    return self._of_dates(column, style)
+                    return self._of_dates(column, style, guessed)
             fix = "" if "--" in error.problem else " Correct it, or blank it if it is not known."
             problem = f"--where {quoted(self.condition)} compares numbers, and {error.problem}{fix}"
             raise CellError(error.row, problem) from None
         bound = cells.as_stored(np.array([self._number]), precision or found.precision)
         missing = np.zeros(len(column), bool) if found.missing is None else found.missing
+        if fix := mismatch(self.condition.value, found.values[~missing]) or "":
+            problem = f"--where {quoted(self.condition)} would keep every row or none. {fix}"
+            raise CellError(int(missing.argmin()), problem)
         return _COMPARISONS[self.condition.relation](found.values, bound) & ~missing, missing
 
-    def _of_dates(self, column: pa.Array, style: NumberStyle) -> tuple[Array, Array]:
+    def _of_dates(
+        self, column: pa.Array, style: NumberStyle, guessed: set[str]
+    ) -> tuple[Array, Array]:
         assert self._date is not None
         bound, relation = self._date, self.condition.relation
-        dates = read_dates(column, self._order, style)
+        dates = read_dates(column, self._order, style, guessed)
         # Where both say which zone they are in, the cells go by the bound's clock.
         start = dates.start + np.nan_to_num(bound.offset - dates.offset).astype(np.int64) * _TICK
         end = bound.start + _TICK if has_time(self.condition.value) else bound.end

@@ -15,9 +15,10 @@ from demur.core.reduce import tally_batches
 from demur.core.rows import FILTERED, WEIGHTLESS, Rows, lacking
 from demur.core.tally import Cutpoints, Layout, Sums
 from demur.tables import picks, proxy
-from demur.tables.binding import Binding
+from demur.tables.binding import Binding, check_dates
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import Columns, with_usual_names
+from demur.tables.file_shares import FileShares
 from demur.tables.interpreter import Interpreter
 from demur.tables.join import Join
 from demur.tables.labels import class_key
@@ -66,6 +67,7 @@ class Scan:
         return (*of_tables, *of_join, *self._choices, *self._findings())
 
     def check_some_used(self) -> None:
+        check_dates(self.bindings)
         if self.join is not None and self.rows.read:
             self.join.check(self.rows, is_part=self.request.is_part and not self.request.strict)
         if self.rows.used:
@@ -169,11 +171,7 @@ class Scan:
 
     def _findings(self) -> list[str]:
         met = set().union(*(binding.conditions_met for binding in self.bindings))
-        return [
-            f"--where: no row has {quoted(condition.value)} in {quoted(condition.column)}."
-            for condition in self.columns.where
-            if condition not in met
-        ]
+        return [condition.idle_note for condition in self.columns.where if condition not in met]
 
 
 @dataclass(frozen=True)
@@ -209,7 +207,7 @@ class Reader(Scan):
         decisions = self._survey.decisions or {}
         self.interpreter = Interpreter(self.columns, decisions, population=request.population)
         self.period = self.columns.period or self._survey.period or "month"
-        self.kind = self.interpreter.kind
+        self.kind, self.shares = self.interpreter.kind, FileShares()
 
     def __iter__(self) -> Iterator[Predictions]:
         yield from self.usable()
@@ -231,8 +229,11 @@ class Reader(Scan):
 
     def scored(self) -> Iterator[Predictions]:
         """The same, and in batches of their own the rows that lack only a label."""
-        pairs = ((each.predictions, each.unlabelled) for each in self.converted())
-        return (rows for pair in pairs for rows in pair if rows is not None)
+        for each in self.converted():
+            for rows in (r for r in (each.predictions, each.unlabelled) if r is not None):
+                if self.columns.chance == "uniform":
+                    self.shares.count(each.binding.table.title, rows)
+                yield rows
 
     def converted(self, *, whole: bool = False) -> Iterator[Converted]:
         """Each batch that --where leaves rows in. `whole` batches have every column."""
@@ -271,7 +272,13 @@ class Reader(Scan):
 
     def with_account(self, sums: Sums | None) -> Sums:
         """The sums with this reader's rows, columns and notes, once it has finished."""
-        self.check_some_used()
+        # A part of a table may have no labels yet, as the newest quarter has.
+        is_blank = sums and not sums.layout.labelled and "label" in self.columns.roles
+        if is_blank and self.request.is_part and self.join is None:
+            check_dates(self.bindings)
+        else:
+            self.check_some_used()
+        self.shares.check()
         assert sums is not None
         columns, notes = self.columns, self.notes
         if self.request.population and columns.is_logit:

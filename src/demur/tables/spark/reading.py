@@ -113,6 +113,10 @@ class SparkReader(Reader):
             self.join.meet(value)
         elif what == "chance":
             self.unlabelled_with_chance.add(value)
+        elif what == "shares":
+            self.shares.add(value)
+        elif what == "dates":
+            binding.guessed_dates[value[0]] |= value[1]
         elif what == "where":
             binding.conditions_met.add(value)
         else:
@@ -124,7 +128,11 @@ def _sightings(reader: Reader) -> Iterator[Sighting]:
     yield from (("chance", met) for met in reader.unlabelled_with_chance)
     if reader.join is not None:
         yield "matches", reader.join.matches()
+    # A DataFrame's partitions are no files, and may have been sorted by anything.
+    if not isinstance(reader.bindings[-1].table, PartitionTable):
+        yield "shares", reader.shares
     for binding in reader.bindings:
+        yield from (("dates", (c, frozenset(met))) for c, met in binding.guessed_dates.items())
         yield from (("where", condition) for condition in binding.conditions_met)
         yield from (("note", note) for note in binding.table.notes)
 
