@@ -1,6 +1,8 @@
 """Clusters, few labels, segments and periods: worked cases, and ways to a false pass."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import demur
@@ -76,11 +78,26 @@ def test_an_undecided_claim_counts_the_clusters_or_labels_that_would_settle_it()
     assert "Gather more labels" in str(few)
 
 
-def test_a_site_is_judged_on_its_own_rows_where_sites_are_the_clusters():
-    rows = calibrated(9000) | {"site": np.arange(9000) % 9}
-    options = {"label": "y", "score": "p", "segment": "site"}
-    plain, clustered = (demur.audit(rows, **options, cluster=c) for c in (None, "site"))
-    assert clustered.segments == plain.segments
+@pytest.mark.parametrize("flag", ["segment", "by"])
+@pytest.mark.parametrize("cluster", ["site", "code"])
+def test_a_slice_that_is_one_cluster_has_no_verdict(flag, cluster):
+    rows = repeated(calibrated(180) | {"site": np.arange(180) % 9}, 40)
+    rows["code"] = rows["site"] + 100
+    wanted = ["site.calibration", "site.3.calibration", "site.3.auc>0.5", "site.accuracy>=0"]
+    wanted += ["site.equal_opportunity"] * (flag == "by")
+    options = {"label": "y", "score": "p", "require": wanted, flag: "site"}
+    assert demur.audit(rows, **options).requirements[0].verdict == "fails"
+    audit = demur.audit(rows, **options, cluster=cluster)
+    for each in audit.requirements:
+        assert (each.verdict, "smaller unit" in each.summary) == ("undecided", True), each
+    assert "Each slice of 'site' is one cluster" in " ".join(audit.notes)
+
+
+def test_a_cluster_column_that_no_rows_share_is_told_of_and_counted_whole():
+    rows = calibrated(1200) | {"id": np.arange(1200)}
+    audit = demur.audit(rows, label="y", score="p", cluster="id", require="clusters>=30")
+    assert "No two rows share a value of 'id'" in " ".join(audit.notes)
+    assert audit.requirements[0].summary == "clusters is 1,200."
 
 
 def test_labels_picked_by_the_score_give_the_figures_of_all_the_rows():
@@ -223,3 +240,138 @@ def test_tallies_of_other_designs_do_not_merge_and_those_of_one_share_their_clus
     both = demur.audit(own + own)
     assert both.clusters == 20
     assert_same_audit(both, demur.audit(repeated(rows, 2), **options, cluster="site"))
+
+
+def blanked(rows, column, where):
+    return rows | {column: np.where(where, None, rows[column].astype(object)).tolist()}
+
+
+def three_months(size=1000):
+    rows = by_month(*(calibrated(size, seed) for seed in range(3)))
+    return rows, rows["day"] == "2024-03-15"
+
+
+@pytest.mark.parametrize("column", ["p", "w"])
+@pytest.mark.parametrize("lost", [2, 1000])
+def test_a_last_period_with_no_usable_row_is_still_the_last(column, lost):
+    rows, is_last = three_months()
+    rows = blanked(rows | {"w": np.ones(3000)}, column, is_last)
+    rows = {name: values[: 2000 + lost] for name, values in rows.items()}
+    wanted = ["period.last.auc>0.6", "period.auc>0.6", "period.last.calibration", "day.psi<1"]
+    audit = demur.audit(rows, label="y", score="p", weight="w", require=wanted, **MONTHLY)
+    for each in audit.requirements:
+        assert each.verdict == "undecided"
+        assert "'2024-03'" in each.summary
+        assert "no row has a score" in each.summary
+
+
+@pytest.mark.parametrize("below", [0.3, 1])
+def test_a_segment_that_lacks_scores_passes_nothing(below):
+    rows = calibrated(3000)
+    assert verdict(rows, "g.tpr>=0.4", segment="g") == "holds"
+    rows = blanked(rows, "p", (rows["g"] == "b") & (rows["p"] < below))
+    audit = demur.audit(
+        rows, label="y", score="p", segment="g", require=["g.tpr>=0.4", "g.b.auc>0"]
+    )
+    assert [each.verdict for each in audit.requirements] == ["undecided"] * 2
+    assert "of 'b' in 'g' have a score" in doubts(audit)["rows"]
+
+
+def test_a_period_that_lacks_some_scores_is_noticed_in_a_saved_tally(tmp_path):
+    rows, is_last = three_months()
+    rows = blanked(rows, "p", is_last & (np.arange(3000) % 2 == 0))
+    demur.tally(rows, label="y", score="p", out=tmp_path / "all.tally", **MONTHLY)
+    assert "50.0% of '2024-03' in 'day'" in doubts(demur.audit(tmp_path / "all.tally"))["rows"]
+
+
+def test_rows_with_no_date_keep_a_period_from_passing_unless_they_are_few():
+    rows, is_last = three_months()
+    options = {"label": "y", "score": "p", "require": ["period.last.auc>0.6", "auc>0.6"], **MONTHLY}
+    undated = blanked(rows, "day", is_last)
+    last, overall = demur.audit(undated, **options).requirements
+    assert (last.verdict, overall.verdict) == ("undecided", "holds")
+    assert last.summary.count("1,000 rows have no date") == 1
+    assert demur.audit(undated, where="day!=", **options).requirements[0].verdict == "holds"
+    few = demur.audit(blanked(rows, "day", np.arange(3000) < 20), **options).requirements[0]
+    assert (few.verdict, "A few rows have no date" in few.summary) == ("holds", True)
+
+
+@pytest.mark.parametrize(
+    ("requirement", "months", "cause"),
+    [
+        ("baseline.g.auc>0", 2, "by --by only"),
+        ("baseline.period.last.auc>0", 2, "by --by only"),
+        ("period.last.psi<0.1", 1, "'2024-01' is the reference period"),
+        ("period.first.change.auc>0", 2, "'2024-01' is the reference period"),
+        ("period.last.change.ks>0", 2, "a change is given only for mean_score"),
+        ("g.psi<0.1", 2, "a figure of a period"),
+    ],
+)
+def test_a_requirement_that_cannot_be_judged_says_why(requirement, months, cause):
+    rows = by_month(*[calibrated(60)] * months)
+    with pytest.raises(demur.DemurError, match=cause):
+        verdict(rows, requirement, segment="g", baseline=rows["p"] ** 2, **MONTHLY)
+
+
+def test_a_baseline_that_beats_the_model_in_many_groups_fails_it():
+    rows = calibrated(900)
+    rows |= {"old": rows["p"], "p": np.random.default_rng(5).random(900)}
+    assert verdict(rows, "baseline.g.auc>0", baseline="old", by="g") == "fails"
+
+
+def two_samples():
+    """A small, poor week and a large, good one, with 300 labels each."""
+    poor = calibrated(1000) | {"p": np.random.default_rng(5).random(1000)}
+    weeks = [poor, calibrated(9000, seed=1)]
+    right = np.concatenate([(week["p"] >= 0.5) == week["y"] for week in weeks]).mean()
+    chances = [np.full(len(week["y"]), 300 / len(week["y"])) for week in weeks]
+    return [labelled_by(w, c) | {"c": c} for w, c in zip(weeks, chances, strict=True)], right
+
+
+def test_parts_with_other_labelled_shares_need_their_chances(tmp_path):
+    (weeks, right), options = two_samples(), {"label": "y", "score": "p"}
+    paths = [tmp_path / "first.parquet", tmp_path / "second.parquet"]
+    for week, path in zip(weeks, paths, strict=True):
+        pq.write_table(pa.table(week), path)
+    tallies = [demur.tally(week, **options, chance="uniform") for week in weeks]
+    tallies[0].save(tmp_path / "first.tally")
+    for data in (tallies, paths, [tmp_path / "first.tally", paths[1]]):
+        with pytest.raises(demur.DemurError, match=r"no one chance.*give it as --chance"):
+            demur.audit(data, **options, chance="uniform")
+    found = demur.audit([demur.tally(week, **options, chance="c") for week in weeks])
+    assert found.overall.accuracy.low < right < found.overall.accuracy.high
+
+
+def test_many_parts_of_one_uniform_sample_merge():
+    rows = labelled_by(calibrated(3000), 0.03)
+    parts = [{name: column[at::60] for name, column in rows.items()} for at in range(60)]
+    options = {"label": "y", "score": "p", "chance": "uniform"}
+    tallies = [demur.tally(part, **options) for part in parts]
+    assert min(each.rows.labelled for each in tallies) == 0
+    assert_same_audit(demur.audit(sum(tallies)), demur.audit(rows, **options), tolerance=1e-6)
+
+
+@pytest.mark.parametrize("flags", [MONTHLY, {"segment": "day"}])
+def test_slices_with_other_labelled_shares_pass_nothing(flags):
+    rows = by_month(*two_samples()[0])
+    assert verdict(rows, "auc>0.5", chance="uniform", **flags) == "undecided"
+    assert verdict(rows, "auc>0.5", chance="c", **flags) == "holds"
+
+
+@pytest.mark.parametrize("design", [{}, {"chance": "uniform", "cluster": "id"}])
+def test_a_period_with_no_labels_yet_can_be_tallied(design, tmp_path):
+    first = labelled_by(calibrated(1000), 0.3 if design else 1)
+    rows = by_month(first, labelled_by(calibrated(1000, seed=1, centre=1), 0))
+    rows["id"] = np.arange(2000) % 400
+    options = {"label": "y", "score": "p", **MONTHLY, **design}
+    old, new = tmp_path / "old.tally", tmp_path / "new.tally"
+    demur.tally(rows, **options, where="day<2024-02", out=old)
+    demur.tally(rows, **options, where="day>=2024-02", out=new)
+    for paths in ([old, new], [new, old]):
+        audit = demur.audit(paths, require="period.last.psi<0.1")
+        assert audit.requirements[0].verdict == "fails"
+    whole, both = demur.audit(rows, **options), demur.load(new) + demur.load(old)
+    assert isinstance(both, demur.Tally)
+    assert_same_audit(demur.audit(both), whole, ignore=["/rows/read", "filtered"], tolerance=1e-6)
+    with pytest.raises(demur.DemurError, match="No row has a label in 'y' yet"):
+        demur.audit(new)

@@ -228,7 +228,10 @@ def audit(
     def for_family(size: int) -> Results:
         """A bound uses one tail of each interval, so two groups need no correction."""
         wider = replace(settings, confidence_level=1 - 2 * (1 - level) / size)
-        return evaluate(sums, wider, rules)
+        again = evaluate(sums, wider, rules)
+        if found.baseline is None:
+            return again
+        return with_row_work(again, [replace(r, features={}) for r in kept], keep_case, strict)
 
     requirements = [judge(demand, found, for_family) for demand in demands]
     found = replace(found, sheet=sheet, where=[*map(str, columns.where)] or None)

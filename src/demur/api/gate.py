@@ -9,16 +9,19 @@ from fractions import Fraction
 from typing import Any, Literal, TypeVar
 
 from demur.core.errors import DemurError
-from demur.core.estimate import Estimate, best_value, estimate
+from demur.core.estimate import Estimate, best_value, estimate, undefined
 from demur.core.groups import MISSING
+from demur.core.rows import OF_PERIODS, unweighed
 from demur.metrics.doubts import OF_GOOD_NEWS, obstacle
 from demur.metrics.figures import FIGURES, OF_EVERY_ROW
+from demur.metrics.lone_clusters import lone_reason
 from demur.metrics.results import Requirement, Results, Slice
 from demur.metrics.settings import CLAIMS
+from demur.metrics.strata import CHANGES
 from demur.metrics.verdicts import Verdict
 from demur.options import exact_number
 from demur.tables.formats.header import name_key
-from demur.words import listed, quoted, setting
+from demur.words import folded, listed, quoted, setting
 
 Value = TypeVar("Value")
 
@@ -32,6 +35,9 @@ _CAVEATS = {
 _OF_PERIODS, _COUNTS = ("psi", "psi_if_stable"), ("clusters", "labelled")
 # Whatever a verdict is about, its reader must know of these.
 _ALWAYS_SAID = ("columns", "repeats")
+# Stands for a segment or period whose rows were all left out.
+_LOST = Slice(0)
+_FEW_UNDATED = "A few rows have no date, and are in no period."
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class _Scope:
     column: str = ""
     is_one: bool = False
     is_grouping: bool = False
+    is_of_periods: bool = False
     difference: Literal["baseline", "change"] | None = None
 
 
@@ -81,11 +88,7 @@ def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]
     """
     found = _claims(demand, results) if demand.comparison is None else _bounds(demand, results)
     if not found:
-        raise _unusable(
-            demand,
-            f"{demand.name} does not apply here. Check --label, --by, --adverse, --threshold, "
-            "--reject-cost, --cost-fp and the kind of prediction",
-        )
+        raise _unusable(demand, _why_absent(demand, results))
     worst = min(found)
     is_family = demand.comparison and len(found) > 2 and results.mode == "sample"
     if worst.verdict == "fails" and is_family:
@@ -93,7 +96,29 @@ def judge(demand: Demand, results: Results, for_family: Callable[[int], Results]
     verdict, remarks = worst.verdict, _caveats(demand, results)
     if verdict == "holds" and (why := _obstacle(demand, results)):
         verdict, remarks = "undecided", [why, *remarks]
-    return Requirement(demand.text, verdict, " ".join([worst.summary, *remarks]))
+    return Requirement(demand.text, verdict, " ".join(dict.fromkeys([worst.summary, *remarks])))
+
+
+def _why_absent(demand: Demand, results: Results) -> str:
+    """Why no slice has the figure or claim."""
+    scope, name = _scope(demand, results), demand.name
+    if scope.difference == "change" and name not in CHANGES:
+        return f"a change is given only for {', '.join(CHANGES)}"
+    if name in _OF_PERIODS and (scope.difference or not scope.is_of_periods):
+        return f"{name} is a figure of a period, as in 'period.last.{name}<0.1', and needs --time"
+    if name == "clusters":
+        return "clusters are counted over all the rows, as in 'clusters>=30', and need --cluster"
+    reference = (results.settings.reference or {}).get(scope.column)
+    is_relative = scope.difference == "change" or name in _OF_PERIODS
+    if is_relative and {*scope.slices} - {MISSING} == {reference}:
+        return (
+            f"{quoted(reference)} is the reference period, which the others are compared with. "
+            "Add an earlier period's rows, give a shorter --period, or name another --reference"
+        )
+    return (
+        f"{name} does not apply here. Check --label, --by, --adverse, --threshold, "
+        "--reject-cost, --cost-fp and the kind of prediction"
+    )
 
 
 def _obstacle(demand: Demand, results: Results) -> str | None:
@@ -102,9 +127,11 @@ def _obstacle(demand: Demand, results: Results) -> str | None:
     if demand.name in _COUNTS:
         return None
     scope = _scope(demand, results)
+    if "dates" in about and scope.is_of_periods:
+        return about["dates"]
     if "baseline" in about and scope.difference == "baseline":
         return about["baseline"]
-    return obstacle(results, demand.name, scope.column)
+    return obstacle(results, demand.name)
 
 
 def _caveats(demand: Demand, results: Results) -> list[str]:
@@ -113,6 +140,8 @@ def _caveats(demand: Demand, results: Results) -> list[str]:
     caveats = [doubt.summary for doubt in doubts if doubt.about in _ALWAYS_SAID]
     if demand.name not in (*OF_EVERY_ROW, *_OF_PERIODS, *_COUNTS, "demographic_parity"):
         caveats += [doubt.summary for doubt in doubts if doubt.about == "periods"]
+    if _scope(demand, results).is_of_periods and MISSING in (results.periods or ()):
+        caveats.append(next((d.summary for d in doubts if d.about == "dates"), _FEW_UNDATED))
     if demand.name in OF_GOOD_NEWS:
         caveats += [_CAVEATS[doubt.about] for doubt in doubts if doubt.about in _CAVEATS]
         if results.hiring:
@@ -144,7 +173,10 @@ def _claims(demand: Demand, results: Results) -> list[_Judged]:
     if demand.name == "calibration" and (scope.is_one or not scope.is_grouping):
         findings = {name: part.calibration for name, part in scope.slices.items()}
         is_several = scope.column and not scope.is_one
+        lost = [name for name, part in scope.slices.items() if part is _LOST]
         return [
+            _Judged("undecided", f"In {quoted(n)}, {_why_lost(results)}.", -1) for n in lost
+        ] + [
             _Judged(f.verdict, f"In {quoted(name)}: {f.summary}" if is_several else f.summary)
             for name, f in findings.items()
             if f is not None and (name != MISSING or scope.is_one or f.verdict == "fails")
@@ -160,6 +192,8 @@ def _claims(demand: Demand, results: Results) -> list[_Judged]:
 def _figure(demand: Demand, results: Results, scope: _Scope, name: str) -> Estimate | None:
     """The figure that a demand bounds, of one of its slices."""
     part, baseline = scope.slices[name], results.baseline
+    if part is _LOST:
+        return undefined(_why_lost(results))
     if scope.difference == "baseline" and baseline is not None:
         own = baseline.groups[scope.column].get(name, {}) if scope.column else baseline.overall
         return own.get(demand.name)
@@ -179,22 +213,32 @@ def _bounds(demand: Demand, results: Results) -> list[_Judged]:
     scope = _scope(demand, results)
     less = {"baseline": " less the baseline's", "change": " less the reference period's", None: ""}
     left_out = ("unknown", "small") if demand.name == "impact_ratio" else ("unknown",)
-    figures, aside = {}, set()
+    figures, aside, alone = {}, set(), {}
     for name, part in scope.slices.items():
         whose = (f" of {quoted(name)}" if scope.column else "") + less[scope.difference]
         figures[whose] = _figure(demand, results, scope, name)
         if not scope.is_one and (name == MISSING or part.excluded in left_out):
             aside.add(whose)
+        if ((scope.column,), (name,)) in results.settings.lone and demand.name not in _COUNTS:
+            alone[whose] = lone_reason((name,))
     if demand.bound > 1 and any(f and f.denominator is not None for f in figures.values()):
         percent = f"{setting(demand.bound)}%"
         raise _unusable(demand, f"{demand.name} is a share, from 0 to 1. For {percent}, write that")
     judged = {
-        whose: _Judged(_verdict(demand, f), f"{demand.name}{whose} is {f}.", _room(demand, f))
-        for whose, f in figures.items()
-        if f
+        whose: _bounded(demand, f, whose, alone.get(whose)) for whose, f in figures.items() if f
     }
     # Rows of no known group need not show that they meet a bound, but they can fail it.
     return [each for whose, each in judged.items() if whose not in aside or each.verdict == "fails"]
+
+
+def _bounded(demand: Demand, figure: Estimate, whose: str, why_not: str | None) -> _Judged:
+    """One slice's verdict, unless there is a reason `why_not`."""
+    is_count = demand.name in _COUNTS and figure.value is not None
+    shown = f"{figure.value:,.0f}" if is_count else str(figure)
+    summary, room = f"{demand.name}{whose} is {shown}.", _room(demand, figure)
+    if why_not is not None:
+        return _Judged("undecided", f"{summary} {why_not}", room)
+    return _Judged(_verdict(demand, figure), summary, room)
 
 
 def _room(demand: Demand, figure: Estimate) -> float:
@@ -221,17 +265,15 @@ def _scope(demand: Demand, results: Results) -> _Scope:
     everyone = _Scope({"": results.overall})
     scopes = {"": everyone} | ({"rows": everyone} if demand.name == "labelled" else {})
     if results.periods:
-        dated, column = (
-            [name for name in results.periods if name != MISSING],
-            results.columns["time"],
-        )
+        periods, column = _with_lost(results.periods, OF_PERIODS, results), results.columns["time"]
+        dated = sorted(name for name in periods if name != MISSING)
         ends = {"first": dated[0], "last": dated[-1]} if dated else {}
         for title in ("period", "periods", column):
-            own = _scopes(title, _Scope(results.periods, column), ends)
+            own = _scopes(title, _Scope(periods, column, is_of_periods=True), ends)
             scopes |= own | {f"{t}.change": replace(s, difference="change") for t, s in own.items()}
     for column, slices in (results.segments or {}).items():
         for title in (column, f"segments.{column}"):
-            scopes |= _scopes(title, _Scope(slices, column))
+            scopes |= _scopes(title, _Scope(_with_lost(slices, column, results), column))
     for column, slices in results.groups.items():
         own = _scopes(column, _Scope(slices, column, is_grouping=True))
         scopes |= own
@@ -240,6 +282,15 @@ def _scope(demand: Demand, results: Results) -> _Scope:
     if results.baseline is not None:
         scopes["baseline"] = replace(everyone, difference="baseline")
     found = _matched(demand.scope, scopes)
+    if found is None and demand.scope.lower().partition(".")[0] == "baseline":
+        if results.baseline is None:
+            raise _unusable(demand, "it needs a second model's output as --baseline")
+        if _matched(demand.scope.partition(".")[2], scopes):
+            raise _unusable(
+                demand,
+                "a baseline is compared overall and by --by only. Give the column as --by, or "
+                "choose its rows with --where",
+            )
     if found is None:
         columns = [
             *results.groups,
@@ -253,6 +304,19 @@ def _scope(demand: Demand, results: Results) -> _Scope:
             f"({listed(columns) or 'none given'})",
         )
     return found
+
+
+def _with_lost(slices: Mapping[str, Slice], column: str, results: Results) -> dict[str, Slice]:
+    """The slices, and those that are missing only because none of their rows could be used."""
+    present, keys = set(map(folded, slices)), (column, unweighed(column))
+    lost = (name for own, name, _ in results.rows.unscored if own in keys and name)
+    spelled = {folded(name): name for name in lost if folded(name) not in present}
+    return {**slices, **dict.fromkeys(spelled.values(), _LOST)}
+
+
+def _why_lost(results: Results) -> str:
+    needed = ["score", *(noun for noun in ("weight", "count") if noun in results.rows.missing)]
+    return f"no row has a {' and a '.join(needed)}"
 
 
 def _scopes(

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 FILTERED = "filtered out by --where"
 WEIGHTLESS = "weight or count of 0"
 _MISSING = "missing "
+# The column under which `Rows.unscored` counts periods, as their own may be a segment too.
+OF_PERIODS = "--time"
 
 
 def lacking(noun: str) -> str:
@@ -18,13 +20,19 @@ def lacking(noun: str) -> str:
     return _MISSING + noun
 
 
+def unweighed(column: str) -> str:
+    """The column under which `Rows.unscored` counts those of a column that lack a weight."""
+    return f"--weight {column}"
+
+
 @dataclass(frozen=True)
 class Rows:
     """Where each row went: `read` is `used` plus all that were `left_out`, by reason.
 
-    `unscored` counts the rows with no score again, by each group column and name. The column ''
-    has their weight by label: each class's name, or '0' and '1'. Where rows were picked for a label
-    by a known chance, those without one are `used` too, and `labelled` counts the others.
+    `unscored` counts the rows with no score again, by column and name: of each group, segment and
+    period. The column '' has their weight by label: each class's name, or '0' and '1'. Where rows
+    were picked for a label by a known chance, those without one are `used` too, and `labelled`
+    counts the others.
     """
 
     used: int = 0

@@ -35,7 +35,6 @@ def compare_groups(
     tally: Sums, every_row: Sums, grouping: Grouping, settings: Settings, floors: Array | None
 ) -> GroupResults:
     """Describes each group, and judges the claims. `every_row` adds the rows with no label."""
-    settings = _within(grouping, settings)
     described, drawn = describe_groups(tally, every_row, grouping, settings, floors)
     titles, rated = grouping.titles(), grouping.titles(with_small=False)
     reference = None if grouping.reference is None else intersection_title(grouping.reference)
@@ -91,7 +90,6 @@ def describe_groups(
     is_charted: bool = True,
 ) -> tuple[dict[Names, Described], dict[str, Curve]]:
     """Every slice, and the reliability curves of a single column's largest."""
-    settings = _within(grouping, settings)
     tolerance = settings.tolerance["calibration_within_groups"]
     rows, charted = sizes(grouping.name_of, tally.groups, tally.cells.totals["rows"]), []
     if (
@@ -117,10 +115,3 @@ def describe_groups(
             for names, part in grouping.histograms(every_row.groups, every_row.cells)
         }
     return described, drawn
-
-
-def _within(grouping: Grouping, settings: Settings) -> Settings:
-    """The settings for a grouping's slices. One that is a cluster lacks rows, and not clusters."""
-    if grouping.is_of_clusters and settings.scarce[0] == "clusters":
-        return replace(settings, scarce=("rows", 1.0))
-    return settings

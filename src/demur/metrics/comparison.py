@@ -48,19 +48,11 @@ def compare(rows: Predictions, column: str, found: Results, *, keep_case: bool) 
     for name, own in rows.groups.items():
         places = dict(zip(own.names, rows_of_each(own.codes, len(own.names)), strict=True))
         parts = {g: rows.take(places[g]) for g in sorted(places, key=group_order)}
-        if words.folded(name) == words.folded(found.columns.get("cluster", "\0")):
-            parts = {
-                g: replace(part, extras=_without(part, "cluster")) for g, part in parts.items()
-            }
         groups[name] = {g: _differences(part, settings) for g, part in parts.items()}
         for group, change in _impact_changes(parts, name, found).items():
             groups[name][group]["impact_ratio"] = change
     overall = _differences(rows, settings)
     return Comparison(column, _summary(column, overall), overall, groups)
-
-
-def _without(rows: Predictions, role: str) -> dict[str, Any]:
-    return {name: column for name, column in rows.extras.items() if name != role}
 
 
 def _impact_changes(

@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import TypeVar
 
 from demur import words
+from demur.core.groups import MISSING
 from demur.core.predictions import Kind
 from demur.core.tally import Sums
 from demur.metrics.between_groups import GroupResults
 from demur.metrics.figures import FIGURES, OF_EVERY_ROW
-from demur.metrics.grouping import Grouping
+from demur.metrics.grouping import Grouping, Names
 from demur.metrics.impact import all_or_none, direction_doubt, favourable, reference_doubt
+from demur.metrics.lone_clusters import lone_reason
 from demur.metrics.missing_labels import lost_labels_doubt, scores_doubt
 from demur.metrics.repeats import repeats_doubt
 from demur.metrics.results import Doubt, Fairness, Results, Slice
@@ -83,19 +85,28 @@ def _clusters_doubt(tally: Sums) -> Doubt | None:
         "clusters",
         f"With {words.counted(count, 'cluster')}, the rows cannot show what holds in others: a "
         f"verdict needs at least {_FEWEST_CLUSTERS}. To judge just those that are here, give the "
-        "column as --segment in place of --cluster.",
+        "column as --segment, and as --cluster any smaller unit whose rows are alike.",
     )
 
 
-def obstacle(results: Results, name: str, column: str = "") -> str | None:
-    """Why a claim, or a bound on the figure of that name, cannot be shown to hold: of all the rows,
-    or of the slices of a `column`."""
+def unshared_clusters(tally: Sums) -> Iterator[str]:
+    """A note, if --cluster changes nothing."""
+    own = tally.with_every_row().cells.replicates if tally.layout.clustered else None
+    if own is not None and own.sizes.rows.max() <= 1:
+        yield (
+            f"No two rows share a value of {words.quoted(tally.columns['cluster'])}, so --cluster "
+            "changes nothing. Check that it names what rows share, and not each row's own id."
+        )
+
+
+def obstacle(results: Results, name: str) -> str | None:
+    """Why a claim, or a bound on the figure of that name, cannot be shown to hold."""
     about, overall = {doubt.about for doubt in results.doubts or ()}, results.overall
     if "leak" in about:
         return "The label is given as the model's output too, so this shows nothing of the model."
     if "rows" in about:
         return "Some kinds of row are left out, so the rest cannot show this of all."
-    if "clusters" in about and words.folded(column) != words.folded(results.columns["cluster"]):
+    if "clusters" in about:
         return f"Too few clusters to tell: a verdict needs at least {_FEWEST_CLUSTERS} clusters."
     # Under weights it is not known whether rows with no label are counted twice.
     is_of_every_row = name in (*OF_EVERY_ROW, "demographic_parity", "psi")
@@ -113,36 +124,50 @@ def obstacle(results: Results, name: str, column: str = "") -> str | None:
 
 
 def withheld(results: Results) -> Results:
-    """The results with each claim undecided that a doubt keeps from holding. A failure stands."""
-    if not results.doubts:
+    """The results with each claim undecided that a doubt keeps from holding. A failure stands,
+    except that of a slice which is one cluster."""
+    lone = results.settings.lone
+    if not results.doubts and not lone:
         return results
 
-    def finding(claim: str, found: Finding, column: str) -> Finding:
-        if found.verdict == "fails" or (why := obstacle(results, claim, column)) is None:
-            return found
+    def undecided(found: Finding, why: str) -> Finding:
         return replace(found, verdict="undecided", summary=why, rows_needed=None)
 
-    def part(own: AnySlice, column: str = "") -> AnySlice:
-        found = own.calibration and finding("calibration", own.calibration, column)
-        return replace(own, calibration=found)
+    def finding(claim: str, found: Finding, alone: Names | None = None) -> Finding:
+        why = lone_reason(alone) if alone else results.doubts and obstacle(results, claim)
+        return undecided(found, why) if why and found.verdict != "fails" else found
+
+    def part(own: AnySlice, columns: Names = (), names: Names = ()) -> AnySlice:
+        if own.calibration is None:
+            return own
+        if (columns, names) in lone:
+            return replace(own, calibration=undecided(own.calibration, lone_reason(names)))
+        return replace(own, calibration=finding("calibration", own.calibration))
 
     def parts(slices: Mapping[str, AnySlice], column: str = "") -> dict[str, AnySlice]:
-        return {name: part(own, column) for name, own in slices.items()}
+        return {name: part(own, (column,), (name,)) for name, own in slices.items()}
 
-    def claims(own: Fairness, column: str = "") -> Fairness:
-        return Fairness(**{claim: finding(claim, found, column) for claim, found in own.items()})
+    def claims(own: Fairness, columns: Names) -> Fairness:
+        alone = min((n for c, n in lone if c == columns and MISSING not in n), default=None)
+        return Fairness(
+            **{
+                claim: finding(claim, found, alone if found.verdict == "undecided" else None)
+                for claim, found in own.items()
+            }
+        )
 
-    crossed, segments = results.intersection_fairness, results.segments
+    crossed, segments, by = results.intersection_fairness, results.segments, tuple(results.groups)
     return replace(
         results,
         overall=part(results.overall),
         groups={column: parts(own, column) for column, own in results.groups.items()},
-        fairness={column: claims(own, column) for column, own in results.fairness.items()},
-        intersections=results.intersections and [part(own) for own in results.intersections],
-        intersection_fairness=crossed and claims(crossed),
+        fairness={column: claims(own, (column,)) for column, own in results.fairness.items()},
+        intersections=results.intersections
+        and [part(own, by, tuple(own.groups.values())) for own in results.intersections],
+        intersection_fairness=crossed and claims(crossed, by),
         classes=results.classes and parts(results.classes),
         segments=segments and {column: parts(own, column) for column, own in segments.items()},
-        periods=results.periods and parts(results.periods),
+        periods=results.periods and parts(results.periods, results.columns["time"]),
     )
 
 

@@ -21,7 +21,7 @@ from demur.core.tally import Sums
 from demur.metrics.between_groups import GroupResults, compare_groups
 from demur.metrics.chances import chances_doubt
 from demur.metrics.curves import curves
-from demur.metrics.doubts import cluster_count, find_doubts, withheld
+from demur.metrics.doubts import cluster_count, find_doubts, unshared_clusters, withheld
 from demur.metrics.few_labels import estimated, with_chances
 from demur.metrics.grouping import (
     Grouping,
@@ -32,11 +32,12 @@ from demur.metrics.grouping import (
     unmet_unknowns,
 )
 from demur.metrics.hiring import hiring_tables
+from demur.metrics.lone_clusters import lone_notes, lone_slices
 from demur.metrics.missing_labels import labels_doubt, lost_labels_note
 from demur.metrics.results import Doubt, Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings
 from demur.metrics.slices import describe_slice, listed_scores, with_every_row
-from demur.metrics.strata import periods, segments, without_unlabelled_periods
+from demur.metrics.strata import periods, segments, undated_doubt, without_unlabelled_periods
 from demur.metrics.tradeoff import explain_tradeoff
 from demur.metrics.verdicts import scarcest
 
@@ -51,7 +52,8 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
     strata = [*by_segment, *([by_period] if by_period else [])]
     single = (*all_groupings[: len(tally.layout.by)], *strata)
     named = {each.columns[0]: each.reference[0] for each in single if each.reference}
-    settings = _as_collected(replace(settings, reference=named or None), tally)
+    lone = lone_slices(every_row, [*all_groupings, *strata])
+    settings = _as_collected(replace(settings, reference=named or None, lone=lone), tally)
     tally, first_doubts = _as_if_labelled(given, [*all_groupings, *strata], by_period, settings)
     every_row = tally if given.unlabelled is None else every_row
     whole = whole_histogram(tally.cells)
@@ -70,11 +72,13 @@ def evaluate(tally: Sums, settings: Settings, rules: GroupRules) -> Results:
         breakdown["overall"],
         settings,
         hiring=rules.hiring,
-        of_labels=first_doubts,
+        of_labels=[*first_doubts, undated_doubt(given, by_period) if by_period else None],
     )
     notes = [
         *tally.notes,
         *(note for grouping in (*all_groupings, *strata) for note in grouping.notes),
+        *lone_notes(lone, [*all_groupings, *strata]),
+        *unshared_clusters(given),
     ]
     if tally.lost_unlabelled:
         notes.append(lost_labels_note(tally))

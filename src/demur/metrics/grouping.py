@@ -77,16 +77,11 @@ class Grouping:
     excluded: Mapping[Names, Exclusion]
     reference: Names | None = None
     notes: tuple[str, ...] = ()
-    is_of_clusters: bool = False
 
     def histograms(
         self, groups: Sequence[Names], cells: Cells
     ) -> Iterator[tuple[Names, Histogram]]:
-        """Each slice that has rows among these cells, whose groups are `groups`.
-
-        A slice that is one whole cluster is about that cluster, whose own rows are independent.
-        """
-        cells = replace(cells, replicates=None) if self.is_of_clusters else cells
+        """Each slice that has rows among these cells, whose groups are `groups`."""
         present = {self.name_of[group] for group in groups}
         names = [name for name in self.names if name in present]
         number = {name: place for place, name in enumerate(names)}
@@ -185,13 +180,6 @@ def _by_column(
             f"In {words.quoted(column)}, {words.listed(usual, 20)} are taken as not known: counted "
             "apart, and in no ratio. --unknown names others. Rename any that is a real category."
         )
-    is_of_clusters = words.folded(column) == words.folded(tally.columns.get("cluster", "\0"))
-    is_of_clusters &= not any(band.rpartition("=")[0] == column for band in tally.layout.bands)
-    if is_of_clusters:
-        notes.append(
-            f"Each slice of {words.quoted(column)} is one cluster. Its figures are about that one "
-            "alone, and take its rows as independent."
-        )
     if reference is not None:
         known = [name for name in names if name not in (MISSING, *unknown)]
         reference = _one_of(reference, known, f"a known group of {words.quoted(column)}")
@@ -202,7 +190,6 @@ def _by_column(
         {(name,): "unknown" for name in unknown},
         None if reference is None else (reference,),
         tuple(notes),
-        is_of_clusters,
     )
 
 
@@ -218,8 +205,7 @@ def _intersection(tally: Sums, parts: Sequence[Grouping]) -> Grouping:
     met = tuple(part.reference[0] for part in parts if part.reference)
     reference = met if met in names else None
     excluded: dict[Names, Exclusion] = dict.fromkeys(unknown, "unknown")
-    is_of_clusters = any(part.is_of_clusters for part in parts)
-    return Grouping(tally.layout.by, names, name_of, excluded, reference, (), is_of_clusters)
+    return Grouping(tally.layout.by, names, name_of, excluded, reference)
 
 
 def _without_small(tally: Sums, grouping: Grouping) -> Grouping:

@@ -16,6 +16,7 @@ from demur import words
 from demur.core.arithmetic import Array, floats
 from demur.core.groups import MISSING
 from demur.core.histogram import Histogram, whole_histogram
+from demur.core.rows import OF_PERIODS
 from demur.core.tally import Sums
 from demur.metrics.contrast import Contrast
 from demur.metrics.grouping import Grouping, GroupRules, groupings
@@ -61,7 +62,7 @@ def lost_labels_note(tally: Sums) -> str:
 
 
 def scores_doubt(tally: Sums, every_row: Sums, design: Design) -> Doubt | None:
-    """A doubt, if having a score plainly depends on the group or the label."""
+    """A doubt, if having a score plainly depends on the group, segment, period or label."""
     if (cause := _score_dependence(tally, every_row, design)) is None:
         return None
     return Doubt(
@@ -92,11 +93,13 @@ def find_gap(tally: Sums, *, keep_case: bool) -> Gap | None:
 
 
 def _score_dependence(tally: Sums, every_row: Sums, design: Design) -> str | None:
-    """A sentence, if the share of rows with a score plainly differs between groups or labels."""
+    """A sentence, if the share of rows with a score plainly differs between slices or labels."""
     if not tally.rows.unscored:
         return None
     design = _SURELY if isinstance(design, Sample) else design
-    columns = {column: _by_name(tally, every_row, column) for column in tally.layout.by}
+    layout = tally.layout
+    named = (*layout.by, *layout.segments, *([OF_PERIODS] if layout.period else []))
+    columns = {column: _by_name(tally, every_row, column, at) for at, column in enumerate(named)}
     if tally.layout.labelled:
         columns[""] = _by_label(tally)
     for own in columns.values():
@@ -110,16 +113,17 @@ def _score_dependence(tally: Sums, every_row: Sums, design: Design) -> str | Non
     return None
 
 
-def _by_name(tally: Sums, every_row: Sums, column: str) -> dict[str, list[float]]:
-    """For each name in a group column, the rows with a score and those without."""
-    place, sizes = tally.layout.by.index(column), every_row.cells.totals["rows"]
+def _by_name(tally: Sums, every_row: Sums, column: str, place: int) -> dict[str, list[float]]:
+    """For each name in a column, the rows with a score and those without."""
+    sizes = every_row.cells.totals["rows"]
+    title = tally.columns["time"] if column == OF_PERIODS else column
     found = [(group[place], 0, size) for group, size in zip(every_row.groups, sizes, strict=True)]
     found += [(name, 1, size) for own, name, size in tally.rows.unscored if own == column]
     counts: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
     spelled: dict[str, str] = {}
     for name, side, size in found:
         name = spelled.setdefault(words.folded(name), name or MISSING)
-        counts[f"{words.quoted(name)} in {words.quoted(column)}"][side] += size
+        counts[f"{words.quoted(name)} in {words.quoted(title)}"][side] += size
     return counts
 
 

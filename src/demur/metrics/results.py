@@ -174,7 +174,7 @@ class Doubt(Record):
     It is `about` the `rows` that are in no figure, the `labels` that are missing, a `leak` of
     the label, the `columns` given, the scores' `ranking`, a `selection` of almost nobody or
     everybody, the `direction` of good news, the `reference` group, the `baseline`, rows that are
-    `repeats`, too few `clusters`, or `periods` with no labels.
+    `repeats`, too few `clusters`, `periods` with no labels, or missing `dates`.
     """
 
     about: Literal[
@@ -190,6 +190,7 @@ class Doubt(Record):
         "repeats",
         "clusters",
         "periods",
+        "dates",
     ]
     summary: str
 

@@ -36,7 +36,8 @@ class Settings(HasCutpoints):
     `adverse` says that being selected is bad news, and is None where that was not given. `reversed`
     says that a lower rating means a likelier event. `reference` names a group for some columns.
     `costs` are those of a false positive and of a false negative. `chance` says how rows were
-    picked for a label, and `scarce` is as in `Sample`.
+    picked for a label, and `scarce` is as in `Sample`. `lone` has the columns and names of the
+    slices that are one cluster each.
     """
 
     kind: Kind
@@ -53,6 +54,9 @@ class Settings(HasCutpoints):
     chance: str | None = None
     period: str | None = None
     scarce: tuple[str, float] = field(default=("rows", 1.0), compare=False)
+    lone: frozenset[tuple[tuple[str, ...], tuple[str, ...]]] = field(
+        default=frozenset(), compare=False, repr=False
+    )
 
     @property
     def selects(self) -> bool:

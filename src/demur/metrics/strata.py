@@ -13,6 +13,7 @@ from demur.core.arithmetic import Array, floats, running_total
 from demur.core.estimate import Estimate, best_value, estimate, undefined
 from demur.core.groups import MISSING
 from demur.core.histogram import Histogram
+from demur.core.label_shares import SURELY_LABELLED
 from demur.core.tally import Sums
 from demur.metrics.between_groups import describe_groups
 from demur.metrics.differences import joint_margin
@@ -29,8 +30,8 @@ CHANGES = (
     *("mean_score", "selection_rate", "base_rate", "observed_expected", "brier", "auc"),
     *("accuracy", "tpr", "fpr", "ppv", "expected_cost"),
 )
-# Rows that would have had so many labels have none by chance once in a thousand times.
-_SURELY_LABELLED = 7
+# Rows with no date are a few if they are at most so many, or this share of a usual period.
+_FEW_UNDATED, _OF_A_PERIOD = 5, 0.05
 
 
 def segments(
@@ -101,7 +102,7 @@ def without_unlabelled_periods(tally: Sums, grouping: Grouping) -> tuple[Sums, D
     )
     share = sum(labels.values()) / sum(rows.values()) if tally.layout.chance else math.inf
     runs = (list(run) for has, run in groupby(grouping.names, labels.__contains__) if not has)
-    bare = [n for run in runs if share * sum(rows[n] for n in run) >= _SURELY_LABELLED for n in run]
+    bare = [n for run in runs if share * sum(rows[n] for n in run) >= SURELY_LABELLED for n in run]
     if not bare:
         return tally, None
     left_out = set(bare)
@@ -111,6 +112,24 @@ def without_unlabelled_periods(tally: Sums, grouping: Grouping) -> tuple[Sums, D
         "periods",
         f"No row of {words.listed([name for (name,) in bare], 4)} has a label, so the figures and "
         "verdicts that need one are about the other periods alone.",
+    )
+
+
+def undated_doubt(tally: Sums, grouping: Grouping) -> Doubt | None:
+    """A doubt, if enough rows have no date to make up a period, or to change one."""
+    if (MISSING,) not in grouping.names:
+        return None
+    every_row = tally.with_every_row()
+    rows = sizes(grouping.name_of, every_row.groups, every_row.cells.totals["rows"])
+    undated = round(rows.pop((MISSING,)))
+    if undated <= max(_FEW_UNDATED, _OF_A_PERIOD * float(np.median([*rows.values()] or [0]))):
+        return None
+    (column,) = grouping.columns
+    return Doubt(
+        "dates",
+        f"{undated:,} rows have no date, and may belong to any period or to a later one, so no "
+        "requirement on periods can hold. Fill in their dates, or leave them out with --where "
+        f"{words.quoted(column + '!=')}.",
     )
 
 
