@@ -124,11 +124,11 @@ def _why_absent(demand: Demand, results: Results) -> str:
 def _obstacle(demand: Demand, results: Results) -> str | None:
     """Why a demand that is met shows nothing."""
     about = {doubt.about: doubt.summary for doubt in results.doubts or ()}
-    if demand.name in _COUNTS:
-        return None
     scope = _scope(demand, results)
     if "dates" in about and scope.is_of_periods:
         return about["dates"]
+    if demand.name in _COUNTS:
+        return None
     if "baseline" in about and scope.difference == "baseline":
         return about["baseline"]
     return obstacle(results, demand.name)
@@ -220,7 +220,7 @@ def _bounds(demand: Demand, results: Results) -> list[_Judged]:
         if not scope.is_one and (name == MISSING or part.excluded in left_out):
             aside.add(whose)
         if ((scope.column,), (name,)) in results.settings.lone and demand.name not in _COUNTS:
-            alone[whose] = lone_reason((name,))
+            alone[whose] = lone_reason()
     if demand.bound > 1 and any(f and f.denominator is not None for f in figures.values()):
         percent = f"{setting(demand.bound)}%"
         raise _unusable(demand, f"{demand.name} is a share, from 0 to 1. For {percent}, write that")

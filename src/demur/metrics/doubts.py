@@ -141,7 +141,7 @@ def withheld(results: Results) -> Results:
         if own.calibration is None:
             return own
         if (columns, names) in lone:
-            return replace(own, calibration=undecided(own.calibration, lone_reason(names)))
+            return replace(own, calibration=undecided(own.calibration, lone_reason()))
         return replace(own, calibration=finding("calibration", own.calibration))
 
     def parts(slices: Mapping[str, AnySlice], column: str = "") -> dict[str, AnySlice]:

@@ -33,10 +33,10 @@ def lone_slices(every_row: Sums, grouped: Sequence[Grouping]) -> frozenset[tuple
     return frozenset(found)
 
 
-def lone_reason(names: Names) -> str:
-    return (
-        f"{words.quoted(' & '.join(names))} is one cluster, so its noise cannot be measured. {_FIX}"
-    )
+def lone_reason(names: Names = ()) -> str:
+    """Why a slice has no verdict. It is named where the sentence is about several."""
+    subject = words.quoted(" & ".join(names)) if names else "This slice"
+    return f"{subject} is one cluster, so its noise cannot be measured. {_FIX}"
 
 
 def lone_notes(lone: frozenset[tuple[Names, Names]], grouped: Sequence[Grouping]) -> Iterator[str]:
