@@ -302,6 +302,16 @@ def test_a_bad_file_gets_the_embedded_error(spark, write, tmp_path, small_tasks)
         assert (found, place in found) == (refusal(demur.audit, paths), True)
 
 
+def test_dates_and_labelled_shares_are_judged_over_all_files(spark, write, small_tasks):
+    few = write("y,p,day\n" + "1,0.7,10.01.2024\n" + ",0.2,11.01.2024\n" * 99, "few.csv")
+    many = write("y,p,day\n" + "1,0.7,25.01.2024\n0,0.2,25.01.2024\n" * 50, "many.csv")
+    assert_as_embedded([few, many], [few, many], "spark", time="day", where=["p>0", "p<0.5"])
+    with pytest.raises(demur.DemurError, match="is ambiguous"):
+        demur.audit(few, engine="spark", time="day")
+    with pytest.raises(demur.DemurError, match="no one chance"):
+        demur.audit([few, many], engine="spark", chance="uniform")
+
+
 def test_parquet_at_an_address_keeps_its_folder_names(spark, write, tmp_path):
     folder, out = tmp_path / "rows", tmp_path / "out.parquet"
     for name, rows in (("01", ROWS[:300]), ("1", ROWS[300:])):
