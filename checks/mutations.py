@@ -27,6 +27,7 @@ class Mutation(NamedTuple):
 
 _PEERS, _AUDITS = "tests/oracles/test_peers.py", "tests/api/test_six_rows.py"
 _FITS, _RULES = "tests/calibrate/test_calibrators.py", "tests/decide/test_rules.py"
+_PROMISES = "tests/monitor/test_promises.py"
 _LEARNERS, _OPINION = "tests/monitor/test_learners.py", "tests/evidential/test_distribution.py"
 _PUBLISHED, _SMALL = "tests/oracles/test_published.py", "tests/api/test_small_cases.py"
 _GOALS, _ROWS = "tests/decide/test_goals.py", "tests/policy/test_fitting_rows.py"
@@ -157,9 +158,13 @@ MUTATIONS = [
     Mutation("decide/costs", "1 - self.reject / self.false_positive", "1 - self.reject", _GOALS),
     Mutation("calibrate/base_rate", "float(positive / negative)", "float(positive)", _ROWS),
     Mutation("policy/division", "rows.counts - pilot", "rows.counts", _ROWS),
-    Mutation("monitor/learners/tracker", "-(-(size + 1) * covered", "-(-size * covered", _LEARNERS),
+    Mutation("monitor/learners/window", "-(-(size + 1) * covered", "-(-size * covered", _LEARNERS),
     Mutation("monitor/learners/ocpq", "score) / self.epsilon(epoch)", "score)", _LEARNERS),
     Mutation("monitor/bounds", "feared, risk / 2)", "feared, risk)", _LEARNERS),
+    Mutation("monitor/learners/tracker", "(then - now) / _LAG", "(then - now)", _LEARNERS),
+    Mutation("monitor/queries", "(1 - chance) / chance * budget", "1 / chance * budget", _LEARNERS),
+    Mutation("monitor/limit_alarm", "(is_error - rate) / chance", "(is_error - rate)", _LEARNERS),
+    Mutation("monitor/ledger", "left = 1 - chances", "left = chances", _PROMISES),
     Mutation("monitor/alarm", "stake * _STAKE_SHARES", "2 * stake * _STAKE_SHARES", _LEARNERS),
     Mutation("evidential/moments", "- 2 * a * deviation", "- a * deviation", _OPINION),
     Mutation("evidential/entropy", "y**2 / 12", "y**2 / 6", _OPINION),

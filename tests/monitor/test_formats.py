@@ -55,4 +55,4 @@ def test_what_format_1_never_stored_is_missing_in_its_export(cli, copied, tmp_pa
     with demur.Monitor.open(path) as monitor:
         rounds = monitor.export().to_pandas()
     assert (len(rounds), rounds.time.isna().all(), rounds.demur_choice.isna().all()) == (60, 1, 1)
-    assert (rounds.p_1.notna() == rounds.demur_query).all()
+    assert (rounds.demur_probability.notna() == rounds.demur_query).all()

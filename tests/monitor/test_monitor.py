@@ -250,6 +250,6 @@ def test_a_replay_takes_its_event_from_the_policy():
     rows = calibrated(500)
     coded = rows | {"y": 2 - rows["y"]}
     policy = demur.fit(coded, positive=1, calibrator="none")
-    assert demur.replay(coded, policy=policy).coverage == demur.replay(rows).coverage
+    assert demur.replay(coded, policy=policy).recall == demur.replay(rows).recall
     with pytest.raises(demur.DemurError, match="--positive differs"):
         demur.replay(coded, policy=policy, positive=2)
