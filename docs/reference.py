@@ -137,7 +137,9 @@ def _content(message: dict[str, Any]) -> str:
 
 def _field(name: str, schema: dict[str, Any]) -> tuple[str, str]:
     limits = (
-        f"{key} {schema[key]:g}" for key in ("minimum", "maximum", "default") if key in schema
+        f"{key} {schema[key]:g}"
+        for key in ("minimum", "maximum", "default")
+        if type(schema.get(key)) in (int, float)
     )
     return f"`{name}`", ", ".join([_shape(schema), *limits])
 
