@@ -44,7 +44,9 @@ def bounds_runs(method: str, kind: str, rounds: int = 10_000) -> Iterator[list[f
             planned = streams.planned(by_class(random.beta(1, 4, rounds)), **METHODS[method])
             played = streams.against_adversary(*planned, seed)
         else:
-            played = streams.play(streams.fixed_scores(kind, rounds, random), seed, **METHODS[method])
+            played = streams.play(
+                streams.fixed_scores(kind, rounds, random), seed, **METHODS[method]
+            )
         yield [streams.bounds_ever_wrong(played), played.share("coverage"), *played.bounds(rounds)]
 
 
@@ -94,11 +96,21 @@ def main() -> None:
 
     table, runs = [], 200
     for kind in (*streams.KINDS, "adaptive"):
-        found = [resumed(f"bounds/{m} {kind} {runs}", partial(bounds_trial, m, kind, runs)) for m in METHODS]
+        found = [
+            resumed(f"bounds/{m} {kind} {runs}", partial(bounds_trial, m, kind, runs))
+            for m in METHODS
+        ]
         _, coverage, low, high = found[0]
         wrong = (f"{100 * own[0]:.1f}%" for own in found)
         table.append([kind, *wrong, f"{coverage:.3f}", f"{low:.3f} to {high:.3f}"])
-    header = ["Stream", "Ever wrong: uniform", "Targeted", "OCPQ", "Coverage, uniform", "Its bounds"]
+    header = [
+        "Stream",
+        "Ever wrong: uniform",
+        "Targeted",
+        "OCPQ",
+        "Coverage, uniform",
+        "Its bounds",
+    ]
     print_table(header, table)
 
     table = []

@@ -25,7 +25,10 @@ GUARDS: dict[str, tuple[dict[str, Any] | None, dict[str, Any]]] = {
     "A policy with `--min-recall 0.95`": ({"min_recall": RECALL}, {}),
     "The same, `--frozen`": ({"min_recall": RECALL}, {"frozen": True}),
     "`--min-recall 0.95`, and no policy": (None, {"min_recall": RECALL}),
-    "`--coverage 0.95 --per class`": ({"coverage": RECALL, "per": "class", "calibrator": "none"}, {}),
+    "`--coverage 0.95 --per class`": (
+        {"coverage": RECALL, "per": "class", "calibrator": "none"},
+        {},
+    ),
 }
 # A positive's mean evidence after the shift, where a negative's is 0.
 HEALTHY, SHIFTED, BLIND = 3.0, 2.0, 0.0
@@ -47,7 +50,10 @@ def recall_errors(found: Played, items: Items, label: Array) -> list[tuple[float
     rounds = ledger.Rounds(decided.chances, decided.queried, *answers, {}, seen, found.covered)
     mixture = Mixture(plan.least_chance(0), plan.least_chance(0))
     for rows in np.arange(len(label)).reshape(-1, PERIOD):
-        parts = (part(rounds.take(rows), plan, mixture) for part in (ledger.of_decisions, ledger.of_labels))
+        parts = (
+            part(rounds.take(rows), plan, mixture)
+            for part in (ledger.of_decisions, ledger.of_labels)
+        )
         share = Estimator(ledger.merged(*parts), plan, mixture).share(ledger.Key("recall"))
         truth = decided.choice[rows][label[rows] == 1].mean()
         if share.value is not None:

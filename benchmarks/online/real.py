@@ -42,7 +42,11 @@ class Stream(NamedTuple):
     @classmethod
     def of(cls, probs: Array, label: Array) -> "Stream":
         head, rest = slice(FITTING_ROWS), slice(FITTING_ROWS, None)
-        return cls(probs[rest], label[rest], demur.fit(probs=probs[head], label=label[head], calibrator="none"))
+        return cls(
+            probs[rest],
+            label[rest],
+            demur.fit(probs=probs[head], label=label[head], calibrator="none"),
+        )
 
     def runs(self, seeds: range, delay: int = 0, **settings: Any) -> list[Played]:
         plan, items = planned(self.probs, self.policy, **settings)
@@ -57,13 +61,19 @@ def stream(tables: Path, name: str) -> Stream:
         return Stream.of(softmax(given, axis=1), rows.label.to_numpy())
 
     if name == "cifar":
-        return logits(pd.read_parquet(tables / "cifar10_resnet50_cross_entropy_logits.parquet"), 2.49752)
+        return logits(
+            pd.read_parquet(tables / "cifar10_resnet50_cross_entropy_logits.parquet"), 2.49752
+        )
     if name == "clinc":
         rows = pd.read_parquet(tables / "clinc150_tfidf_logits.parquet")
         return logits(rows[rows.label >= 0].sample(frac=1, random_state=0), 0.611695)
     if name in ("digits", "usps"):
         rows = pd.read_parquet(tables / "digits_shift_logits.parquet")
-        return logits(rows if name == "digits" else pd.concat([rows[:FITTING_ROWS], rows[rows.source == name]]))
+        return logits(
+            rows
+            if name == "digits"
+            else pd.concat([rows[:FITTING_ROWS], rows[rows.source == name]])
+        )
     file = {"adult": "adult", "taiwan": "taiwan_credit"}.get(name, "elec2_stream")
     rows = pd.read_parquet(tables / f"{file}_predictions.parquet")
     score = rows["p_logistic" if "logistic" in name else "p_boosting"].to_numpy(float)
@@ -72,7 +82,10 @@ def stream(tables: Path, name: str) -> Stream:
 
 def tracked(own: Stream, target: float, seeds: range, **settings: Any) -> list[float]:
     """The tracker's mean absolute error of coverage, and its set size over ACI's."""
-    runs, (aci,) = own.runs(seeds, coverage=target, **settings), own.runs(range(1), coverage=target, method="aci")
+    runs, (aci,) = (
+        own.runs(seeds, coverage=target, **settings),
+        own.runs(range(1), coverage=target, method="aci"),
+    )
     error = np.mean([abs(run.share("coverage") - target) for run in runs])
     return [error, np.mean([run.mean_size() for run in runs]) / aci.mean_size()]
 
@@ -80,7 +93,9 @@ def tracked(own: Stream, target: float, seeds: range, **settings: Any) -> list[f
 def answered(own: Stream, goal: float, seeds: range) -> list[float]:
     """The mean error of the answers, and the share answered."""
     runs = own.runs(seeds, max_error=goal)
-    return [np.mean([run.share(name) for run in runs]) for name in ("answered_error", "answer_rate")]
+    return [
+        np.mean([run.share(name) for run in runs]) for name in ("answered_error", "answer_rate")
+    ]
 
 
 def measure(tables: Path, name: str, seeds: int) -> dict[str, Any]:

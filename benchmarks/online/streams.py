@@ -1,6 +1,6 @@
 """Simulated streams, and a monitor's rounds on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from demur.core.predictions import Kind, Predictions, by_class, logit, sigmoid
 from demur.monitor import alarm, step
-from demur.monitor.coins import coins
 from demur.monitor.items import Front, Items
 from demur.monitor.learners.base import Learner
 from demur.monitor.learning import Learning, Query, logit_of
@@ -22,7 +21,9 @@ Array = NDArray[Any]
 KINDS = ("independent", "drifting", "bursty", "adversarial")
 
 
-def planned(probs: Array, policy: Any = None, groups: Any = None, **settings: Any) -> tuple[Plan, Items]:
+def planned(
+    probs: Array, policy: Any = None, groups: Any = None, **settings: Any
+) -> tuple[Plan, Items]:
     """A monitor's plan for these settings, and the rows as its items. One column is a score."""
     front, kind = Front(policy), Kind.CLASSES if probs.ndim == 2 else Kind.PROBABILITY
     items = front.items(Predictions(kind, probs, groups=groups or {}), None)
@@ -95,7 +96,9 @@ def with_late_labels(plan: Plan, items: Items, label: Array, seed: int, delay: i
                 answer = old.choice[place], old.abstain[place], logit_of(row.max())
                 learning.learn(Query(at, old.chances[place], groups, *seen, *answer, 0.0))
             state = learning.state()
-        decided, state, pace = step.decide(plan, state, pace, first, items.take(slice(first, first + piece)))
+        decided, state, pace = step.decide(
+            plan, state, pace, first, items.take(slice(first, first + piece))
+        )
         parts.append(decided)
     return Played(plan, step.Decided(*map(np.concatenate, zip(*parts, strict=True))), state, label)
 

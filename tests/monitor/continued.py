@@ -15,7 +15,9 @@ def continued(path):
             monitor.label_many(waiting, [classes[int(random.random() < 0.3)] for _ in waiting])
             ids = [f"new {piece} {n}" for n in range(50)]
             answers = monitor.decide_many(random.integers(1, 64, 50) / 64, ids=ids)
-            kinds = ("?" if a.query else "".join(str(classes.index(c)) for c in a.set) for a in answers)
+            kinds = (
+                "?" if a.query else "".join(str(classes.index(c)) for c in a.set) for a in answers
+            )
             status = monitor.status()
             said.append(
                 {

@@ -65,7 +65,9 @@ def test_the_window_is_its_definition():
         if coin < 0.2:
             level += step * (alpha - int(score > expected[-1]))
             kept = [*kept, score][-50:]
-    assert play(SCORES, 7, Window(1 - alpha, 0.2, step, 50)).decided.thresholds == pytest.approx(expected)
+    assert play(SCORES, 7, Window(1 - alpha, 0.2, step, 50)).decided.thresholds == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize("queries", ["uniform", "targeted"])
@@ -108,7 +110,9 @@ def test_a_late_miss_that_the_cutoff_would_now_cover_moves_it_a_twentieth():
 
 
 @pytest.mark.parametrize("queries", ["uniform", "targeted"])
-@pytest.mark.parametrize("scores", [np.linspace(0, 1, 8000), np.zeros(8000)], ids=["rising", "none"])
+@pytest.mark.parametrize(
+    "scores", [np.linspace(0, 1, 8000), np.zeros(8000)], ids=["rising", "none"]
+)
 def test_the_trackers_weighted_miss_rate_is_within_its_slack_on_any_stream(scores, queries):
     run = play(scores, 0, queries=queries, query_rate=0.5)
     sizes = weight(run.decided.chances, 0.5) * run.decided.queried

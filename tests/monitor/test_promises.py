@@ -28,7 +28,9 @@ def sent(monitor, rows, *, labels=True):
 
 
 def promised(monitor, **span):
-    return [(p.figure, p.target, p.label, *p.groups.values()) for p in monitor.status(**span).promises]
+    return [
+        (p.figure, p.target, p.label, *p.groups.values()) for p in monitor.status(**span).promises
+    ]
 
 
 @pytest.mark.parametrize(
@@ -36,7 +38,10 @@ def promised(monitor, **span):
     [
         ({}, [("coverage", 0.9, None)]),
         ({"coverage": 0.96}, [("coverage", 0.96, None)]),
-        ({"coverage": 0.8, "per": "class"}, [("coverage", 0.8, "safe"), ("coverage", 0.8, "unsafe")]),
+        (
+            {"coverage": 0.8, "per": "class"},
+            [("coverage", 0.8, "safe"), ("coverage", 0.8, "unsafe")],
+        ),
         ({"coverage": 0.8, "per": "lang"}, [("coverage", 0.8, None, g) for g in ("de", "en")]),
         ({"max_error": 0.02}, [("answered_error", 0.02, None), ("coverage", 0.9, None)]),
         (
@@ -97,9 +102,14 @@ def test_a_warm_start_gives_useful_sets_from_the_first_round():
 
 
 def test_each_group_keeps_its_own_recall_where_only_one_shifts():
-    score, label = (np.concatenate(parts) for parts in zip(guard(1, 3, 20_000), guard(2, 1, 20_000), strict=True))
+    score, label = (
+        np.concatenate(parts)
+        for parts in zip(guard(1, 3, 20_000), guard(2, 1, 20_000), strict=True)
+    )
     order = np.argsort(np.tile(np.arange(25_000), 2), kind="stable")
-    rows = pd.DataFrame({"p": score, "y": label, "lang": np.repeat(["en", "de"], 25_000)}).iloc[order]
+    rows = pd.DataFrame({"p": score, "y": label, "lang": np.repeat(["en", "de"], 25_000)}).iloc[
+        order
+    ]
     policy = demur.fit(rows[:10_000], min_recall=0.9, per="lang")
     frozen, kept = (
         demur.replay(rows[10_000:], policy=policy, query_rate=0.3, frozen=is_frozen)
@@ -115,7 +125,12 @@ def test_after_an_outage_the_monitor_answers_again():
     score = np.full(12_000, 0.99)
     label = random.random(12_000) < np.where(np.arange(12_000) < 500, 0.3, 0.99)
     found = demur.replay(score=score, label=label, max_error=0.1, query_rate=0.2)
-    assert min(found.history["recent_answer_rate"]) < 0.1 < 0.9 < found.history["recent_answer_rate"][-1]
+    assert (
+        min(found.history["recent_answer_rate"])
+        < 0.1
+        < 0.9
+        < found.history["recent_answer_rate"][-1]
+    )
 
 
 def test_a_fixed_rule_gives_no_decision_for_a_group_that_it_never_saw(tmp_path):
@@ -131,7 +146,9 @@ def test_a_fixed_rule_gives_no_decision_for_a_group_that_it_never_saw(tmp_path):
 
 
 def test_a_policy_that_picks_one_class_takes_the_numbers_and_labels_of_all(tmp_path):
-    rows = FITTING.assign(p_unsafe=FITTING.p, p_safe=(1 - FITTING.p) / 2, p_spam=(1 - FITTING.p) / 2)
+    rows = FITTING.assign(
+        p_unsafe=FITTING.p, p_safe=(1 - FITTING.p) / 2, p_spam=(1 - FITTING.p) / 2
+    )
     policy = demur.fit(rows, probs="p_*", positive="unsafe", min_recall=0.9)
     order = ["unsafe", "spam", "safe"]
     with demur.Monitor.open(tmp_path / "a.db", policy=policy, classes=order, query_rate=1e-6) as m:
@@ -174,7 +191,9 @@ def test_the_estimates_and_bounds_are_their_formulas(guarded):
             for side in (True, False)
         )
         fewest = mixture.fewest(hits, 0.0125) + len(caught)
-        assert found.recall.guaranteed_low == pytest.approx(fewest / (fewest + mixture.most(misses, 0.0125)))
+        assert found.recall.guaranteed_low == pytest.approx(
+            fewest / (fewest + mixture.most(misses, 0.0125))
+        )
     assert list(status.estimates.periods.values())[0].rounds <= status.estimates.rounds == 3000
 
 
@@ -228,7 +247,10 @@ def test_pruning_keeps_labels_and_each_days_figures(guarded):
     assert guarded.prune(1) >= 999 - before.queries
     assert guarded.export()["label"].null_count <= 1
     assert guarded.prune(1, labelled=True) >= before.queries - 1
-    assert guarded.status(since="2020-01-01", by="month").estimates.periods.keys() == before.estimates.periods.keys()
+    assert (
+        guarded.status(since="2020-01-01", by="month").estimates.periods.keys()
+        == before.estimates.periods.keys()
+    )
     assert guarded.status().estimates.recall.value == pytest.approx(before.estimates.recall.value)
     with pytest.raises(demur.DemurError, match="pruned"):
         guarded.status(since=5)
@@ -243,11 +265,22 @@ def test_a_status_takes_times_days_and_any_group(tmp_path, monkeypatch):
         def rounds(**span):
             return monitor.status(**span).estimates.rounds
 
-        assert list(monitor.status().estimates.periods) == ["2024-03-01", "2024-03-02", "2024-03-03"]
-        assert (rounds(since="2024-03-02"), rounds(until="2024-03-02"), rounds(since=251)) == (200, 200, 50)
+        assert list(monitor.status().estimates.periods) == [
+            "2024-03-01",
+            "2024-03-02",
+            "2024-03-03",
+        ]
+        assert (rounds(since="2024-03-02"), rounds(until="2024-03-02"), rounds(since=251)) == (
+            200,
+            200,
+            50,
+        )
         assert rounds(since="2024-03-02T01:01+01:00", until="2024-03-02T00:01Z") == 100
         assert (rounds(since="2024-03-03T00:02"), rounds(since=1, until="2024-03-01")) == (0, 100)
-        assert sum(own.rounds for own in monitor.status(by="lang").estimates.groups["lang"].values()) == 300
+        assert (
+            sum(own.rounds for own in monitor.status(by="lang").estimates.groups["lang"].values())
+            == 300
+        )
         for span, message in (({"since": "March"}, "such as"), ({"by": "language"}, "with 'lang'")):
             with pytest.raises(demur.DemurError, match=message):
                 monitor.status(**span)

@@ -20,7 +20,12 @@ pytestmark = pytest.mark.parametrize(
     "given",
     [
         {"query_rate": 0.4},
-        {"query_rate": 0.4, "queries": "targeted", "per": ["class", "g"], "baseline_accuracy": 0.99},
+        {
+            "query_rate": 0.4,
+            "queries": "targeted",
+            "per": ["class", "g"],
+            "baseline_accuracy": 0.99,
+        },
         {"query_rate": 0.4, "min_recall": 0.9, "per": "g"},
         {"query_rate": 0.4, "max_error": 0.05, "queries": "targeted"},
         {"method": "ocpq", "horizon": 100, "baseline_accuracy": 0.99, "max_error": 0.2},

@@ -51,7 +51,9 @@ class Moves(NamedTuple):
         """These moves, with each group's total kept within two distances."""
         totals = {group: map(sum, zip(*own[:2], strict=True)) for group, own in self.own.items()}
         kept = {g: [min(max(self.shared + t, least), most) for t in totals[g]] for g in totals}
-        return Moves(0.0, {group: Moved(own, *[[0.0] * len(own)] * 2) for group, own in kept.items()})
+        return Moves(
+            0.0, {group: Moved(own, *[[0.0] * len(own)] * 2) for group, own in kept.items()}
+        )
 
 
 Starts: TypeAlias = Mapping[Group, Sequence[float]]
