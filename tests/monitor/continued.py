@@ -1,4 +1,4 @@
-"""What a stored monitor goes on to answer. The fixtures' answers are from the release that made them."""
+"""What a stored monitor goes on to answer. Each fixture's answers are its own release's."""
 
 import numpy as np
 

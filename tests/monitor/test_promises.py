@@ -194,7 +194,7 @@ def test_the_estimates_and_bounds_are_their_formulas(guarded):
         assert found.recall.guaranteed_low == pytest.approx(
             fewest / (fewest + mixture.most(misses, 0.0125))
         )
-    assert list(status.estimates.periods.values())[0].rounds <= status.estimates.rounds == 3000
+    assert sum(day.rounds for day in status.estimates.periods.values()) == 3000
 
 
 def test_with_its_queries_waiting_nothing_is_estimated_or_shown_to_hold(guarded):
@@ -211,7 +211,7 @@ def test_a_corrected_label_leaves_no_trace_in_the_figures(guarded, tmp_path):
     asked = [int(answer.id) for answer in answers if answer.query]
     guarded.label_many(asked, ["none of these", *["unsafe"] * (len(asked) - 1)])
     wrong = guarded.status()
-    with pytest.raises(demur.ConflictError, match="'none of these'.*correction"):
+    with pytest.raises(demur.ConflictError, match=r"'none of these'.*correction"):
         guarded.label(asked[0], "safe")
     guarded.correct_many(asked, STREAM.y[asked])
     policy = fit(min_recall=0.9, by="lang")
