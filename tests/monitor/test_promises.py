@@ -323,3 +323,20 @@ def test_no_audit_holds_where_reviewers_pass_over_queries_or_are_far_behind(guar
     assert verdict() == ("undecided", ["rows"])
     guarded.label_many(asked[::2], STREAM.y[asked[::2]])
     assert verdict() == ("undecided", ["labels"])
+
+
+def test_another_column_never_stands_in_for_the_one_that_was_promised():
+    rows = STREAM.assign(site=np.where(STREAM.index % 2, "north", "south"))
+    found = demur.replay(rows, policy=fit(min_recall=0.9, per="lang"), by="site")
+    assert {column: set(own) for column, own in found.group_recall.items()} == {
+        "lang": {"de", "en"},
+        "site": {"north", "south"},
+    }
+
+
+def test_a_replay_that_misses_the_recall_of_one_group_has_not_met_it():
+    rows = STREAM.assign(lang=np.where(STREAM.index < 600, "de", "en"))
+    rows.loc[:599, "p"] = 0.0
+    found = demur.replay(rows, positive="unsafe", min_recall=0.7, per="lang", query_rate=0.001)
+    assert found.recall >= 0.7
+    assert "was MISSED" in str(found)

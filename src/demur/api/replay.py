@@ -159,12 +159,11 @@ def _columns(named: ColumnKeywords, policy: FittedPolicy | None, given: MonitorS
         and isinstance(names, list | tuple)
         and all(isinstance(n, str) for n in names)
     ):
-        # As many other columns as the policy reads stand in for them, as in `apply`.
+        # As many other columns stand in for those that a calibrator reads, as in `apply`.
         read = tuple(policy.groups) if policy else ()
-        stand_in = len(names) == len(read) and not set(names) & set(read) and not columns
-        named = replace(
-            named, by=[*dict.fromkeys((*(() if stand_in else read), *names, *columns))] or None
-        )
+        if policy and policy.calibrator.columns and len(names) == len(read) and not columns:
+            read = read if set(names) & set(read) else ()
+        named = replace(named, by=[*dict.fromkeys((*read, *names, *columns))] or None)
     if policy is None:
         return named.columns()
     found = columns_for(policy, named, keeps_by=True)
@@ -187,5 +186,7 @@ def _items(rows: Predictions, front: Front) -> Items:
         for name, own in rows.groups.items()
         if all(own is not m for m in matched.groups.values())
     }
+    if not set(policy.groups) <= set(rows.groups) and set(rows.groups) != {"group"}:
+        warn_of([f"Took {listed(rows.groups)} as the policy's {listed(policy.groups)}."])
     draws = uniform(np.arange(len(rows)), policy.seed, "position")
     return front.items(replace(matched, groups={**matched.groups, **kept}), draws)

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arithmetic import Array
-from demur.core.groups import group_order
+from demur.core.groups import combinations, group_order
 from demur.core.predictions import OUTSIDE
 from demur.core.tally import Rows
+from demur.decide.per_group import title
 from demur.decide.rule import set_sizes
 from demur.monitor import step
 from demur.monitor.bounds import Mixture
@@ -154,7 +155,7 @@ def replay_stream(stream: Stream, plan: Plan, seeds: int) -> ReplayResult:
     ocpq = plan.learner if isinstance(plan.learner, Ocpq) else None
     # OCPQ promises a coverage only if the widest set always covers.
     bounded = ocpq if (label != OUTSIDE).all() else None
-    pooled, reviews, risk = _Pooled(stream), 0, 1 - settings.confidence_level
+    pooled, reviews, risk = _Pooled(stream, plan.promised_columns), 0, 1 - settings.confidence_level
     runs: list[Run] = []
     history: dict[str, list[Any]] = {}
     for seed in range(settings.seed, settings.seed + seeds):
@@ -296,9 +297,13 @@ class Played:
 class _Pooled:
     """The figures of each class and each group, over all the runs."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, promised: tuple[str, ...]) -> None:
         names = (*stream.classes, _OUTSIDE_NAME)
         groups = {name: (own.codes, own.names) for name, own in stream.items.groups.items()}
+        if len(promised) > 1:
+            own = (stream.items.groups[name] for name in promised)
+            cells, codes = combinations(own, len(stream.label))
+            groups[title(promised)] = codes, tuple(map(title, cells))
         self._columns = {_CLASS: (stream.label % len(names), names), **groups}
         self._counts: dict[tuple[str, str], Array] = {}
 

@@ -48,19 +48,30 @@ def _promise_sentences(replay: ReplayResult) -> Iterator[str]:
     if replay.frozen:
         kept = " The rule was frozen, so nothing adapted."
     if replay.min_recall is not None and replay.recall is not None:
-        verdict = "met" if replay.recall >= replay.min_recall else "MISSED"
+        cells = (replay.group_recall or {}).get(_promised(replay), {})
+        least = min(cells.values(), default=replay.recall)
+        verdict = "met" if least >= replay.min_recall else "MISSED"
+        if cells:
+            kept = f" The weakest group had {share(least)}.{kept}"
         yield (
             f"The recall of {share(replay.min_recall)} was {verdict}: {share(replay.recall)} of "
             f"the events were caught or handed over, by flagging {share(replay.flagged)} of all "
             f"rounds.{kept}"
         )
     if replay.max_error is not None and replay.answered_error is not None:
+        if cells := (replay.group_error or {}).get(_promised(replay)):
+            kept = f" The worst group had {share(max(cells.values()))}.{kept}"
         yield (
             f"{share(replay.answered_error)} of the answers were wrong, against a goal of "
             f"{share(replay.max_error)}, and {handed} of items were handed over.{kept}"
         )
     elif replay.max_error is not None:
         yield "Every item was handed over, so none was answered."
+
+
+def _promised(replay: ReplayResult) -> str:
+    """The column, or the columns together, in each of whose groups the promise is."""
+    return " & ".join(name for name in replay.per or () if name != "class")
 
 
 def _weakest_groups(replay: ReplayResult) -> Iterator[tuple[str, str]]:
@@ -73,7 +84,7 @@ def _weakest_groups(replay: ReplayResult) -> Iterator[tuple[str, str]]:
     for column, own in (found or {}).items():
         weakest = sorted(own, key=lambda name: sign * own[name])[:3]
         shown = ", ".join(f"{words.quoted(name)} {share(own[name])}" for name in weakest)
-        scope = "each" if column in (replay.per or ()) else "all together"
+        scope = "each" if column in (*(replay.per or ()), _promised(replay)) else "all together"
         yield f"By {column}", f"{title}: {shown}. The promise is for {scope}."
 
 
