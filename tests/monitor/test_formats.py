@@ -56,3 +56,11 @@ def test_what_format_1_never_stored_is_missing_in_its_export(cli, copied, tmp_pa
         rounds = monitor.export().to_pandas()
     assert (len(rounds), rounds.time.isna().all(), rounds.demur_choice.isna().all()) == (60, 1, 1)
     assert (rounds.demur_probability.notna() == rounds.demur_query).all()
+
+
+def test_a_file_of_format_1_that_is_refused_is_not_migrated(copied):
+    path = Path(copied("tracker-v1"))
+    before = path.read_bytes()
+    with pytest.raises(demur.DemurError, match="another --coverage"):
+        demur.Monitor.open(path, coverage=0.123)
+    assert path.read_bytes() == before

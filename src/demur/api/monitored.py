@@ -140,7 +140,7 @@ def _output(export: "Export", *, asks_for_scores: bool) -> tuple[dict[str, str],
     plan, classes = export.setup.plan, export.setup.parser.index.classes
     if plan.width > 2:
         return {"probs": f"{PROBABILITY}_*"}, None
-    if "recall" not in plan.trackers and plan.front.rule.in_monitor.answers_top_class:
+    if "recall" not in plan.trackers and plan.front.use.answers_top_class:
         return {"score": PROBABILITY}, None
     if asks_for_scores:
         note = (

@@ -6,6 +6,7 @@ import uuid
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -172,7 +173,9 @@ class ItemParser:
         """Numbers that came by class name, in the order of a list."""
         places = {self.outputs.find(str(name).strip()): value for name, value in row.items()}
         if None in places or not len(places) == len(row) == len(self._order):
-            raise DemurError(f"Give one number for each of the classes {listed(self._order, 20)}.")
+            odd = [name for name in row if self.outputs.find(str(name).strip()) is None]
+            cause = f"{quoted(odd[0])} is not one of the classes. " if odd else ""
+            raise DemurError(f"{cause}Give one number for each of {listed(self._order, 20)}.")
         return [places[self.outputs.find(name)] for name in self._order]
 
     def _groups(self, row: Any) -> dict[str, str]:
@@ -183,14 +186,15 @@ class ItemParser:
             raise DemurError(
                 f"The {who} needs each item's {listed(self._needed)}. Give them in by."
             )
-        if len(row) > limits.ITEM_GROUPS:
-            raise DemurError(f"An item's by may have at most {limits.ITEM_GROUPS} groups.")
+        columns = dict.fromkeys((*(name for name in self._read if name in row), *row))
+        return {_group(name): _group(row[name]) for name in islice(columns, limits.ITEM_GROUPS)}
 
-        def name(value: object) -> str:
-            is_blank = value is None or value != value
-            return "" if is_blank else _text("A group", str(value).strip(), limits.ID_CHARACTERS)
 
-        return {name(column): name(value) for column, value in row.items()}
+def _group(value: object) -> str:
+    """A group's name as text that can be stored. A long one is cut, since it only sorts items."""
+    is_blank = value is None or (isinstance(value, float) and np.isnan(value))
+    text = "" if is_blank else str(value).strip()[: limits.ID_CHARACTERS]
+    return text.encode(errors="replace").decode()
 
 
 def group_columns(

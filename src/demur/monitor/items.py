@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from demur.core.arithmetic import Array
+from demur.core.arithmetic import Array, floats
 from demur.core.groups import combinations
 from demur.core.predictions import Categories, Predictions, by_class
 from demur.decide.abstain import reported_error
@@ -50,7 +50,7 @@ class Front:
 
     def __init__(self, policy: FittedPolicy | None) -> None:
         self.policy, self.rule = policy, policy.rule if policy else AnswerAll()
-        self._threshold = self.rule.in_monitor.threshold
+        self.use = self.rule.in_monitor
         self.columns: tuple[str, ...] = ()
         self.reported: tuple[str, ...] = ()
         if policy is not None:
@@ -64,7 +64,7 @@ class Front:
         """The rows as items. A group that the fit saw is spelled as it was then."""
         policy, nobody = self.policy, np.zeros(len(rows), dtype=bool)
         if policy is None:
-            given = rows.by_class.whole()
+            given = by_class(floats(rows.score))
             return Items(given, given, rows.groups, given.argmax(axis=1), nobody, None, nobody)
         calibrated = decide(self._calibrating, rows, None)[0]
         names = {name: own for name, own in self._names.items() if name in rows.groups}
@@ -84,10 +84,10 @@ class Front:
 
     def confidence(self, read: Array) -> Array:
         """The chance that each answer is right, as the rule orders them."""
-        if self._threshold == 0.5:
+        if self.use.threshold == 0.5:
             top: Array = read.max(axis=1)
             return top
-        return 1 - reported_error(Cases(read[:, 1], {}), self._threshold)
+        return 1 - reported_error(Cases(read[:, 1], {}), self.use.threshold)
 
     def _unseen(self, groups: Mapping[str, Categories], size: int) -> Array:
         columns = self.rule.columns

@@ -31,7 +31,7 @@ from demur.options import Numeric, exact_number, whole_number
 from demur.policy.file import read_policy
 from demur.policy.policy import FittedPolicy
 from demur.saved.atomic import PathLike
-from demur.words import quoted
+from demur.words import printable, quoted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -126,7 +126,16 @@ class Monitor:
             state = MonitorState.start(setup.plan)
             return Contents(setup.model_dump_json(), state.to_json(), Pace().to_json(), {})
 
-        monitor = cls(open_store(path, first_contents, upgraded))
+        def checked_upgrade(setup: str, *rest: Any) -> Contents:
+            """A file that is then refused must stay as it was, for the release that made it."""
+            contents, title = upgraded(setup, *rest), printable(str(path))
+            own = (MonitorSettings(), None) if roll_over else (given, fitted)
+            check_none(
+                Setup.from_json(contents.setup, title).differences(own[0], classes, own[1]), title
+            )
+            return contents
+
+        monitor = cls(open_store(path, first_contents, checked_upgrade))
         try:
             setup, title = monitor._books.setup, monitor._store.title
             if roll_over:
@@ -173,11 +182,13 @@ class Monitor:
         ids, items, by = (_kept(each) for each in (ids, items, by))
         setup = self._books.setup
         batch = setup.parser.items(probs, logits, ids, items, by)
-        with self._writing() as books:
+        with self._store.transaction():
+            # In this order, a server answers both in one round trip.
+            held, books = self._store.find(batch.ids), self._books
+            books.refresh()
             if books.setup is not setup:
                 setup = books.setup
                 batch = setup.parser.items(probs, logits, ids, items, by)
-            held = self._store.find(batch.ids)
             if places := _new_places(batch, held):
                 new = (
                     batch.items

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -89,13 +90,13 @@ class Plan:
     def promised_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(c for target in self.goals.targets for c in target.columns))
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The groups that have estimates of their own."""
         named = (*self.promised_columns, *self.front.columns, *self.front.reported)
         return tuple(dict.fromkeys((*named, *self.settings.by)))
 
-    @property
+    @cached_property
     def error_limit(self) -> Limit | None:
         """The limit of the alarm for targeted queries. Without one, it takes uniform ones alone."""
         errors, rows = self.baseline
@@ -137,7 +138,7 @@ class _Starts:
     def __init__(self, front: Front, width: int) -> None:
         report = front.policy._report if front.policy else None
         self._warm: WarmStart | None = report.warm_start if report else None
-        self._use, self._columns, self._width = front.rule.in_monitor, front.rule.columns, width
+        self._use, self._columns, self._width = front.use, front.rule.columns, width
         self._front = front
 
     def of_sets(self, target: Target, *, but_event: bool) -> Tracker:

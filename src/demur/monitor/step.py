@@ -118,7 +118,7 @@ class _Step:
         doubts = items.calibrated[:, EVENT] if event else 1 - items.calibrated.max(axis=1)
         column, rate = (EVENT * event.tracker.is_per_class, event.tracker.rate) if event else (0, 0)
         cutoffs = [event.cutoff(group, column) for group in groups] if event else []
-        hands_over_more = plan.front.rule.in_monitor.hands_over_more
+        hands_over_more = plan.front.use.hands_over_more
         handed = items.abstain | ((items.choice != EVENT) & hands_over_more)
         passed, chances = [], self._chances.tolist()
         each = (codes, logits, np.sqrt(np.maximum(doubts, 0)), self._coins)
@@ -220,11 +220,14 @@ class _SetHistory:
 
     def of(self, probabilities: Array) -> Array:
         """Each round's set: the classes whose logit reaches the cutoff that stood."""
-        places, order = np.arange(len(self._codes)), np.argsort(self._keys)
-        keys = self._codes * (len(places) + 1) + places
-        own = order[np.array(self._keys)[order].searchsorted(keys, "right") - 1]
-        shared = np.array(self._shared)[np.searchsorted(self._places, places, "right") - 1]
-        cutoffs = np.array(self._cutoffs)[own] + shared[:, None]
+        if len(self._keys) == 1:
+            cutoffs = np.array(self._cutoffs) + self._shared[0]
+        else:
+            places, order = np.arange(len(self._codes)), np.argsort(self._keys)
+            keys = self._codes * (len(places) + 1) + places
+            own = order[np.array(self._keys)[order].searchsorted(keys, "right") - 1]
+            shared = np.array(self._shared)[np.searchsorted(self._places, places, "right") - 1]
+            cutoffs = np.array(self._cutoffs)[own] + shared[:, None]
         least = np.where(cutoffs > LARGEST_LOGIT, 2, sigmoid(cutoffs) * (cutoffs > -LARGEST_LOGIT))
         sets: Array = probabilities >= least
         return sets

@@ -15,6 +15,7 @@ over α + 0.015, a tracker may repay that excess, by aiming as low as α/2 until
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from demur.decide.per_group import Group
@@ -82,7 +83,7 @@ class Tracker:
     def is_fixed(self) -> bool:
         return not self.step
 
-    @property
+    @cached_property
     def is_per_class(self) -> bool:
         return len(self.starts[()]) > 1
 
