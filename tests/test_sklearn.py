@@ -69,6 +69,11 @@ def test_a_goal_about_the_event_decides_as_fit_does(goal):
     assert predicted[Y[1000:] == 1].mean() >= goal.get("min_recall", 0)
 
 
+def test_predict_is_said_to_void_a_precision_beside_a_recall():
+    with pytest.warns(demur.DemurWarning, match="not min_precision.*predict_abstain"):
+        PolicyClassifier(GaussianNB(), min_recall=0.8, min_precision=0.6).fit(X, Y)
+
+
 def test_a_goal_about_the_event_needs_two_classes():
     with pytest.raises(demur.DemurError, match="y == that class"):
         PolicyClassifier(GaussianNB(), min_recall=0.9).fit(X, np.arange(len(X)) % 3)

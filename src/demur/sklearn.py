@@ -51,6 +51,10 @@ _OWN_PARAMETERS = ("estimator", "holdout", "random_state")
 _INNER_ESTIMATORS = ("best_estimator_", "final_estimator_", "estimator_")
 _OF_THE_EVENT = ("min_recall", "min_precision", "cost_fn", "base_rate", "threshold")
 _GROUPS_WANTED = {"sensitive_features": True}
+_HANDED_OVER = (
+    "predict gives the event for a row that is handed over, so it and any scorer keep min_recall "
+    "but not min_precision. Take out the rows that predict_abstain marks."
+)
 _NEEDS_GROUPS = "This policy needs each row's"
 
 
@@ -177,6 +181,8 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             seed=0 if self.random_state is None else seed,
             **{k: v for k, v in self.get_params(deep=False).items() if k not in _OWN_PARAMETERS},
         )
+        if self.min_recall is not None and self.min_precision is not None:
+            warn_of([_HANDED_OVER])
         # A policy keeps many classes in an order of its own.
         own = self.policy_.classes
         self._places = np.array([*map(own.index, names)] if len(names) > 2 else [0, 1])
@@ -189,6 +195,7 @@ class PolicyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         """A class for every row, as scikit-learn expects. See `predict_abstain`.
 
         Under `min_recall`, a row that is handed over is the event, so that it is still caught.
+        A `min_precision` beside it is then promised only of the rows that are not handed over.
         """
         check_is_fitted(self)
         rule = self.policy_.rule.without_abstaining

@@ -221,3 +221,33 @@ def test_a_rating_that_points_down_is_refused():
     assert "--calibrator platt" in refusal(rows, rating="r", calibrator="auto", min_recall=0.9)
     policy = fit(rows, rating="r", calibrator="platt", min_recall=0.9)
     assert policy.apply(rating=[-0.9, -0.01]).decision.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("scores", "goal", "wording"),
+    [
+        ({"rating": [5, 6, 7]}, {"min_precision": 0.9}, "selected above 6."),
+        ({"rating": [5, 6, 7]}, {"min_recall": 0.9}, "selected from 7."),
+        ({"score": [0.1, 0.9999, 0.9999977]}, {"min_recall": 0.9}, "from 0.9999967000023."),
+        (
+            {"score": [0.01, 0.2, 0.95]},
+            {"max_error": 0.05},
+            "is over 0.8 (a reported error of under",
+        ),
+    ],
+)
+def test_the_rule_in_words_leaves_tied_scores_on_their_own_side(scores, goal, wording):
+    ((role, values),) = scores.items()
+    rows = {role: np.repeat(values, 200), "label": np.repeat([0, 1], [320, 280])}
+    if "min_recall" in goal:
+        rows["label"] = np.repeat([0, 1], [400, 200])
+    calibrator = "isotonic" if role == "rating" else "none"
+    assert wording in demur.fit(**rows, **goal, calibrator=calibrator).rule.describe()
+
+
+def test_a_refusal_names_both_a_recall_and_a_precision():
+    rows = {"score": np.linspace(0.1, 0.9, 40), "label": np.arange(40) >= 20}
+    with pytest.raises(
+        demur.DemurError, match=r"takes 72 .* Also, a precision of 0.9 .*takes about"
+    ):
+        demur.fit(**rows, min_recall=0.95, min_precision=0.9)

@@ -41,6 +41,13 @@ def test_the_others_parse_with_columns_as_columns_and_names_as_text(case, dialec
     assert GROUP not in policy.groups or {name.lower() for name in GROUPS} <= texts
 
 
+def test_sql_server_is_kept_from_reading_blank_text_as_zero():
+    tree = sqlglot.parse_one(policy_of("costs").to_sql(dialect="sqlserver"), read="tsql")
+    first = tree.args["ifs"][0]
+    assert (type(first.this.left), first.this.right.name) == (exp.Trim, "")
+    assert first.args["true"] == exp.Null()
+
+
 def test_the_flag_names_the_dialects_and_needs_sql(cli, tmp_path):
     policy, path = policy_of("costs"), tmp_path / "policy.json"
     policy.save(path)

@@ -1,5 +1,7 @@
 """Fitting on rows that were resampled, clustered, picked by chance or cut off; and auto's split."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,9 @@ def test_a_base_rate_leaves_a_recall_as_it_is():
         (ROWS, {"min_recall": 0.9, "where": "p>=0.1"}, "stop abruptly at 0.1", {"where": None}),
         (EVEN, {"min_precision": 0.6}, "Exactly half", {"base_rate": 0.2}),
         (EVEN, {"cost_fp": 1, "cost_fn": 5}, "Exactly half", {"base_rate": 0.2}),
+        (EVEN, {"max_error": 0.3}, "Exactly half", {"base_rate": 0.2}),
+        (EVEN, {"budget": 0.2}, "Exactly half", {"base_rate": 0.2}),
+        (EVEN, {"min_recall": 0.9, "budget": 0.2}, "Exactly half", {"base_rate": 0.2}),
         (COPIES, {"min_recall": 0.9}, "seem to be copies", {"cluster": COPIES.index.to_numpy()}),
         (EVEN, {"base_rate": 0.2}, "still off", {"calibrator": "platt"}),
     ],
@@ -108,6 +113,74 @@ def test_a_chance_weights_a_labelled_row_by_its_inverse():
     assert lazy.guarantee.claim.startswith("Labels are missing")
 
 
+def labelled(chance, rows=ROWS):
+    return rows.assign(y=rows.y.where(np.random.default_rng(0).random(len(rows)) < chance))
+
+
+@pytest.mark.parametrize(
+    ("true", "stated", "cause"),
+    [
+        (np.where(ROWS.p > 0.2, 1, 0.05), "uniform", "The labels are no uniform sample: among"),
+        (np.where(ROWS.index < 150, 0, 0.5), np.full(4000, 0.5), "among 'few', the labelled"),
+    ],
+)
+def test_chances_that_leave_some_rows_out_narrow_the_claim(true, stated, cause):
+    rows = ROWS.assign(g=np.where(ROWS.index < 150, "few", "most"))
+    policy = fit(labelled(true, rows), chance=stated, min_recall=0.8, by="g")
+    assert policy.guarantee.claim.startswith("Labels are missing")
+    assert cause in policy.notes[0]
+    assert "The policy is fitted to the rows that have one" in policy.notes[0]
+    assert "can hold" not in policy.notes[0]
+
+
+def test_a_uniform_sample_is_as_its_labelled_rows():
+    rows = labelled(0.5)
+    policy = fit(rows, chance="uniform", min_recall=0.8)
+    assert (policy.rule, policy.notes) == (fit(rows.dropna(), min_recall=0.8).rule, ())
+
+
+def test_a_group_with_no_label_is_named_however_small():
+    rows = ROWS.assign(g=ROWS.g.where(ROWS.index > 1, "Tiny"), y=ROWS.y.where(ROWS.index > 1))
+    policy = fit(rows, min_recall=0.8, per="g")
+    assert policy.notes[0].startswith("No row of 'Tiny' has a label.")
+    assert policy.guarantee.claim.startswith("Labels are missing")
+
+
+@pytest.mark.parametrize("goal", [{"min_recall": 0.9}, {"max_error": 0.01}], ids=str)
+def test_thinly_sampled_rows_count_though_none_of_them_was_drawn(goal):
+    rank = ROWS.p.rank()
+    thin, stray = (np.where(rank <= size, 1e-4, 1) for size in (400, 1))
+    with pytest.raises(demur.DemurError, match="lowest chances"):
+        fit(ROWS.assign(y=ROWS.y.where(thin == 1)), chance=thin, **goal)
+    lacks_one = ROWS.assign(y=ROWS.y.where(stray == 1))
+    assert fit(lacks_one, chance=stray, **goal).rule == fit(lacks_one.dropna(), **goal).rule
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_group_is_not_lost_in_the_split(seed):
+    rows = ROWS[:800].assign(g=np.where(np.arange(800), "most", "X"))
+    options = {"per": "g", "calibrator": "platt", "seed": seed}
+    with pytest.raises(demur.DemurError, match=r"'X'( has 1 row,|\. With so few).* 34 rows"):
+        fit(rows, max_error=0.2, **options)
+    policy = fit(rows, budget=0.2, **options)
+    assert "so few rows of 'X'" in policy.notes[-1]
+    assert not policy.apply(rows).abstain[0]
+
+
+def test_a_samples_own_file_needs_its_chances_and_every_label(cli, tmp_path):
+    rows, picked = tmp_path / "rows.csv", tmp_path / "picked.csv"
+    ROWS[["p"]].to_csv(rows, index_label="id")
+    cli("sample", rows, "--score", "p", "--id", "id", "--size", 900, "--out", picked)
+    sample = pd.read_csv(picked).join(ROWS.y, on="id")
+    assert not fit(sample, chance="demur_chance", min_recall=0.7).notes
+    assert "Give --chance demur_chance" in fit(sample, min_recall=0.7).notes[0]
+    sample["y"] = sample.y.where((sample.y == 0) | (sample.p > 0.15))
+    merged = ROWS[["p"]].join(sample.set_index("id")[["y", "demur_chance"]])
+    for given in (sample, merged):
+        with pytest.raises(demur.DemurError, match="picked but not labelled"):
+            fit(given, chance="demur_chance", min_recall=0.7)
+
+
 def test_a_samples_labels_can_come_in_a_second_file(cli, tmp_path):
     rows, picked, out = (tmp_path / name for name in ("rows.csv", "picked.csv", "policy.json"))
     ROWS[["p"]].to_csv(rows, index_label="id")
@@ -136,6 +209,30 @@ def test_auto_gives_half_the_rows_to_a_plain_fault():
     policy = fit(ROWS.assign(p=expit(logit(ROWS.p) + 2)), calibrator="auto", max_error=0.05)
     assert (policy.data.calibrator_rows, policy.data.rule_rows) == (2000, 2000)
     assert policy.rule_reads == "calibrated"
+
+
+@pytest.mark.parametrize("goal", [{"budget": 0.1}, {"max_error": 0.1, "threshold": 0.3}], ids=str)
+def test_auto_keeps_the_calibrator_for_a_budget_or_a_threshold(goal):
+    policy = fit(calibrator="auto", **goal)
+    assert (policy.rule_reads, policy.data.rule_rows) == ("calibrated", 2000)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("size", [300, 600])
+def test_auto_repairs_a_model_of_balanced_rows_from_few_rows(size, seed):
+    rows = ROWS[:size].assign(p=expit(logit(ROWS.p[:size]) + 1.5))
+    assert fit(rows, calibrator="auto", max_error=0.2, seed=seed).rule_reads == "calibrated"
+
+
+def test_a_fault_that_autos_pilot_missed_gets_a_note():
+    rows = ROWS.assign(p=expit(logit(ROWS.p) + 0.4))
+    policies = (fit(rows, calibrator="auto", max_error=0.2, seed=seed) for seed in range(9))
+    policy = next(each for each in policies if each.rule_reads == "model")
+    found = policy.apply(rows)
+    share = np.mean((found.decision == 1) != (found.probability >= 0.5))
+    (note,) = policy.notes
+    assert float(re.search(r"for ([\d.]+)%", note)[1]) == pytest.approx(100 * share, abs=0.5)
+    assert f"--calibrator {policy.calibrator.kind} " in note
 
 
 def test_a_top_label_is_calibrated_and_passed_on_and_an_unknown_label_is_an_error():

@@ -15,13 +15,15 @@ from demur.core.tally import Cutpoints, Sums
 from demur.decide.goal import NOTHING_ASSUMED
 from demur.metrics.missing_labels import Gap, find_gap
 from demur.options import Numeric
-from demur.policy.chances import chance_gap, weighted_by_chance
+from demur.policy.chances import chance_gap, group_gap, passed_over, weighted_by_chance
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
 from demur.policy.plan import Plan
 from demur.policy.policy import TOP_LABEL_CLASSES, FittedPolicy, Inputs
 from demur.report.showing import write_page
 from demur.saved.atomic import PathLike
+from demur.tables import picks
+from demur.tables.columns import has_column
 from demur.tables.labels import Outcomes
 from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
@@ -201,10 +203,10 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
         sums = reader.tally(plan.goal.cutpoints(), exact=False)
         data: Sums | Predictions = sums
-        gap = find_gap(sums, keep_case=keep_case)
+        gap, unpicked = find_gap(sums, keep_case=keep_case), None
     else:
         plan.check_against(reader.kind, columns.by, columns.features)
-        data, gap = labelled_rows(reader, keep_case)
+        data, unpicked, gap = _fitting_rows(reader, plan, keep_case)
     # The progress bar and Spark end before the fit, which may take long.
     source.cleanup.close()
     expected = {lacking("label")} if columns.chance else set()
@@ -221,7 +223,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
     if isinstance(data, Sums):
         policy = fit_tally(data, plan, inputs, names, keep_case=keep_case)
     else:
-        policy = fit_policy(data, plan, inputs, names, reader.rows, keep_case=keep_case)
+        policy = fit_policy(data, plan, inputs, names, reader.rows, unpicked, keep_case=keep_case)
     if columns.where:
         policy = _filtered(policy, f"--where {listed(columns.where, _MOST_FILTERS)}")
     policy = _doubted(policy, gap)
@@ -269,22 +271,59 @@ def _filtered(policy: FittedPolicy, where: str) -> FittedPolicy:
 
 def labelled_rows(reader: Reader, keep_case: bool) -> tuple[Predictions, Gap | None]:
     """The rows that have labels, and how they plainly differ from those left out, if they do."""
+    rows, _, gap = _by_label(reader, keep_case)
+    return rows, gap
+
+
+def _fitting_rows(
+    reader: Reader, plan: Plan, keep_case: bool
+) -> tuple[Predictions, Predictions | None, Gap | None]:
+    """The labelled rows, any that had a chance and were not picked, and any gap between them."""
+    rows, others, gap = _by_label(reader, keep_case)
+    if gap is None and any(picks.unused_chance(reader.columns, reader.bindings[0].table)):
+        cause = f"The column {quoted(picks.CHANCE)} shows that rows were picked for a label."
+        gap = Gap("Labels", cause, f"Give --chance {picks.CHANCE}.")
+    if others is None:
+        return rows, None, gap
+    gap = gap or group_gap(rows, others, plan.goal.columns, keep_case=keep_case)
+    return rows, passed_over(others) if "chance" in others.extras else None, gap
+
+
+def _by_label(
+    reader: Reader, keep_case: bool
+) -> tuple[Predictions, Predictions | None, Gap | None]:
+    """The rows with a label, those without, and how the first plainly differ from all."""
     batches = list(reader.scored())
     reader.check_some_used()
-    labelled = [rows for rows in batches if rows.label is not None]
-    rows = concatenated(labelled)
-    if "chance" in rows.extras:
-        weighted = weighted_by_chance(rows)
-        gap = chance_gap(rows, [each for each in batches if each.label is None])
-        if gap is not None or not reader.rows.unscored:
-            return weighted, gap
+    rows = concatenated([each for each in batches if each.label is not None])
+    unlabelled = [each for each in batches if each.label is None]
+    others = concatenated(unlabelled) if unlabelled else None
+
+    def sums(parts: Iterable[Predictions]) -> Sums:
+        plain = (
+            replace(p, extras={k: v for k, v in p.extras.items() if k == "chance"}) for p in parts
+        )
+        return reader.with_account(reader.reduced(plain, Cutpoints(), exact=False))
+
+    if reader.columns.chance:
+        if "chance" in rows.extras:
+            rows = weighted_by_chance(rows)
+        if others is not None:
+            _check_sample_whole(reader)
+            if gap := chance_gap(sums(batches), keep_case=keep_case):
+                return rows, others, gap
         # The chances say how the labelled rows differ, so only missing scores are left to check.
-        rows, batches = weighted, [weighted]
-    elif len(labelled) == len(batches) and not reader.rows.unscored:
-        return rows, None
-    plain = [replace(each, extras={}) for each in batches]
-    sums = reader.with_account(reader.reduced(plain, Cutpoints(), exact=False))
-    return rows, find_gap(sums, keep_case=keep_case)
+        batches = [rows]
+    if not reader.rows.unscored and (others is None or reader.columns.chance):
+        return rows, others, None
+    return rows, others, find_gap(sums(batches), keep_case=keep_case)
+
+
+def _check_sample_whole(reader: Reader) -> None:
+    """Refuses a sample's own file with labels left blank: each of its rows was picked."""
+    is_own = reader.join is None and reader.columns.roles.get("chance") == picks.CHANCE
+    if is_own and has_column(reader.bindings[0].table, picks.PICK):
+        picks.check_none_skipped(reader.unlabelled_with_chance | {False})
 
 
 def _doubted(policy: FittedPolicy, gap: Gap | None) -> FittedPolicy:

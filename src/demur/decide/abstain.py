@@ -96,15 +96,20 @@ class Abstain(Rule):
             )
         if self.cutoff == 1:
             return f"Every row is answered: none needs to be passed on to meet the goal.{event}"
+        # A ceiling's cutoff stops just short of a score, which the rounded figure would take in.
+        is_open = 0 < float(f"{self.cutoff:.6g}") - self.cutoff < 1e-12
         if event:
             low, high = self.cutoff / (2 - 2 * self.threshold), self.cutoff / (2 * self.threshold)
+            low, high = min(low, self.threshold), max(1 - high, self.threshold)
+            below, above = ("below", "above") if is_open else ("up to", "from")
             return (
-                f"A row is answered no up to a probability of {min(low, self.threshold):.6g}, and "
-                f"yes from {max(1 - high, self.threshold):.6g}. Between them it is passed on."
+                f"A row is answered no {below} a probability of {low:.6g}, and yes {above} "
+                f"{high:.6g}. Between them it is passed on."
             )
+        least, most = ("over", "under") if is_open else ("at least", "at most")
         return (
-            f"A row is answered when its top probability is at least {1 - self.cutoff:.6g} "
-            f"(a reported error of at most {self.cutoff:.6g}), and otherwise passed on."
+            f"A row is answered when its top probability is {least} {1 - self.cutoff:.6g} "
+            f"(a reported error of {most} {self.cutoff:.6g}), and otherwise passed on."
         )
 
     def sql(self, row: sql.Row, probability: str) -> str:

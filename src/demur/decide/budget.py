@@ -12,7 +12,7 @@ from demur.core.predictions import Kind, Predictions
 from demur.decide.abstain import Abstain, top_errors
 from demur.decide.goal import HALF, Goal, RuleRows, check_threshold, moved_threshold
 from demur.decide.per_group import columns_only, scope, title
-from demur.decide.rule import FittedRule, conformal_quantile
+from demur.decide.rule import FittedRule, Rule, conformal_quantile
 from demur.options import Numeric, proportion
 
 
@@ -40,6 +40,14 @@ class ReviewBudget(Goal):
 
     def check(self, kind: Kind, by: Sequence[str]) -> None:
         check_threshold(self.threshold, kind)
+
+    @property
+    def spares_rows(self) -> bool:
+        """Half the rows set a quantile nearly as well as all."""
+        return False
+
+    def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
+        return given.resampled() + super().cautions(rule, given)
 
     def prepare(self, rows: Predictions) -> Array:
         return top_errors(rows, float(self.threshold))[0]

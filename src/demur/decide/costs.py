@@ -19,7 +19,6 @@ from demur.core.errors import DemurError
 from demur.core.estimate import Estimate
 from demur.core.predictions import Kind
 from demur.core.tally import Cutpoints
-from demur.decide import signs
 from demur.decide.goal import TRUE_PROBABILITIES, Goal, RuleRows, check_one_event
 from demur.decide.per_group import Group
 from demur.decide.rule import (
@@ -178,9 +177,7 @@ class Costs(Goal):
         check_one_event(kind, "--cost-fp")
 
     def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
-        is_as_drawn = not given.is_population and given.class_weights is None
-        notes = list(signs.balanced(given.unsplit)) if is_as_drawn else []
-        return notes + super().cautions(rule, given)
+        return given.resampled() + super().cautions(rule, given)
 
     def cutpoints(self) -> Cutpoints:
         return Cutpoints(threshold=self.band[1], reject_cost=self.band[0])

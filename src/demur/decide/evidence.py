@@ -156,10 +156,8 @@ def rates_by_cell(
     return ErrorRates(wrong, right, first, second, mixed, heaviest, cluster is not None)
 
 
-def heaviest_up_to(marks: Array, position: Array, weight: Array | None) -> Array:
+def heaviest_up_to(marks: Array, position: Array, weight: Array) -> Array:
     """For each mark, the largest weight among the rows whose position is at most that."""
-    if weight is None:
-        return np.ones(len(marks))
     order = np.argsort(position)
     reached = np.searchsorted(position[order], marks, side="right")
     return floats(np.maximum.accumulate(weight[order])[np.maximum(reached, 1) - 1])

@@ -1,6 +1,7 @@
 """What every goal must give, and the registry that finds each goal in this package's files."""
 
 import inspect
+import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,6 +21,7 @@ from demur.core.predictions import Kind, Predictions
 from demur.core.sampling import cluster_numbers, has_clusters, recounted
 from demur.core.tally import Cutpoints
 from demur.decide import signs
+from demur.decide.evidence import heaviest_up_to
 from demur.decide.per_group import Group, title
 from demur.decide.rule import FittedRule, Guarantee, Rule, decide_rows
 from demur.decide.thresholds import Thresholds
@@ -40,7 +42,8 @@ class RuleRows:
     """The `rows` that set a rule, as it reads them, with their entries of what the goal `prepared`.
 
     `rows_given` is the user's count, and `unsplit` has those rows as they came. Under a base
-    rate, the weights include the `class_weights` of a negative and of a positive.
+    rate, the weights include the `class_weights` of a negative and of a positive. Rows that were
+    `unpicked` for a label have the weight that one would have given them.
     """
 
     rows: Predictions
@@ -50,6 +53,7 @@ class RuleRows:
     rows_given: int
     unsplit: Predictions
     class_weights: tuple[float, float] | None = None
+    unpicked: Predictions | None = None
 
     @property
     def is_population(self) -> bool:
@@ -70,31 +74,54 @@ class RuleRows:
         return replace(self, rows=recounted(self.rows, count), prepared=self.prepared[count > 0])
 
     def by_group(self, columns: Sequence[str]) -> dict[Group, Self]:
-        """The rows of each combination of the columns' names. With no columns, all are one."""
+        """The rows of each combination of the columns' names. With no columns, all are one.
+
+        A group whose rows all went to the calibrator is here too, with none.
+        """
         if not columns:
             return {(): self}
         groups, group = combinations((self.rows.groups[name] for name in columns), len(self.rows))
-        members = zip(groups, rows_of_each(group, len(groups)), strict=True)
+        every, _ = combinations((self.unsplit.groups[name] for name in columns), len(self.unsplit))
+        members = dict.fromkeys(every, np.empty(0, np.intp))
+        members |= zip(groups, rows_of_each(group, len(groups)), strict=True)
         return {
             names: replace(self, rows=self.rows.take(own), prepared=self.prepared[own])
-            for names, own in sorted(members, key=lambda each: [*map(group_order, each[0])])
+            for names, own in sorted(members.items(), key=lambda e: [*map(group_order, e[0])])
         }
 
-    def weights_as(self, outcome: int) -> Array | None:
-        """What each row would weigh, had it that outcome."""
-        if self.class_weights is None or self.rows.weight is None:
-            return self.rows.weight
-        own = np.array(self.class_weights)[self.rows.outcome.astype(np.intp)]
-        return floats(self.rows.weight / own * self.class_weights[outcome])
+    def given_in(self, columns: Sequence[str], group: Group) -> float:
+        """The user's count of a group's rows, with those that went to the calibrator."""
+        every, place = combinations((self.unsplit.groups[c] for c in columns), len(self.unsplit))
+        return float(self.unsplit.counts[place == list(every).index(group)].sum())
+
+    def heaviest_up_to(self, marks: Array, outcome: int, sign: int = 1) -> Array:
+        """For each mark, the most that a row with sign × score up to it would weigh, had it that
+        outcome and a label."""
+        weight, position = self.rows.weight, floats(self.rows.score)
+        if weight is None:
+            return np.ones(len(marks))
+        factors = np.array(self.class_weights or (1.0, 1.0))
+        weight = floats(weight) / factors[self.rows.outcome.astype(np.intp)]
+        if self.unpicked is not None:
+            weight = np.append(weight, self.unpicked.mass / self.unpicked.counts)
+            position = np.append(position, self.unpicked.score)
+        return heaviest_up_to(marks, sign * position, weight * factors[outcome])
+
+    @property
+    def heaviest_row(self) -> float:
+        """The most that any row weighs, or would have with a label."""
+        seen = 1.0 if self.rows.weight is None else float(self.rows.weight.max())
+        if self.unpicked is None or self.unpicked.weight is None:
+            return seen
+        return max(seen, float(self.unpicked.weight.max()) * max(self.class_weights or [1.0]))
 
     def heaviest_unit(self, part: Predictions) -> float:
         """The mass to allow a new row: that of any row, or of any cluster in the `part`."""
         if self.is_population:
             return 0.0
-        heaviest = 1.0 if self.rows.weight is None else float(self.rows.weight.max())
         if (cluster := cluster_numbers(part)) is None:
-            return heaviest
-        return float(np.bincount(cluster, part.mass).max(initial=heaviest))
+            return self.heaviest_row
+        return float(np.bincount(cluster, part.mass).max(initial=self.heaviest_row))
 
     def guarantee(self, claim: str, confidence: float | None = None) -> Guarantee:
         """The claim, with what it assumes of these rows."""
@@ -109,6 +136,12 @@ class RuleRows:
         if self.unsplit.weight is not None:
             assumes += " The weights are right. Under uneven weights the guarantee is approximate."
         return Guarantee(claim, assumes, confidence)
+
+    def resampled(self) -> list[str]:
+        """A note, for a goal that rests on the share of positives, if that seems to be made up."""
+        is_as_drawn = not self.is_population and self.class_weights is None
+        is_one_event = self.unsplit.kind not in (Kind.CLASSES, Kind.TOP_LABEL)
+        return list(signs.balanced(self.unsplit)) if is_as_drawn and is_one_event else []
 
     def too_few(self, note: str) -> tuple[str, ...]:
         """A note of too few rows, and others on why they count for less than their number."""
@@ -133,8 +166,8 @@ class RuleRows:
         if rows.weight is not None and self.unsplit.weight is not None:
             causes.append(
                 "Uneven weights are part of the cause: the rows weigh as much as "
-                f"{rows.mass.sum() / rows.weight.max():,.1f} of the heaviest, and only that "
-                "counts. Label more of the rows that have the largest weights."
+                f"{rows.mass.sum() / self.heaviest_row:,.1f} of the heaviest, and only that "
+                "counts. Label more of the rows that have the largest weights, or lowest chances."
             )
         return causes
 
@@ -193,6 +226,11 @@ class Goal(ABC):
 
     def check(self, kind: Kind, by: Sequence[str]) -> None:  # noqa: B027
         """Refuses, before any row is read, input of a kind or with groups that cannot serve."""
+
+    @property
+    def spares_rows(self) -> bool:
+        """Whether more rows are worth so much to it that auto may leave the scores as they are."""
+        return True
 
     def groups_read(self, by: Sequence[str]) -> Sequence[str]:
         """Which of the group columns its rule will read."""
@@ -267,8 +305,8 @@ class RankingGoal(Goal):
         if not given.is_population:
             if rule.min_recall is not None:
                 notes += signs.cut_off(given.unsplit)
-            if rule.min_precision is not None and given.class_weights is None:
-                notes += signs.balanced(given.unsplit)
+            if rule.min_precision is not None or rule.budget is not None:
+                notes += given.resampled()
             notes += signs.copied(given.unsplit)
         return notes + super().cautions(rule, given)
 
@@ -297,6 +335,19 @@ def check_threshold(threshold: Fraction, kind: Kind) -> None:
         raise DemurError(
             "In a policy, --threshold cuts the calibrated probability, not the rating. Drop "
             "it, or turn the rating into a probability first."
+        )
+
+
+def check_each_has_rows(
+    given: RuleRows, parts: Mapping[Group, RuleRows], goal: str, fewest: int
+) -> None:
+    """Refuses a group so small that the split left the rule none of its rows."""
+    if bare := [title(group) for group, part in parts.items() if not len(part.rows)]:
+        needed = math.ceil(fewest * given.rows_given / given.rows.total_count)
+        raise DemurError(
+            f"No policy was made: {goal} cannot be promised for {words.listed(bare)}. With so few "
+            f"rows, none was left to set the rule, and it takes at least {needed:,} rows of each "
+            f"group. {' '.join(given.why_few(len(parts)))}"
         )
 
 

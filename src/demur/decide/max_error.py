@@ -22,13 +22,14 @@ from demur.decide.goal import (
     Goal,
     Promise,
     RuleRows,
+    check_each_has_rows,
     check_threshold,
     moved_threshold,
     named_cases,
 )
 from demur.decide.per_group import Group, columns_only, scope
 from demur.decide.regions import Regions, fewest_rows, looser_ceilings
-from demur.decide.rule import FittedRule
+from demur.decide.rule import FittedRule, Rule
 from demur.options import Numeric, proportion
 
 
@@ -62,9 +63,19 @@ class MaxError(Goal):
     def promises(self) -> tuple[Promise, ...]:
         return (Promise("selective_risk", "error among answers", self.target, is_ceiling=True),)
 
+    @property
+    def spares_rows(self) -> bool:
+        """A threshold stands for costs, which mean nothing on a score that is off."""
+        return self.threshold == HALF
+
+    def cautions(self, rule: Rule, given: RuleRows) -> list[str]:
+        return given.resampled() + super().cautions(rule, given)
+
     def fit(self, given: RuleRows) -> FittedRule:
         parts, target = given.by_group(self.columns), float(self.target)
         alpha = given.alpha and given.alpha / len(parts)
+        goal = f"an error of at most {words.setting(self.target)}"
+        check_each_has_rows(given, parts, goal, fewest_rows(target, alpha or 1.0))
         regions, cutoffs = {}, {}
         for group, part in parts.items():
             ends, regions[group] = self._regions(part, given)
@@ -85,8 +96,7 @@ class MaxError(Goal):
         """The cutoff of each region, and the regions."""
         errors, is_wrong = top_errors(part.rows, float(self.threshold))
         levels, place = ranks(errors)
-        weight = whole.rows.weight
-        heaviest = np.full(len(levels), 1.0 if weight is None else weight.max())
+        heaviest = np.full(len(levels), whole.heaviest_row)
         # A region ends just short of the next score seen. Given that score, the rows below it
         # are independent draws from the region, which a region ending on one of them is not.
         cutoffs = np.append(np.round(levels[1:] - 10.0**-ERROR_DECIMALS, ERROR_DECIMALS), 1.0)
@@ -110,7 +120,7 @@ class MaxError(Goal):
         share = given.rows_given / given.rows.total_count
 
         def case(group: Group) -> str:
-            size = share * parts[group].rows.total_count
+            size, own = given.given_in(self.columns, group), parts[group].rows.total_count
             if (growth := regions[group].growth_needed(target, alpha)) is None:
                 return (
                     f"{words.counted(size, 'row')}, where it takes at least "
@@ -119,7 +129,7 @@ class MaxError(Goal):
                 )
             return (
                 f"{words.counted(size, 'row')}, where at the error rates seen it takes about "
-                f"{math.ceil(size * growth - 1e-6):,} rows"
+                f"{math.ceil(share * own * growth - 1e-6):,} rows"
             )
 
         def passes(looser: float) -> bool:

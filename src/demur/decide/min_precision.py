@@ -14,8 +14,8 @@ import numpy as np
 from demur import words
 from demur.core.arithmetic import Array, floats, ranks
 from demur.core.errors import DemurError
-from demur.decide.evidence import ErrorRates, heaviest_up_to
-from demur.decide.goal import Promise, RankingGoal, RuleRows, named_cases
+from demur.decide.evidence import ErrorRates
+from demur.decide.goal import Promise, RankingGoal, RuleRows, check_each_has_rows, named_cases
 from demur.decide.per_group import Group, columns_only, scope
 from demur.decide.regions import Regions, fewest_rows, looser_ceilings
 from demur.decide.rule import FittedRule
@@ -85,6 +85,8 @@ def precision_thresholds(
         )
     parts, ceiling = given.by_group(columns), float(1 - precision)
     level = alpha and alpha / len(parts)
+    opening = f"a precision of {words.setting(precision)}"
+    check_each_has_rows(given, parts, opening, fewest_rows(ceiling, level or 1.0))
     regions, found = {}, {}
     for group, part in parts.items():
         scores, regions[group] = _regions(part, given)
@@ -104,7 +106,7 @@ def _regions(part: RuleRows, whole: RuleRows) -> tuple[Array, Regions]:
     falling, place = ranks(-floats(part.rows.score))
     # A false alarm could have been any row down to the next score, of any label or group.
     ends = np.append(falling[1:], falling[-1])
-    heaviest = heaviest_up_to(ends, -floats(whole.rows.score), whole.weights_as(0))
+    heaviest = whole.heaviest_up_to(ends, outcome=0, sign=-1)
     error = ErrorRates.of_regions(part.rows, part.rows.outcome == 0, place, heaviest)
     return -falling, Regions(error, is_rare=True)
 

@@ -16,7 +16,7 @@ import numpy as np
 from demur import words
 from demur.core.arithmetic import Array, floats, ranks
 from demur.core.errors import DemurError
-from demur.decide.evidence import ErrorRates, heaviest_up_to
+from demur.decide.evidence import ErrorRates
 from demur.decide.goal import Promise, RankingGoal, RuleRows, named_cases
 from demur.decide.per_group import Group, columns_only, scope
 from demur.decide.regions import fewest_rows
@@ -84,7 +84,7 @@ class _Tails:
             return None
         scores, place = ranks(floats(positives.score))
         # A missed positive could have been any row under the threshold, of any label or group.
-        heaviest = heaviest_up_to(scores, floats(whole.rows.score), whole.weights_as(1))
+        heaviest = whole.heaviest_up_to(scores, outcome=1)
         missed = ErrorRates.of_tails(positives, place, heaviest)
         return cls(scores, missed, floats(part.rows.score))
 

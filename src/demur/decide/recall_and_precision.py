@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Self
 
 from demur import words
+from demur.core.errors import DemurError
 from demur.decide.goal import Promise, RankingGoal, RuleRows
 from demur.decide.min_precision import precision_thresholds
 from demur.decide.min_recall import recall_thresholds
@@ -47,8 +48,20 @@ class RecallAndPrecision(RankingGoal):
 
     def fit(self, given: RuleRows) -> FittedRule:
         half = given.alpha and given.alpha / 2
-        lows = recall_thresholds(given, self.columns, self.recall, half)
-        passed = precision_thresholds(given, self.columns, self.precision, half)
+        refusals = []
+        try:
+            lows = recall_thresholds(given, self.columns, self.recall, half)
+        except DemurError as error:
+            refusals.append(str(error))
+        try:
+            passed = precision_thresholds(given, self.columns, self.precision, half)
+        except DemurError as error:
+            refusals.append(str(error))
+        if refusals:
+            # Both are named, or the rows labelled for one would be refused for the other.
+            first, *rest = refusals
+            also = (each.replace("No policy was made:", "Also,", 1) for each in rest)
+            raise DemurError(" ".join([first, *also]))
         highs = {group: passed[group].nearest_below(low) for group, low in lows.items()}
         rule = Thresholds.of(
             "recall_and_precision",

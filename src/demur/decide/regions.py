@@ -23,7 +23,8 @@ class Regions:
     """The regions from the narrowest, with the `error` rate of each.
 
     `is_rare` says that the right rows may be few, so that most regions are too wide to pass, and
-    get no share. `is_void` marks regions that may not pass.
+    get no share. Their number then has a slight say in which regions are tested, so the level is
+    no longer exact. `is_void` marks regions that may not pass.
     """
 
     error: ErrorRates

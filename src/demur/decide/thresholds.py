@@ -196,6 +196,18 @@ def just_above(score: float, scores: Array) -> float:
 
 def _in_words(low: float, high: float | None) -> str:
     if low == high:
-        return f"selected from {low:.5g}"
-    selected = "never selected" if high is None else f"selected from {high:.5g}"
-    return f"handed over from {low:.5g} and {selected}"
+        return f"selected {_from(low)}"
+    selected = "never selected" if high is None else f"selected {_from(high)}"
+    return f"handed over {_from(low)} and {selected}"
+
+
+def _from(threshold: float) -> str:
+    """A threshold in words that can be copied: rounding moves no score to its other side."""
+    plain = float(f"{threshold:.5g}")
+    if threshold in (plain, plain - _MARGIN * abs(plain)):
+        return f"from {plain:g}"
+    if threshold == plain + max(_MARGIN * abs(plain), 1e-300):
+        return f"above {plain:g}"
+    # Confident scores crowd under 1, and differ only after their nines.
+    nines = int(-np.log10(1 - threshold)) if 0 < threshold < 1 else 0
+    return f"from {threshold:.{min(8 + nines, 17)}g}"

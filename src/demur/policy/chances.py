@@ -7,12 +7,17 @@ import numpy as np
 
 from demur import words
 from demur.core import limits
-from demur.core.arithmetic import Array, floats
+from demur.core.arithmetic import Array, floats, ranks
 from demur.core.errors import DemurError
+from demur.core.groups import combinations
 from demur.core.predictions import Predictions
+from demur.core.tally import Sums
+from demur.decide.per_group import title
+from demur.metrics.chances import chances_doubt
+from demur.metrics.few_labels import with_chances
+from demur.metrics.grouping import GroupRules, groupings
 from demur.metrics.missing_labels import Gap
-
-_STANDARD_ERRORS = 4
+from demur.metrics.settings import Settings
 
 
 def weighted_by_chance(rows: Predictions) -> Predictions:
@@ -22,23 +27,49 @@ def weighted_by_chance(rows: Predictions) -> Predictions:
     return replace(rows, weight=weight, extras=extras)
 
 
-def chance_gap(labelled: Predictions, others: Sequence[Predictions]) -> Gap | None:
-    """What to say first, if the labelled rows plainly stand for fewer rows than there are.
+def passed_over(unlabelled: Predictions) -> Predictions | None:
+    """The rows that had a chance and were not picked, each with the weight that it would have had.
 
-    Σ 1/π over them should be near the number of rows, with the variance Σ (1 − π) / π².
+    A guarantee allows for one more row as heavy as any of them, or a thinly sampled kind of row
+    would be ignored just when none of it was drawn. None stands for more than the rows whose chance
+    is as low, so that one stray chance does not void a fit.
     """
-    chance, count = _chances(labelled), floats(labelled.counts)
-    total = labelled.total_count + sum(rows.total_count for rows in others)
-    implied = float(count @ (1 / chance))
-    variance = count @ ((1 - chance) / chance**2) + (1 / chance.min()) ** 2
-    if implied >= min(total - _STANDARD_ERRORS * variance**0.5, 0.95 * total):
+    rows = unlabelled.take(np.flatnonzero(np.asarray(unlabelled.extras["chance"]) > 0))
+    if not len(rows):
         return None
-    return Gap(
-        "Labels",
-        f"By their chances, the rows with a label stand for about {implied:,.0f} of the "
-        f"{total:,} rows.",
-        "Label every row that was picked, and pick enough that each kind of row has some.",
+    chances, place = ranks(floats(np.asarray(rows.extras["chance"])))
+    weight = np.minimum(1 / chances, np.cumsum(np.bincount(place, floats(rows.counts))))[place]
+    return replace(rows, weight=weight if rows.weight is None else weight * rows.weight, extras={})
+
+
+def chance_gap(sums: Sums, *, keep_case: bool) -> Gap | None:
+    """What to say first, if the labelled rows do not stand for all the rows, as an audit would."""
+    tally, layout = with_chances(sums), sums.layout
+    settings = Settings(layout.kind, True, layout.cutpoints, {}, None, has_threshold=False)
+    if doubt := chances_doubt(tally, groupings(tally, GroupRules(keep_case)), settings):
+        cause, _, rest = doubt.summary.rpartition(" So figures ")
+        return Gap("Labels", cause, rest.partition(". ")[2])
+    return None
+
+
+def group_gap(
+    labelled: Predictions, unlabelled: Predictions, columns: Sequence[str], *, keep_case: bool
+) -> Gap | None:
+    """What to say first, if a group that a promise is made for has rows but no label."""
+    if not columns:
+        return None
+    spell = str if keep_case else words.folded
+    known, others = (
+        {
+            tuple(map(spell, group)): title(group)
+            for group in combinations((rows.groups[name] for name in columns), len(rows))[0]
+        }
+        for rows in (labelled, unlabelled)
     )
+    if bare := sorted(name for group, name in others.items() if group not in known):
+        cause = f"No row of {words.listed(bare)} has a label."
+        return Gap("Labels", cause, "Label a random sample of those rows too.")
+    return None
 
 
 def _chances(rows: Predictions) -> Array:

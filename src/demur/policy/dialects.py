@@ -71,6 +71,11 @@ def _tried_as_text(column: str) -> str:
     return sql.case([(f"TRY_CAST({text} AS DOUBLE) IS NULL", "NULL")], _cast(column))
 
 
+def _blank(column: str) -> list[str]:
+    """SQL Server casts blank text to 0."""
+    return [f"TRIM(CAST({sql.identifier(column)} AS VARCHAR)) = ''"]
+
+
 def _unreadable_in_postgresql(column: str) -> list[str]:
     """Text that is no number; then a number that no float holds, whose cast raises an error."""
     text = f"CAST({sql.identifier(column)} AS VARCHAR)"
@@ -94,7 +99,7 @@ DIALECTS = {
     "spark": Dialect("spark", _tried),
     "bigquery": Dialect("bigquery", _tried),
     "snowflake": Dialect("snowflake", _tried_as_text),
-    "sqlserver": Dialect("tsql", _tried, collation="Latin1_General_BIN2"),
+    "sqlserver": Dialect("tsql", _tried, _blank, collation="Latin1_General_BIN2"),
 }
 # Other names that people give them.
 ALIASES = {

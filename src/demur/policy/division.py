@@ -21,6 +21,8 @@ from demur.policy.plan import Plan
 from demur.policy.results import Basis
 
 _PILOT_SHARE = 0.1
+# Between two classes a calibrator moves the decision, and fewer rows would miss even a gross fault.
+_PILOT_OF_TWO = 200
 
 
 @dataclass(frozen=True)
@@ -66,16 +68,22 @@ def _halved(rows: Predictions, fitter: "_Fitter") -> Division:
     if rows.total_count < 2:
         raise DemurError("One row cannot fit both a calibrator and a rule. Add more rows.")
     held, train = split(rows, [0.5, 0.5], fitter.random)
-    is_needed = plan.calibrator.is_needed
-    if is_needed is not None and rows.kind is not Kind.RATING and fitter.resampling is None:
+    is_needed = plan.calibrator.is_needed if plan.goal.spares_rows else None
+    is_pair = len(rows.classes) <= 2 and rows.kind is not Kind.TOP_LABEL
+    size = max(_PILOT_SHARE * rows.total_count, _PILOT_OF_TWO if is_pair else FEWEST_TO_VALIDATE)
+    half = recounted(rows, train)
+    may_spare = rows.kind is not Kind.RATING and fitter.resampling is None
+    if is_needed is not None and may_spare:
         random, pilot = np.random.default_rng([plan.seed, 1]), np.zeros(len(rows))
-        if can_validate(half := recounted(rows, train)):
-            size = max(_PILOT_SHARE * rows.total_count, FEWEST_TO_VALIDATE)
+        if can_validate(half):
             share = min(size / half.total_count, 1)
             pilot[train > 0] = split(half, [share, 1 - share + 1e-12], random)[0]
-        if not is_needed(recounted(rows, pilot * ~rows.is_outside), plan.design, random):
+        is_whole_half = pilot.sum() >= half.total_count
+        if not is_whole_half and not is_needed(
+            recounted(rows, pilot * ~rows.is_outside), plan.design, random
+        ):
             return replace(fitter.on_all(rows), uncalibrated=recounted(rows, rows.counts - pilot))
-    return fitter.on(recounted(rows, train), recounted(rows, held), "held out")
+    return fitter.on(half, recounted(rows, held), "held out")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from demur.core.sampling import (
 )
 from demur.core.tally import Rows, check_group_limits
 from demur.decide.goal import NOTHING_ASSUMED, Goal, RuleRows
-from demur.decide.rule import Guarantee, Rule
+from demur.decide.rule import Guarantee, Rule, decide_rows
 from demur.policy.division import Division, divide
 from demur.policy.plan import Plan
 from demur.policy.policy import FittedPolicy, Inputs, Provenance
@@ -34,6 +34,7 @@ _FEWEST_TO_VALIDATE_A_RULE = 200
 # With fewer rows to a class, renaming would seem to help by chance.
 _ROWS_TO_SUSPECT = 20
 _MOST_NAMED = 3
+_MANY_OVERRULED = 0.01
 
 
 def fit_policy(
@@ -42,13 +43,24 @@ def fit_policy(
     columns: Inputs,
     classes: tuple[str, ...],
     account: Rows,
+    unpicked: Predictions | None = None,
     *,
     keep_case: bool,
 ) -> FittedPolicy:
-    """The plan's calibrator and rule, and their report. `account` says which rows were used."""
+    """The plan's calibrator and rule, and their report. `account` says which rows were used.
+
+    The `unpicked` rows had a chance of a label, and have the weight that one would have given them.
+    """
+    weight = rows.weight
     rows, digest = canonical(
         with_usual_spellings(replace(rows, classes=classes), keep_case=keep_case)
     )
+    if unpicked is not None and weight is not None and rows.weight is None:
+        # Equal weights were dropped. They still count, beside an unpicked row that is heavier.
+        if floats(unpicked.mass / unpicked.counts).max() > weight[0]:
+            rows = replace(rows, weight=np.full(len(rows), weight[0]))
+        else:
+            unpicked = None
     rows = with_numbered_clusters(rows)
     check_group_limits(list(rows.groups), combinations(rows.groups.values(), len(rows))[0])
     if has_clusters(rows) and independent_units(rows) < 2:
@@ -70,7 +82,9 @@ def fit_policy(
     if resampling is not None:
         weights = float(resampling.class_weights[0]), float(resampling.class_weights[1])
     prepared = plan.goal.prepare(hard)
-    given = RuleRows(hard, prepared, plan.design, random, rows.total_count, rows, weights)
+    if unpicked is not None and not reads_model and plan.goal.reads_order:
+        unpicked = calibrator.calibrated(with_usual_spellings(unpicked, keep_case=keep_case))
+    given = RuleRows(hard, prepared, plan.design, random, rows.total_count, rows, weights, unpicked)
     if reads_model and rows.kind is Kind.RATING:
         _check_rising(hard)
     ruled = plan.goal.fit(given)
@@ -95,6 +109,8 @@ def fit_policy(
 
     notes = [*plan.goal.cautions(ruled.rule, given), *_shortfalls(plan.goal, groups)]
     notes += [*fitted.notes, *ruled.notes]
+    if reads_model and not plan.goal.reads_order and not calibrator.keeps_top_class:
+        notes += _overruled(calibration, ruled.rule)
     if resampling is not None and not plan.calibrator.learns:
         notes += resampling.mismatch(rows)
     if rows.is_outside.any():
@@ -130,6 +146,22 @@ def fit_policy(
         _report=report,
         _trace=fitted.trace if plan.trace else None,
     )
+
+
+def _overruled(calibration: Division, rule: Rule) -> Iterator[str]:
+    """A note, where auto's pilot missed a fault that moves many of the rule's answers."""
+    if rule.is_randomised:
+        return
+    given, repaired = (decide_rows(rule, r, None) for r in (calibration.before, calibration.after))
+    differs, mass = given.choice != repaired.choice, floats(calibration.before.mass)
+    if given.abstain is not None:
+        differs &= ~given.abstain
+    if (share := float(mass @ differs / mass.sum())) > _MANY_OVERRULED:
+        yield (
+            f"The rule reads the model's own score, and for {words.percent(share)} of the rows its "
+            "answer is not the one that the calibrated probability points to. The promise holds, "
+            f"but --calibrator {calibration.fitted.calibrator.kind} may keep it at less cost."
+        )
 
 
 def _check_rising(rows: Predictions) -> None:
