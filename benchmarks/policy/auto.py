@@ -16,6 +16,7 @@ from scipy.special import expit, softmax
 import demur
 from benchmarks.checkpoints import print_table, resumed
 from benchmarks.given import Array
+from benchmarks.policy.quick import fit_without_report
 from benchmarks.policy.real import SCORES, halves
 
 MAX_ERROR, DRAWS = 0.03, 100
@@ -74,10 +75,11 @@ def auto_runs(rows: int, stretch: float, ceiling: float = 0.1):
         own = random.choice(logits, rows)
         given = {"logit": stretch * own, "label": random.random(rows) < expit(own)}
         try:
-            decided = demur.fit(**given, max_error=ceiling, seed=seed).apply(logit=stretch * logits)
+            policy = fit_without_report(**given, max_error=ceiling, seed=seed)
         except demur.DemurError:
             yield False
             continue
+        decided = policy.apply(logit=stretch * logits)
         wrong = np.where(decided.decision == True, 1 - truth, truth)  # noqa: E712
         yield bool(wrong[~decided.abstain].mean() > ceiling)
 
@@ -110,9 +112,9 @@ def main() -> None:
     print_table(["Score", "Default rate", "Mean without", "With --base-rate"], table)
 
     def broken(stretch: float) -> float:
-        return float(np.mean(list(islice(auto_runs(1000, stretch), 1000))))
+        return float(np.mean(list(islice(auto_runs(1000, stretch), 400))))
 
-    stretches = (1, 1.4, 1.8)
+    stretches = (1, 1.3, 1.6)
     found = [resumed(f"auto/broken {each}", partial(broken, each)) for each in stretches]
     print_table([f"Broken, logits × {each}" for each in stretches], [[f"{f:.1%}" for f in found]])
 

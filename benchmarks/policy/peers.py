@@ -95,8 +95,10 @@ def mapie_threshold(
     peer = BinaryClassificationController(
         two_columns, risk, level, 1 - alpha, list_predict_params=grid, fwer_method=procedure
     )
+    # Other rows cannot change this risk, and would only slow the peer.
+    counted = label == 1 if risk == "recall" else score >= grid.min()
     with warnings.catch_warnings(action="ignore"):
-        valid = peer.calibrate(score, label).valid_predict_params
+        valid = peer.calibrate(score[counted], label[counted]).valid_predict_params
     return float(valid.max() if risk == "recall" else valid.min()) if len(valid) else None
 
 

@@ -18,7 +18,8 @@ _OFFSET = 2.0
 class World:
     """`step` rounds the evidence, so that scores tie. Rows come in clusters of `size`, or of Zipf
     sizes if that is 0, whose labels and evidence each have the `correlation`. If `reviewed` is
-    under 1, it is the chance that a row with a low score is labelled."""
+    under 1, it is the chance that a row with a low score is labelled. With `resampled`, the
+    fitting rows have that share of positives, and the true `rate` is given as the base rate."""
 
     rows: int
     rate: float
@@ -27,6 +28,7 @@ class World:
     size: int = 1
     correlation: float = 0.0
     reviewed: float = 1.0
+    resampled: float = 0.0
 
     def drawn(self, random: np.random.Generator) -> dict[str, object]:
         """The keywords of a fit on one sample."""
@@ -39,7 +41,7 @@ class World:
             shared, own = random.normal(size=(2, self.rows))
             return self.correlation**0.5 * shared[cluster] + (1 - self.correlation) ** 0.5 * own
 
-        label = (normal() < ndtri(self.rate)).astype(int)
+        label = (normal() < ndtri(self.resampled or self.rate)).astype(int)
         group = random.integers(len(self.separations), size=self.rows)
         evidence = normal() + np.array(self.separations)[group] * label
         if self.step:
@@ -49,10 +51,17 @@ class World:
             given |= {"by": {"g": group}, "per": "g"}
         if self.size != 1:
             given["cluster"] = cluster
+        if self.resampled:
+            given["base_rate"] = self.rate
         if self.reviewed < 1:
             given["chance"] = chance = np.where(evidence > _OFFSET, 1, self.reviewed)
             given["label"] = np.where(random.random(self.rows) < chance, label, np.nan)
         return given
+
+    def score_of(self, probability: Array) -> Array:
+        """The score to which a policy with no calibrator gives this probability."""
+        shift = logit(self.resampled) - logit(self.rate) if self.resampled else 0
+        return expit(logit(probability) + shift)
 
     def above(self, thresholds: Array) -> tuple[Array, Array]:
         """Each group's positives from its threshold up, and negatives, as shares of its rows."""
@@ -75,4 +84,5 @@ WORLDS = {
         80_000, 0.01, (4.0, 4.5), step=0.25, size=5, correlation=0.6
     ),
     "1 in 10 low scores labelled": World(40_000, 0.1, (2.5,), reviewed=0.1),
+    "10%, resampled to half": World(4000, 0.1, (2.5,), resampled=0.5),
 }

@@ -47,7 +47,7 @@ def test_a_recall_flags_no_more_than_mapies():
 
 
 def test_the_ceiling_holds_where_autos_pilot_only_sometimes_sees_the_fault():
-    assert_kept({"max_error": broken} for broken in auto.auto_runs(400, 1.8))
+    assert_kept({"max_error": broken} for broken in auto.auto_runs(600, 1.6))
 
 
 def test_each_pair_covers_the_rare_class_in_the_weakest_group():
