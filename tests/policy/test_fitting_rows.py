@@ -73,6 +73,16 @@ def test_a_plain_sample_gets_no_such_note(size, decimals):
     assert not fit(ROWS[:size].round(decimals), min_recall=0.8, min_precision=0.3).notes
 
 
+def test_a_recall_is_not_promised_of_positives_with_no_score():
+    rows = ROWS.assign(p=ROWS.p.where(~ROWS.index.isin(POSITIVES.index[:30])))
+    policy = fit(rows, min_recall=0.98)
+    assert policy.guarantee.claim.startswith("Scores are missing")
+    assert float(policy.notes[0].partition("% of the positives have no score")[0]) == (
+        pytest.approx(3000 / len(POSITIVES), abs=0.01)
+    )
+    assert not fit(rows, min_precision=0.5).notes
+
+
 def test_a_group_that_misses_an_overall_recall_is_named():
     rows = ROWS.assign(p=ROWS.p.where(ROWS.g != "c", ROWS.p / 4))
     (note,) = fit(rows, min_recall=0.8, by="g").notes

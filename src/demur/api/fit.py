@@ -29,7 +29,7 @@ from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import listed, quoted
+from demur.words import listed, percent, quoted
 
 _MOST_FILTERS = 20
 
@@ -283,10 +283,22 @@ def _fitting_rows(
     if gap is None and any(picks.unused_chance(reader.columns, reader.bindings[0].table)):
         cause = f"The column {quoted(picks.CHANCE)} shows that rows were picked for a label."
         gap = Gap("Labels", cause, f"Give --chance {picks.CHANCE}.")
+    gap = gap or _unscored_positives(rows, reader, plan)
     if others is None:
         return rows, None, gap
     gap = gap or group_gap(rows, others, plan.goal.columns, keep_case=keep_case)
     return rows, passed_over(others) if "chance" in others.extras else None, gap
+
+
+def _unscored_positives(rows: Predictions, reader: Reader, plan: Plan) -> Gap | None:
+    """A positive with no score is never selected, so even a few can break a promised recall."""
+    lost = sum(size for column, name, size in reader.rows.unscored if (column, name) == ("", "1"))
+    if not lost or not any(each.figure in ("tpr", "caught") for each in plan.goal.promises):
+        return None
+    # Unlike the others, the lost rows are not weighted by their chances.
+    share = percent(lost / (lost + float(rows.mass @ rows.outcome)))
+    cause = f"{'Some' if reader.columns.chance else share} of the positives have no score."
+    return Gap("Scores", cause, "Such a row gets no decision, so hand it to a person.")
 
 
 def _by_label(
