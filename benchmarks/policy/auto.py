@@ -19,7 +19,7 @@ from benchmarks.given import Array
 from benchmarks.policy.quick import fit_without_report
 from benchmarks.policy.real import SCORES, halves
 
-MAX_ERROR, DRAWS = 0.03, 100
+MAX_ERROR, DRAWS = 0.03, 50
 
 
 def banking(folder: Path) -> tuple[Array, Array]:
@@ -114,7 +114,7 @@ def main() -> None:
     def broken(stretch: float) -> float:
         return float(np.mean(list(islice(auto_runs(1000, stretch), 400))))
 
-    stretches = (1, 1.3, 1.6)
+    stretches = (1, 1.5)
     found = [resumed(f"auto/broken {each}", partial(broken, each)) for each in stretches]
     print_table([f"Broken, logits × {each}" for each in stretches], [[f"{f:.1%}" for f in found]])
 

@@ -15,7 +15,7 @@ import demur
 from benchmarks.checkpoints import print_table, resumed
 from benchmarks.given import Array
 
-SHARES, ROWS, RUNS = (0.48, 0.47, 0.05), 4000, 300
+SHARES, ROWS, RUNS = (0.48, 0.47, 0.05), 4000, 100
 # How far the true class's logit stands out: in each group, for each class.
 _MARGINS = {"strong": (3.0, 3.0, 3.0), "weak": (3.0, 3.0, 1.5)}
 

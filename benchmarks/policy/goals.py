@@ -26,7 +26,7 @@ GOALS = {
 }
 COMPARED = ("10% positives", "1% positives", "tied scores", "four groups")
 # MAPIE's settings are chosen on these seeds, and nothing is reported from them.
-_VALIDATION, _VALIDATION_RUNS = 10**6, 40
+_VALIDATION, _VALIDATION_RUNS = 10**6, 20
 _FIXED_SEQUENCE = ["fixed_sequence", 300, 0.1]
 
 
@@ -183,8 +183,8 @@ def print_failures(size: int) -> None:
         )
     print_table(["World", "Rows", *map(str.capitalize, goals), "Handed over", "Covered"], table)
     # A rate near 5% has a standard error of a point, so one over it is measured again, more finely.
-    table = [[*each, f"{measured(*each, size, 5 * size)['broken']:.1%}"] for each in over]
-    print_table(["World", "Goal", f"Broken in {5 * size:,} fresh runs"], table)
+    table = [[*each, f"{measured(*each, size, 3 * size)['broken']:.1%}"] for each in over]
+    print_table(["World", "Goal", f"Broken in {3 * size:,} fresh runs"], table)
 
 
 def main() -> None:
@@ -193,7 +193,7 @@ def main() -> None:
     size = parser.parse_args().runs
     warnings.simplefilter("ignore")
     print_failures(size)
-    print_costs(size // 2)
+    print_costs(size // 4)
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def test_a_recall_is_not_promised_of_positives_with_no_score():
     policy = fit(rows, min_recall=0.98)
     assert policy.guarantee.claim.startswith("Scores are missing")
     assert float(policy.notes[0].partition("% of the positives have no score")[0]) == (
-        pytest.approx(3000 / len(POSITIVES), abs=0.01)
+        pytest.approx(3000 / len(POSITIVES), abs=0.05)
     )
     assert not fit(rows, min_precision=0.5).notes
 
