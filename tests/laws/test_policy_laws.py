@@ -150,11 +150,12 @@ def is_monitored_as_declared(policy, path):
     top = applied.probability >= 0.5 if policy.is_binary else applied.probability.argmax(axis=1)
     answered = with_rule(policy, policy.rule.without_abstaining).apply(NEW, seed=0).decision
     assert (answered == applied.decision)[~abstain].all()
+    top = np.array(applied.classes, dtype=object)[top.astype(int)]
     assert use.answers_top_class == (answered == top).all()
     assert (baseline(policy) is not None) == use.answers_top_class
     role, inputs = policy.columns.role, policy.columns
-    given = NEW[inputs.column] if inputs.classes is None else NEW[["c_0", "c_1", "c_2"]]
-    outputs = {"logits" if role == "logit" else "probs": given.to_numpy().tolist()}
+    given = NEW[inputs.column] if inputs.classes is None else NEW.filter(regex=f"^{inputs.column[:-1]}")
+    outputs = {"logits" if "logit" in role else "probs": given.to_numpy().tolist()}
     ids, classes = list(range(len(NEW))), inputs.classes
     applied = policy.apply(NEW, id=ids) if policy.rule.is_randomised else applied
     # Before any label, a rule whose cutoffs move decides as a frozen one does, or flags more.

@@ -23,7 +23,7 @@ def copied(tmp_path):
     [("tracker", 1), ("ocpq", 1), ("per-class", 1), ("max-error", 1), ("recall", 2)],
 )
 def test_a_stored_monitor_gives_the_answers_that_it_would_have_given(copied, name, version):
-    expected = json.loads((FIXTURES / f"monitor-v{version}-answers.json").read_text())[name]
+    expected = json.loads(Path(__file__).with_name(f"answers-v{version}.json").read_text())[name]
     assert continued(copied(f"{name}-v{version}")) == expected
 
 

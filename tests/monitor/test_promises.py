@@ -190,7 +190,7 @@ def test_the_estimates_and_bounds_are_their_formulas(guarded):
             mixture.penalties(caught.demur_chance[is_flagged == side].to_numpy()).sum(axis=0)
             for side in (True, False)
         )
-        fewest = mixture.fewest(hits, 0.0125) + len(caught)
+        fewest = mixture.fewest(hits, 0.0125)
         assert found.recall.guaranteed_low == pytest.approx(
             fewest / (fewest + mixture.most(misses, 0.0125))
         )
@@ -321,8 +321,12 @@ def test_no_audit_holds_where_reviewers_pass_over_queries_or_are_far_behind(guar
     assert verdict() == ("holds", [])
     asked = [int(a.id) for a in sent(guarded, STREAM[2000:4000], labels=False) if a.query]
     assert verdict() == ("undecided", ["rows"])
-    guarded.label_many(asked[::2], STREAM.y[asked[::2]])
+    guarded.label_many(asked[1:], STREAM.y[asked[1:]])
     assert verdict() == ("undecided", ["labels"])
+    rounds, columns = guarded.export(), {"prediction": "demur_choice", "positive": "unsafe"}
+    with pytest.raises(demur.DemurError, match="this query has no label"):
+        demur.audit(rounds, **columns)
+    assert demur.audit(rounds, **columns, where=f"round<={asked[0]}").rows.used == asked[0]
 
 
 def test_another_column_never_stands_in_for_the_one_that_was_promised():
@@ -336,7 +340,80 @@ def test_another_column_never_stands_in_for_the_one_that_was_promised():
 
 def test_a_replay_that_misses_the_recall_of_one_group_has_not_met_it():
     rows = STREAM.assign(lang=np.where(STREAM.index < 600, "de", "en"))
-    rows.loc[:599, "p"] = 0.0
+    rows["p"] = ((rows.y == "unsafe") & (rows.lang == "en")).astype(float)
     found = demur.replay(rows, positive="unsafe", min_recall=0.7, per="lang", query_rate=0.001)
     assert found.recall >= 0.7
     assert "was MISSED" in str(found)
+
+
+def opened(tmp_path, name="live", **settings):
+    return demur.Monitor.open(tmp_path / f"{name}.db", **{"query_rate": 0.3, "seed": 0} | settings)
+
+
+@pytest.mark.parametrize("goal", [{"min_recall": 0.9}, {"max_error": 0.02}], ids=str)
+def test_correcting_late_labels_takes_back_only_their_own_steps(tmp_path, goal):
+    shares = []
+    for slips in (0, 10):
+        with opened(tmp_path, slips, policy=fit(**goal)) as monitor:
+            answers = sent(monitor, STREAM[:1000], labels=False)
+            asked = STREAM.loc[[int(answer.id) for answer in answers if answer.query]]
+            slipped = asked[asked.y == "safe"].nsmallest(slips, "p").index
+            monitor.label_many(asked.index, asked.y.mask(asked.index.isin(slipped), "unsafe"))
+            monitor.correct_many(slipped, ["safe"] * slips)
+            later = [a for a in sent(monitor, STREAM[1000:3000], labels=False) if not a.query]
+        shares.append(np.mean([answer.decision == "safe" for answer in later]))
+    assert shares[1] == pytest.approx(shares[0], abs=0.02)
+
+
+def test_a_new_promise_is_judged_on_its_own_rounds(tmp_path):
+    loose, strict = fit(max_error=0.3), fit(max_error=0.2)
+    assert loose.rule == strict.rule
+    with opened(tmp_path, policy=loose) as monitor:
+        sent(monitor, STREAM[:2000])
+        assert monitor.status().promises[0].verdict == "holds"
+        monitor.roll_over(strict)
+        status = monitor.status()
+    first = status.promises[0]
+    assert (first.target, first.since, first.verdict) == (0.2, 2001, "undecided")
+    assert (status.estimates.rounds, status.coverage_low > 0.8) == (2000, True)
+
+
+def test_a_roll_over_drops_no_promise_and_no_alarm_and_changes_no_audit(tmp_path):
+    flags = {"coverage": 0.8, "per": "lang"}
+    with opened(tmp_path, policy=fit(min_recall=0.9), frozen=True, **flags) as monitor:
+        sent(monitor, STREAM[:3000].assign(p=STREAM.p / 1000))
+        before = demur.audit(monitor).overall.accuracy
+        assert monitor.status().alarm
+    with opened(tmp_path, frozen=False, roll_over=True) as monitor:
+        assert monitor.status().alarm
+        assert all(each.adapts for each in monitor.status().promises)
+        monitor.roll_over(fit(max_error=0.1))
+        sent(monitor, STREAM[3000:3100])
+        kinds = {(figure, group) for figure, _, _, group in promised(monitor)}
+        assert kinds == {(f, g) for f in ("answered_error", "coverage") for g in ("de", "en")}
+        assert demur.audit(monitor, where="demur_version=1").overall.accuracy == before
+
+
+def test_a_frozen_recall_leaves_the_sets_to_adapt():
+    rows = STREAM.assign(y=np.where(STREAM.index % 3, STREAM.y, "unsafe"))
+    found = demur.replay(rows, policy=fit(min_recall=0.9), frozen=True, query_rate=0.3)
+    assert found.recall < 0.5 < 0.87 < found.coverage
+
+
+def test_more_groups_start_from_the_fitted_ones_cutoffs():
+    policy, rows = fit(min_recall=0.9, per="lang"), STREAM.assign(site=STREAM.index % 2)
+    plain, finer = (
+        demur.replay(rows, policy=policy, query_rate=1e-6, per=per) for per in (None, "site")
+    )
+    assert plain.flagged == finer.flagged
+
+
+def test_a_fit_on_an_export_weighs_its_labels_and_none_of_these_can_be_audited(tmp_path):
+    with opened(tmp_path, policy=fit(min_recall=0.9)) as monitor:
+        asked = [answer.id for answer in sent(monitor, STREAM) if answer.query]
+        rounds = monitor.export()
+        monitor.correct(asked[0], None)
+        assert any("'none of these'" in note for note in demur.audit(monitor).notes)
+    given = {"score": "p_unsafe", "positive": "unsafe", "calibrator": "platt"}
+    named = demur.fit(rounds, **given, chance="demur_chance")
+    assert demur.fit(rounds, **given).calibrator == named.calibrator

@@ -27,7 +27,7 @@ ONLY = {
 }
 INTERNAL = {"joined", "settings"}
 # The keys below these are a user's own names: of columns, groups, classes or reasons.
-NAMED_LEVELS = {
+NAMED_LEVELS = {"group_coverage": 2, "group_recall": 2, "group_error": 2} | {
     "groups": 2,
     "group_curves": 2,
     "segments": 2,
@@ -72,7 +72,7 @@ def python_names():
     from demur.api.explain import Head
     from demur.evidential.explain import Explanations
     from demur.metrics.results import Fairness, Slice
-    from demur.monitor.answers import Answer, Queued, Status
+    from demur.monitor.answers import Answer, Estimates, Promise, Queued, Share, Status
 
     for module, more in ((demur, ["train"]), (evidential, []), (sklearn, [])):
         for name in (*module.__all__, *more):
@@ -84,6 +84,8 @@ def python_names():
                 yield from parameters(f"{module.__name__}.{name}", value)
     for returned in (Slice, Fairness, Answer, Queued, Status, Head, Explanations):
         yield from members(returned)
+    for in_status in (Estimates, Promise, Share):
+        yield from members(in_status)
 
 
 def command_names():
@@ -107,6 +109,7 @@ def http_names(folder):
 
     with demur.Monitor.open(folder / "live.db", classes=["a", "b"], seed=0) as monitor:
         monitor.decide_many([0.5] * 20)
+        monitor.export(folder / "rounds.parquet")
         service, metrics = create_app(monitor, None), exposition(monitor.status())
     for route in service.routes:
         yield from (f"{method} {route.path}" for method in route.methods - {"HEAD"})
@@ -171,6 +174,9 @@ def documents(folder):
     yield demur.audit(**eta, population=True)
     yield demur.tally(**binary, by="g")
     yield demur.replay(**binary, method="ocpq")
+    yield demur.replay(**binary, min_recall=0.9, per="g")
+    capped = demur.fit(**binary, calibrator="none", max_error=0.3)
+    yield demur.replay(**binary, policy=capped, frozen=True)
     yield demur.load(FIXTURES / "head-v1.safetensors")
     for calibrator in ("temperature", "platt", "beta", "isotonic", "multicalibration"):
         yield demur.fit(**binary, by="g", calibrator=calibrator, trace=True)

@@ -193,7 +193,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         check_plan(plan)
         _check_plain_sums("cluster" in request.columns.roles, "chance" in request.columns.roles)
     plan, groups = plan.among(request.columns.by, from_table=source.data is not None)
-    reader = source.reader(request.with_columns(by=groups))
+    reader = source.reader(request.with_columns(by=groups, weighs_export=not source.on_spark))
     columns = reader.columns
     if "label" not in columns.roles:
         raise DemurError("A policy is fitted to outcomes. Name their column with --label.")

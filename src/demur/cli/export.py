@@ -36,7 +36,12 @@ def export(
     survey = rounds.survey
     tell("note", f"Wrote {counted(survey.rounds, 'round')}, {survey.labels:,} with a label.")
     if waiting := sum(survey.waiting):
-        tell("note", f"{counted(waiting, 'query waits', 'queries wait')} for a label.")
+        first = survey.queries[survey.waiting.index(True)]
+        tell(
+            "note",
+            f"{counted(waiting, 'query waits', 'queries wait')} for a label. To audit or fit on "
+            f"the rounds before the first, give --where 'round<{first}'.",
+        )
     if rounds.pruned:
         tell(
             "note",

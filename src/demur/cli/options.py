@@ -175,7 +175,11 @@ _FLAGS = (
         "Make the goal hold in each group; for sets, also each class.",
     ),
     Flag("--fair CLAIM", "fit", "demographic-parity, equal-opportunity or equalized-odds."),
-    Flag("--frozen", "replay serve", "Apply the policy's rule as fitted, and only measure it."),
+    Flag(
+        "--frozen/--no-frozen",
+        "replay serve",
+        "Apply the policy's rule as fitted, and only measure it.",
+    ),
     Flag("--roll-over", "serve", "Take another policy or goal as the monitor's next version."),
     Flag(
         "--queries uniform|targeted",

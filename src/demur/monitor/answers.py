@@ -52,7 +52,7 @@ class Share:
     """One figure, from so many `labels`.
 
     `value`, `low` and `high` are approximate, or None for the `reason` given. The guaranteed bounds
-    hold on any stream, at all times at once.
+    are of the rounds that were not queried, and hold on any stream, at all times at once.
     """
 
     value: float | None
@@ -92,9 +92,10 @@ class Estimates(Figures):
 class Promise:
     """A `target` for one figure, in one of the `groups` and for one class's `label`, if any.
 
-    If it `adapts`, the labels move its cutoff towards the `aim`; if not, it is only measured. The
-    `verdict` is from the guaranteed bounds. `labels_needed` is about how many labels in all would
-    show that it holds, if the estimate is right.
+    If it `adapts`, the labels move its cutoff towards the `aim`; if not, it is only measured. It is
+    judged `since` the round at which a roll-over last changed the goals. The `verdict` is from the
+    guaranteed bounds. `labels_needed` is about how many queries in all would show that it holds,
+    if the estimate is right.
     """
 
     figure: Literal["coverage", "answered_error", "recall", "precision"]
@@ -103,6 +104,7 @@ class Promise:
     target: float
     aim: float
     adapts: bool
+    since: int
     estimate: Share
     verdict: Literal["holds", "fails", "undecided"]
     labels_needed: int | None

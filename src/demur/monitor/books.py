@@ -28,15 +28,15 @@ class Books:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._setups: list[Setup] = []
+        self.setups: list[Setup] = []
         self._cached: tuple[int, MonitorState] | None = None
 
     def refresh(self) -> None:
         self.head = self.store.head()
         try:
             self.pace = Pace.from_json(self.head.pace)
-            if self.pace.version != len(self._setups):
-                self._setups = [Setup.from_json(s, self.store.title) for s in self.store.setups()]
+            if self.pace.version != len(self.setups):
+                self.setups = [Setup.from_json(s, self.store.title) for s in self.store.setups()]
             if self._cached is None or self._cached[0] != self.head.version:
                 state = MonitorState.from_json(self.store.state(), self.setup.plan)
                 self._cached = self.head.version, state
@@ -47,10 +47,10 @@ class Books:
     @property
     def setup(self) -> Setup:
         """The latest that has been read."""
-        return self._setups[-1]
+        return self.setups[-1]
 
     def setup_of(self, held: StoredRound) -> Setup:
-        return self._setups[(held.version or 1) - 1]
+        return self.setups[(held.version or 1) - 1]
 
     def save(self, state: MonitorState, pace: Pace) -> None:
         """Writes whichever has changed."""
@@ -102,9 +102,12 @@ class Books:
         mixture, ordered = self.setup.mixture(self.head.rounds), sorted(rounds)
         for (day, _), run in groupby(ordered, lambda each: (day_of(each), each.version)):
             own = list(run)
-            plan = self.setup_of(own[0]).plan
+            setup = self.setup_of(own[0])
+            plan = setup.plan
             sums = part(records.as_rounds(own, (*plan.columns, *columns)), plan, mixture, columns)
-            found[day] = ledger.merged(found[day], coverage_only(sums) if day == NO_DAY else sums)
+            sums = coverage_only(sums) if day == NO_DAY else sums
+            sums = {key._replace(since=setup.since): vector for key, vector in sums.items()}
+            found[day] = ledger.merged(found[day], sums)
         return found
 
     def _add(self, days: dict[int, Ledger]) -> None:

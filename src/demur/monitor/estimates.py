@@ -46,14 +46,14 @@ class Estimator:
         found = {k.groups for k in self._ledger if [name for name, _ in k.groups] == [*columns]}
         return sorted(found, key=lambda groups: [group_order(name) for _, name in groups])
 
-    def promises(self, classes: Sequence[Any]) -> Iterator[Promise]:
+    def promises(self, classes: Sequence[Any], since: int) -> Iterator[Promise]:
         for target in self._plan.goals.targets:
             cells = self.groups_of(target.columns) if target.columns else [()]
             for groups in cells or [()]:
                 for label in self._labels(target, groups):
                     name = None if label is None else classes[label]
                     name = classes[EVENT] if target.figure in ("recall", "precision") else name
-                    yield self._promise(target, Key(target.figure, groups, label), name)
+                    yield self._promise(target, Key(target.figure, groups, label), name, since)
 
     def share(self, key: Key) -> Share:
         """The share that went right; for `answered_error`, the share that went wrong."""
@@ -63,10 +63,8 @@ class Estimator:
         if reason is None and (found := self._approximate(own, whole)) is None:
             reason = "Its labels are too few to tell."
         if key.figure == "answered_error":
-            sure, found = (
-                (1 - sure[1], 1 - sure[0]),
-                found and (1 - found[0], 1 - found[2], 1 - found[1]),
-            )
+            sure = 1 - sure[1], 1 - sure[0]
+            found = found and (1 - found[0], 1 - found[2], 1 - found[1])
         value, low, high = found or (None, None, None)
         return Share(value, low, high, *sure, round(own["labels"]), reason)
 
@@ -82,7 +80,7 @@ class Estimator:
             return labels
         return [label for label in labels if Key("coverage", groups, label) in self._ledger]
 
-    def _promise(self, target: Target, key: Key, label: Any) -> Promise:
+    def _promise(self, target: Target, key: Key, label: Any, since: int) -> Promise:
         share, sign = self.share(key), -1 if target.figure == "answered_error" else 1
         worst, best = (share.guaranteed_low, share.guaranteed_high)[::sign]
         verdict: Any = "holds" if sign * (worst - target.level) >= 0 else "undecided"
@@ -95,25 +93,24 @@ class Estimator:
             if (room := sign * (expected - target.level)) > 0:
                 # The bounds narrow about as the square root of the labels.
                 growth = max((share.value - worst) ** 2 / room**2, 1.1)
-                needed = int(
-                    float(f"{growth * self._sums(key._replace(label=None))['queries']:.2g}")
-                )
+                queries = self._sums(key._replace(label=None))["queries"]
+                needed = int(float(f"{growth * queries:.2g}"))
         figure: Any = target.figure
-        aim = target.aim if target.adapts else target.level
         return Promise(
-            figure,
-            dict(key.groups),
-            label,
-            target.level,
-            aim,
-            target.adapts,
-            share,
-            verdict,
-            needed,
+            figure=figure,
+            groups=dict(key.groups),
+            label=label,
+            target=target.level,
+            aim=target.aim if target.adapts else target.level,
+            adapts=target.adapts,
+            since=since,
+            estimate=share,
+            verdict=verdict,
+            labels_needed=needed,
         )
 
     def _guaranteed(self, key: Key, own: np.void, whole: np.void) -> tuple[float, float]:
-        """Bounds on the share right among the rounds not queried. A queried event was caught too.
+        """Bounds on the share right among the rounds not queried.
 
         A class's rounds are not known, so both its hits H and its misses D are bounded, each end
         with a quarter of the risk, and the share is at least H_low/(H_low + D_high).
@@ -122,11 +119,11 @@ class Estimator:
         feared = own["wrong"] + is_waiting * whole["may_be_wrong"]
         if key.figure != "recall" and key.label is None:
             return mixture.share_without(float(own["given"]), own["wrong"], feared, risk)
-        known = float(own["labels"]) if key.figure == "recall" else 0.0
         hoped = own["right"] + is_waiting * whole["may_be_right"]
-        unknown = float(whole["waiting"]) if key.figure == "recall" else 0.0
-        fewest_hits = mixture.fewest(own["right"], risk / 4) + known
-        most_hits = mixture.most(hoped, risk / 4) + known + unknown
+        fewest_hits, most_hits = (
+            mixture.fewest(own["right"], risk / 4),
+            mixture.most(hoped, risk / 4),
+        )
         low = fewest_hits / (fewest_hits + mixture.most(feared, risk / 4))
         return low, max(1 / (1 + mixture.fewest(own["wrong"], risk / 4) / most_hits), low)
 

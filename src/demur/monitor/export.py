@@ -16,10 +16,11 @@ from demur.monitor.inputs import NONE_OF_THESE
 from demur.monitor.plan import EVENT
 from demur.monitor.stores.base import LAST_ROUND, StoredRound
 from demur.saved.atomic import PathLike
-from demur.tables.picks import CHANCE, VERSION
+from demur.tables.picks import CHANCE, QUERY, VERSION
 from demur.tables.writers import Column, row_writer
 
 CHOICE, PROBABILITY = "demur_choice", "demur_probability"
+OUTSIDE_LABEL = f"({NONE_OF_THESE})"
 _OWN_NAMES = ("id", "round", "time", "item", "label")
 _PAGE_CELLS = 200_000
 
@@ -48,7 +49,7 @@ class Export:
     def __init__(self, reading: Callable[[], AbstractContextManager[Books]]) -> None:
         with reading() as books:
             self.setup, self.last, self.pruned = books.setup, books.head.rounds, books.pace.pruned
-            self.versions, self.title = books.pace.version, books.store.title
+            self.setups, self.title = books.setups, books.store.title
         self._reading, self._books, self.survey = reading, books, Survey()
         for page in self._pages(0, self.last):
             self._note(page)
@@ -90,7 +91,7 @@ class Export:
         """What format 1 never kept is null. A query has the answer that it would have had."""
         names, text = self.setup.parser.index.classes, pa.string()
         groups = [records.groups_of(each) for each in page]
-        labels: dict[int | None, str | None] = {OUTSIDE: f"({NONE_OF_THESE})", None: None}
+        labels: dict[int | None, str | None] = {OUTSIDE: OUTSIDE_LABEL, None: None}
         labels.update(enumerate(names))
         times = [None if each.time is None else round(each.time * 1e6) for each in page]
         sets = {bits: records.classes_in(bits, names) for bits in {each.members for each in page}}
@@ -117,7 +118,7 @@ class Export:
             CHOICE: pa.array([labels[each.choice] for each in page], text),
             "demur_abstain": pa.array([r.abstain for r in page], pa.int8()).cast(pa.bool_()),
             "demur_set": pa.array([sets[each.members] for each in page], pa.list_(text)),
-            "demur_query": pa.array([each.reason == "query" for each in page], pa.bool_()),
+            QUERY: pa.array([each.reason == "query" for each in page], pa.bool_()),
             VERSION: pa.array([each.version or 1 for each in page], pa.int64()),
         }
 

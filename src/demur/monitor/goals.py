@@ -82,7 +82,8 @@ def goals_of(settings: MonitorSettings, policy: FittedPolicy | None, width: int)
         level = getattr(settings, kind) or levels[kind]
         kept = own_columns if use.keeps == kind else ()
         decision = Target(_FIGURES[kind], level, not is_fixed, _joined(kept, columns))
-        columns = ()
+        # --per is for each goal that a flag sets.
+        columns = columns if settings.coverage else ()
     others = [
         Target(_FIGURES[name], levels[name], False, own_columns)
         for name in ("min_precision",)
@@ -126,6 +127,10 @@ def weakened(settings: MonitorSettings, policy: FittedPolicy | None) -> list[str
     return notes
 
 
+def has_decision_goal(policy: FittedPolicy) -> bool:
+    return policy.rule.kind != AnswerAll.kind and policy.rule.in_monitor.keeps != "coverage"
+
+
 def _decision_kind(
     settings: MonitorSettings, policy: FittedPolicy | None, levels: dict[str, float]
 ) -> str | None:
@@ -133,8 +138,7 @@ def _decision_kind(
     kinds = ("max_error", "min_recall")
     asked = next((name for name in kinds if getattr(settings, name) is not None), None)
     own = next((name for name in kinds if name in levels), None)
-    is_free = policy is None or policy.rule.kind == AnswerAll.kind or "coverage" in levels
-    if asked not in (None, own) and not is_free:
+    if asked not in (None, own) and policy is not None and has_decision_goal(policy):
         raise DemurError(
             f"--{str(asked).replace('_', '-')} would replace this policy's decisions, and drop its "
             "own goal. Leave the flag out, or fit a policy with it."

@@ -78,25 +78,38 @@ class Learning:
         if (learner := self._plan.learner) is not None:
             score = score_of(query.label, query.probability, query.round)
             self.learnt = learner.learn(self.learnt, query.round, score, query.threshold)
-        self._move(query, undo=False)
+        for name in self.tracking:
+            self._move(name, query)
         self._watch(query)
 
     def correct(self, wrong: Query, right: Query) -> None:
-        """Takes back one label's steps, and takes another's. OCPQ, ACI and the alarms stand."""
-        self._move(wrong, undo=True)
-        self._move(right, undo=False)
+        """Takes back one label's steps, and takes another's. OCPQ, ACI and the alarms stand.
 
-    def _move(self, query: Query, *, undo: bool) -> None:
-        size = weight(query.chance, self._budget) if self._plan.is_targeted else 1.0
+        So does a cutoff that took the first so long ago that its step is no longer known.
+        """
         for name, tracking in self.tracking.items():
-            if not tracking.tracker.is_fixed and (step := self._step(name, tracking, query)):
-                column, then, now = step
-                signed, now = (-size, then) if undo else (size, now)
-                tracking.move(query.groups[name], column, signed, then, now)
+            if step := self._step(name, tracking, wrong):
+                column, then, _ = step
+                if (taken := tracking.taken(wrong.round, then)) is None:
+                    continue
+                tracking.move(wrong.groups[name], column, -self._weight(wrong), then, taken)
+            self._move(name, right)
+
+    def _move(self, name: str, query: Query) -> None:
+        tracking = self.tracking[name]
+        if step := self._step(name, tracking, query):
+            column, then, now = step
+            tracking.move(query.groups[name], column, self._weight(query), then, now)
+            tracking.remember(query.round, then, now)
+
+    def _weight(self, query: Query) -> float:
+        return weight(query.chance, self._budget) if self._plan.is_targeted else 1.0
 
     def _step(self, name: str, tracking: Tracking, query: Query) -> tuple[int, float, float] | None:
         """Which of a tracker's cutoffs the label moves, and its α − m then and now; or None."""
         rate, group, label = tracking.tracker.rate, query.groups[name], query.label
+        if tracking.tracker.is_fixed:
+            return None
         if name == "answers":
             if query.abstain:
                 return None

@@ -49,19 +49,23 @@ LENGTH = SUMS.itemsize // 8
 
 
 class Key(NamedTuple):
-    """A figure, in one group of some columns, and perhaps among one true class."""
+    """A figure, in one group of some columns, and perhaps among one true class.
+
+    Stored sums are kept apart by the round `since` which their goals stood.
+    """
 
     figure: Figure
     groups: tuple[tuple[str, str], ...] = ()
     label: int | None = None
+    since: int = 1
 
     def to_json(self) -> str:
         return json.dumps(self)
 
     @classmethod
     def from_json(cls, text: str) -> "Key":
-        figure, groups, label = json.loads(text)
-        return cls(figure, tuple(map(tuple, groups)), label)
+        figure, groups, label, since = json.loads(text)
+        return cls(figure, tuple(map(tuple, groups)), label, since)
 
 
 Ledger: TypeAlias = dict[Key, Array]
@@ -117,6 +121,13 @@ def merged(*ledgers: Mapping[Key, Array]) -> Ledger:
         for key, vector in ledger.items():
             total[key] = total[key] + vector
     return dict(total)
+
+
+def pooled(sums: Ledger, since: int = 1) -> Ledger:
+    """The sums of all the goals that began from a round on, as those of one."""
+    return merged(
+        *({key._replace(since=1): own} for key, own in sums.items() if key.since >= since)
+    )
 
 
 def figures_of(plan: Plan) -> tuple[Figure, ...]:

@@ -75,7 +75,7 @@ class Monitor:
         per: str | Iterable[str] | None = None,
         by: str | Iterable[str] | None = None,
         queries: str | None = None,
-        frozen: bool = False,
+        frozen: bool | None = None,
         roll_over: bool = False,
     ) -> Self:
         """Opens a monitor's state, or makes it. A setting that differs from its own is refused.
@@ -357,6 +357,9 @@ class Monitor:
             if (new := old.rolled_over(given, policy, rounds, self._store.title)) is None:
                 return
             state = books.state.rolled_over(old.plan, new.plan, rounds)
+            if new.policy == old.policy:
+                # The model is the same, and so is what was seen of it.
+                state = state._replace(alarms=books.state.alarms)
             self._store.add_setup(new.model_dump_json())
             books.save(state, books.pace._replace(answering={}, version=books.pace.version + 1))
         with self._reading():

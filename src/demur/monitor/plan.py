@@ -66,7 +66,9 @@ class Plan:
         elif decision and decision.adapts:
             trackers["answers"] = starts.of_answers(decision)
         # The event's sets would otherwise cover less than the target for all.
-        shares_event = bool(watched and decision and decision.aim >= goals.sets.level)
+        shares_event = bool(
+            watched and decision and decision.adapts and decision.aim >= goals.sets.level
+        )
         shares_event &= learner is None and goals.sets.is_overall and goals.sets.adapts
         if learner is None:
             trackers["sets"] = starts.of_sets(goals.sets, but_event=shares_event)
@@ -200,9 +202,7 @@ class _Starts:
         if not (is_same or at_any_level or not target.adapts):
             return {}
         cutoffs = self._use.cutoffs.items()
-        found = {g: (clipped_logit(np.array(own)) - _SLACK).tolist() for g, own in cutoffs}
-        # More columns than the rule's make other groups, which all start from its overall cutoff.
-        return found if target.columns == self._columns else {g: found[g] for g in found if not g}
+        return {g: (clipped_logit(np.array(own)) - _SLACK).tolist() for g, own in cutoffs}
 
     @staticmethod
     def _quantile(cutoffs: Cutoffs | None, rate: float) -> float:

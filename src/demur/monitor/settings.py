@@ -105,8 +105,8 @@ def parse_settings(
         if columns is not None:
             each = columns if isinstance(columns, list | tuple) else [columns]
             given[name] = tuple(dict.fromkeys(map(str, each)))
-    if frozen:
-        given["frozen"] = True
+    if frozen is not None:
+        given["frozen"] = bool(frozen)
     if queries is not None:
         given["queries"] = choice("--queries", queries, ("uniform", "targeted"))
     if query_rate is not None:

@@ -13,6 +13,7 @@ from pydantic import StrictBool, StrictInt, StrictStr
 from demur.core import limits
 from demur.core.errors import DemurError
 from demur.monitor.bounds import Mixture
+from demur.monitor.goals import has_decision_goal
 from demur.monitor.inputs import ItemParser
 from demur.monitor.items import Front
 from demur.monitor.learners.ocpq import FIRST_HORIZON, Ocpq
@@ -36,6 +37,7 @@ class Setup(Strict):
 
     `order` is the order of an item's numbers, which a policy may have sorted for `classes`. After
     a roll-over, `chances` has the least query chance of the first round, and of any round before.
+    Its goals have stood `since` that round.
     """
 
     settings: MonitorSettings
@@ -43,6 +45,7 @@ class Setup(Strict):
     order: tuple[str, ...]
     policy: dict[str, Any] | None
     chances: tuple[float, float] | None = None
+    since: int = 1
 
     @classmethod
     def new(
@@ -127,6 +130,7 @@ class Setup(Strict):
             document = to_document(policy)
             # What the new policy promises or measured replaces what was said of the old one.
             outdated = (*promised_levels(policy), "baseline_accuracy", "baseline_rows")
+            outdated += ("max_error", "min_recall") if has_decision_goal(policy) else ()
             kept = {name: value for name, value in kept.items() if name not in outdated}
         if self.settings.from_format_1:
             # It kept its default coverage as if that had been given.
@@ -135,13 +139,15 @@ class Setup(Strict):
                 kept["coverage"] = None
             kept |= {"method": self.plan.method, "queries": None, "from_format_1": False}
         settings, mixture = given.with_defaults(**kept), self.mixture(rounds)
-        return Setup(
+        new = Setup(
             settings=settings,
             classes=classes,
             order=self.order,
             policy=document,
             chances=(mixture.first, mixture.least),
         )
+        since = self.since if new.plan.goals == self.plan.goals else rounds + 1
+        return new.model_copy(update={"since": since})
 
     def _check_classes(self, policy: FittedPolicy) -> None:
         """Refuses a policy under which a stored label, or an item's numbers, would mean another."""
@@ -161,7 +167,10 @@ class Setup(Strict):
 
     def _has(self, policy: FittedPolicy, parts: Iterable[str]) -> bool:
         ours, theirs = self.policy or {}, to_document(policy)
-        return all(ours.get(part) == theirs.get(part) for part in parts)
+        if any(ours.get(part) != theirs.get(part) for part in parts):
+            return False
+        own = self.plan.front.policy
+        return own is not None and promised_levels(own) == promised_levels(policy)
 
     def _in_effect(self) -> dict[str, Any]:
         """The settings, with what the policy and the defaults make of those not given."""

@@ -49,7 +49,7 @@ def status_of(books: Books, span: Span) -> Status:
     plan, mixture = setup.plan, setup.mixture(head.rounds)
     whole = books.days(ALL_DAYS, ALL_DAYS)[ALL_DAYS]
     asked, days = _ledgers(books, span, whole)
-    estimator, periods = Estimator(asked, plan, mixture), defaultdict(list)
+    estimator, periods = Estimator(ledger.pooled(asked), plan, mixture), defaultdict(list)
     for day in sorted(set(days) - {NO_DAY}):
         name = (_FIRST_DAY + timedelta(day)).strftime(_PERIODS[span.period or "day"])
         periods[name].append({key: own for key, own in days[day].items() if not key.groups})
@@ -60,10 +60,13 @@ def status_of(books: Books, span: Span) -> Status:
             for column in dict.fromkeys((*plan.columns, *span.columns))
         },
         periods={
-            name: Estimator(ledger.merged(*own), plan, mixture).figures()
+            name: Estimator(ledger.pooled(ledger.merged(*own)), plan, mixture).figures()
             for name, own in periods.items()
         },
     )
+    # A promise is not judged by what was done under another.
+    promised = Estimator(ledger.pooled(asked, setup.since), plan, mixture)
+    whole = ledger.pooled(whole)
     coverage = Estimator(whole, plan, mixture).share(Key("coverage"))
     counts = ledger.fields(whole.get(Key("coverage"), ledger.empty()))
     _, old_sets, old_members = books.store.totals(head.rounds - _RECENT_ROUNDS)
@@ -86,14 +89,16 @@ def status_of(books: Books, span: Span) -> Status:
         alarms=alarms.rounds,
         class_alarms=alarms.of_class,
         version=books.pace.version,
-        promises=list(estimator.promises(setup.classes)),
+        promises=list(promised.promises(setup.classes, setup.since)),
         estimates=estimates,
     )
 
 
 def _ledgers(books: Books, span: Span, whole: Ledger) -> tuple[Ledger, dict[int, Ledger]]:
     """The ledger of the span, and those of its days: of the latest few, if nothing was asked."""
-    extra = tuple(name for name in span.columns if name not in books.setup.plan.columns)
+    # The sums of a column that a roll-over added lack the rounds before, which may still be there.
+    summed = [books.setup] if books.pace.pruned else books.setups
+    extra = tuple(c for c in span.columns if any(c not in own.plan.columns for own in summed))
     ends = span.since, span.until
     if extra or any(isinstance(end, int | datetime) for end in ends):
         days = _from_rounds(books, span, extra)

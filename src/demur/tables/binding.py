@@ -11,9 +11,9 @@ import pyarrow as pa
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Feature
-from demur.tables import cells, keys, labels, outputs
+from demur.tables import cells, keys, labels, outputs, picks
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import expand_patterns, find_class_columns, find_column
+from demur.tables.columns import expand_patterns, find_class_columns, find_column, has_column
 from demur.tables.date_guesses import doubt_of
 from demur.tables.dates import Dates, read_dates
 from demur.tables.filters import Comparison, Filter, matching
@@ -71,7 +71,9 @@ class Binding:
         compared = {at for at, _ in self._comparisons}
         taken = {*self.roles.values(), *self.by.values(), *self.segments.values()}
         taken |= {*self._where, *compared, *self.features.values()}
-        taken |= set() if self.key is None else {self.key}
+        is_export = picks.is_export(columns, table) and has_column(table, picks.QUERY)
+        self.queried = find_column(table, picks.QUERY, "chance") if is_export else None
+        taken |= {at for at in (self.key, self.queried) if at is not None}
         self.class_columns: dict[str, dict[str, int]] = {}
         in_classes: list[int] = []
         # The longer pattern goes first, as 'p_*' also fits the columns of 'p_old_*'.

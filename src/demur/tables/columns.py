@@ -37,6 +37,8 @@ class Columns:
     features: tuple[str, ...] = ()
     matrices: Mapping[str, Sequence[str]] = field(default_factory=dict)
     has_uniform_chance: bool = False
+    # Whether a monitor's export lends its own chances, though no other table's are wanted.
+    weighs_export: bool = False
     segments: tuple[str, ...] = ()
     bands: tuple[Bands, ...] = ()
     period: str | None = None

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
+from demur.core.predictions import Categories
 from demur.core.tally import Sums
 from demur.tables import cells, keys
 from demur.tables.cells import CellError, Numbers
@@ -21,8 +22,8 @@ from demur.tables.table import Table
 from demur.words import counted, quoted
 
 CHANCE, PICK, ROW = "demur_chance", "demur_pick", "demur_row"
-# Marks a monitor's export, in which a label with no chance came unasked.
-VERSION = "demur_version"
+# Mark a monitor's export, in which a label with no chance came unasked.
+VERSION, QUERY = "demur_version", "demur_query"
 _SPELLING = r"^ *(?P<turn>[1-9]\d{0,8}) of (?P<size>[1-9]\d{0,8}) from (?P<rows>\d{1,15}) *$"
 
 
@@ -112,7 +113,8 @@ def skipped_at_random(share: float) -> str:
 
 def with_own_chance(columns: Columns, table: Table) -> tuple[Columns, list[str]]:
     """The columns with the table's demur_chance as the chance, if one is wanted and none given."""
-    if "chance" not in columns.wanted or columns.has_uniform_chance or not _lacks(columns, table):
+    is_wanted = "chance" in columns.wanted or (columns.weighs_export and has_column(table, VERSION))
+    if not is_wanted or columns.has_uniform_chance or not _lacks(columns, table):
         return columns, []
     roles = {**columns.roles, "chance": CHANCE}
     return replace(columns, roles=roles), [f"Took the column {quoted(CHANCE)} as --chance."]
@@ -166,3 +168,15 @@ def asked_for(label: Numbers, chance: Numbers) -> Numbers:
         return label
     missing = chance.missing if label.missing is None else chance.missing | label.missing
     return replace(label, missing=missing)
+
+
+def check_answered(label: Numbers, queried: Categories) -> None:
+    """Refuses an export in which a query has no label."""
+    is_query = np.array([name.lower() in ("true", "1") for name in queried.names])[queried.codes]
+    if label.missing is not None and (waits := is_query & label.missing).any():
+        raise CellError(
+            int(waits.argmax()),
+            "this query has no label, and leaving out the hard ones would hide errors. Label it "
+            "and export again, or keep the rounds before it with --where 'round<N'. demur audit "
+            "also takes the monitor's state itself.",
+        )

@@ -309,6 +309,9 @@ class Reader(Scan):
         asked = [role for role in ROLES if role in self.columns.roles and role not in main]
         others = {role: self._read(role, batch, binding, main) for role in asked}
         if isinstance(chance := others.get("chance"), Numbers) and self._is_export:
+            if binding.queried is not None:
+                with binding.blamed(batch, binding.roles["label"]):
+                    picks.check_answered(main["label"], binding.names(batch, binding.queried))
             main = {**main, "label": picks.asked_for(main["label"], chance)}
         used, unlabelled = self._account({**main, **others}, batch, binding)
         self.rows += unscored(main, others, batch, binding, self.interpreter)

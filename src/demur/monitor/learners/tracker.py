@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, TypeAlias
 from demur.decide.per_group import Group
 
 _LAG, _FORGIVEN = 20, 0.015
+_MOST_SOFTENED = 500
 
 
 class Moved(NamedTuple):
@@ -36,17 +37,25 @@ class Moved(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """How far all the cutoffs have moved together, and each group's `own` moves."""
+    """How far all the cutoffs have moved together, and each group's `own` moves.
+
+    `softened` has the α − m* of the latest late labels for which that was not α − m, by round, so
+    that a correction can take back just their step. Those up to the round `forgotten` are gone.
+    """
 
     shared: float = 0.0
     own: Mapping[Group, Moved] = {}
+    softened: Mapping[int, float] = {}
+    forgotten: int = -1
 
     def to_json(self) -> list[Any]:
-        return [self.shared, list(self.own.items())]
+        return [self.shared, list(self.own.items()), list(self.softened.items()), self.forgotten]
 
     @classmethod
     def from_json(cls, saved: list[Any]) -> "Moves":
-        return cls(float(saved[0]), {tuple(group): Moved(*own) for group, own in saved[1]})
+        shared, own, softened, forgotten = saved
+        moved = {tuple(group): Moved(*each) for group, each in own}
+        return cls(float(shared), moved, dict(softened), forgotten)
 
     def limited(self, least: float, most: float) -> "Moves":
         """These moves, with each group's total kept within two distances."""
@@ -66,7 +75,7 @@ class Tracker:
 
     Attributes:
         rate: The share of misses or errors that each is moved towards, α.
-        starts: Each known group's logits, and under () those of any other.
+        starts: The logits of each known group of the leading columns, and under () of any other.
         step: η, or 0 for cutoffs that stay as they were fitted.
         shared_step: One that all take too, where cutoffs are many and each has few labels.
         repaid: The share of the misses that are owed by which each label lowers its aim.
@@ -87,24 +96,32 @@ class Tracker:
     def is_per_class(self) -> bool:
         return len(self.starts[()]) > 1
 
+    def starts_of(self, group: Group) -> Sequence[float]:
+        return self.starts.get(group[: self._known_columns]) or self.starts[()]
+
+    @cached_property
+    def _known_columns(self) -> int:
+        return max(map(len, self.starts))
+
 
 class Tracking:
     """A tracker's cutoffs during one step. The `Moves` that it starts from are left as they are."""
 
     def __init__(self, tracker: Tracker, moves: Moves) -> None:
         self.tracker, self._shared, self._own = tracker, moves.shared, dict(moves.own)
+        self._softened, self._forgotten = moves.softened, moves.forgotten
         self._unmoved = Moved(*[[0.0] * len(tracker.starts[()])] * 3)
 
     @property
     def moves(self) -> Moves:
-        return Moves(self._shared, self._own)
+        return Moves(self._shared, self._own, self._softened, self._forgotten)
 
     @property
     def shared(self) -> float:
         return self._shared
 
     def start(self, group: Group, column: int = 0) -> float:
-        return (self.tracker.starts.get(group) or self.tracker.starts[()])[column]
+        return self.tracker.starts_of(group)[column]
 
     def cutoff(self, group: Group, column: int = 0) -> float:
         """The least logit that passes now."""
@@ -113,7 +130,7 @@ class Tracking:
 
     def own_cutoffs(self, group: Group) -> list[float]:
         """All of a group's cutoffs, less the shared move."""
-        starts = self.tracker.starts.get(group) or self.tracker.starts[()]
+        starts = self.tracker.starts_of(group)
         return list(map(sum, zip(starts, *self._own.get(group, self._unmoved)[:2], strict=True)))
 
     def misses_now(self, group: Group, column: int, logit: float) -> bool:
@@ -131,6 +148,19 @@ class Tracking:
         owed[column] -= weight * (then + _FORGIVEN)
         self._shared += tracker.shared_step * weight * now
         self._own[group] = Moved(once, late, owed)
+
+    def remember(self, round_: int, then: float, now: float) -> None:
+        """Notes how a round's label was taken, in case it is corrected."""
+        if now == then and round_ not in self._softened:
+            return
+        softened = self._softened = {**self._softened, round_: now}
+        if len(softened) > _MOST_SOFTENED:
+            self._forgotten = max(self._forgotten, oldest := min(softened))
+            del softened[oldest]
+
+    def taken(self, round_: int, then: float) -> float | None:
+        """The α − m* with which a round's label was taken, or None if that is forgotten."""
+        return self._softened.get(round_, None if round_ <= self._forgotten else then)
 
     def shift(self, group: Group, distance: float) -> None:
         """Moves a group's only cutoff by a distance."""

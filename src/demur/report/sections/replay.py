@@ -59,7 +59,7 @@ def _promise_sentences(replay: ReplayResult) -> Iterator[str]:
             f"rounds.{kept}"
         )
     if replay.max_error is not None and replay.answered_error is not None:
-        if cells := (replay.group_error or {}).get(_promised(replay)):
+        if cells := (replay.group_error or {}).get(_promised(replay), {}):
             kept = f" The worst group had {share(max(cells.values()))}.{kept}"
         yield (
             f"{share(replay.answered_error)} of the answers were wrong, against a goal of "

@@ -123,6 +123,8 @@ def _standing(promise: Promise) -> str:
             f"Estimated at {share(found.value)} ({share(found.low)} to {share(found.high)}), from "
             f"{words.counted(found.labels, 'label')}."
         )
+    if promise.since > 1:
+        sentences.append(f"It is judged from round {promise.since:,}.")
     if promise.labels_needed:
         sentences.append(f"To show it would take about {promise.labels_needed:,} queries in all.")
     if not promise.adapts:
