@@ -92,8 +92,8 @@ def with_late_labels(plan: Plan, items: Items, label: Array, seed: int, delay: i
             for place in np.flatnonzero(old.queried).tolist():
                 at = due * piece + place
                 row, own = items.read[at], int(label[at])
-                seen = own, row[own], row.argmax(), old.sets[place, own]
-                answer = old.choice[place], old.abstain[place], logit_of(row.max())
+                seen = own, row.item(own), int(row.argmax()), old.sets.item(place, own)
+                answer = old.choice.item(place), old.abstain.item(place), logit_of(row.max())
                 learning.learn(Query(at, old.chances[place], groups, *seen, *answer, 0.0))
             state = learning.state()
         decided, state, pace = step.decide(
