@@ -154,7 +154,9 @@ def is_monitored_as_declared(policy, path):
     assert use.answers_top_class == (answered == top).all()
     assert (baseline(policy) is not None) == use.answers_top_class
     role, inputs = policy.columns.role, policy.columns
-    given = NEW[inputs.column] if inputs.classes is None else NEW.filter(regex=f"^{inputs.column[:-1]}")
+    given = (
+        NEW[inputs.column] if inputs.classes is None else NEW.filter(regex=f"^{inputs.column[:-1]}")
+    )
     outputs = {"logits" if "logit" in role else "probs": given.to_numpy().tolist()}
     ids, classes = list(range(len(NEW))), inputs.classes
     applied = policy.apply(NEW, id=ids) if policy.rule.is_randomised else applied

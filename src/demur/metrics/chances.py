@@ -14,6 +14,7 @@ from demur.core.arithmetic import Array, floats, totals_by
 from demur.core.histogram import whole_histogram
 from demur.core.tally import Sums
 from demur.metrics.grouping import Grouping
+from demur.metrics.missing_labels import Gap
 from demur.metrics.rates import first_selected
 from demur.metrics.results import Doubt
 from demur.metrics.settings import Settings
@@ -26,7 +27,14 @@ Partition = tuple[Sequence[str], Array, Array]
 
 
 def chances_doubt(tally: Sums, grouped: Sequence[Grouping], settings: Settings) -> Doubt | None:
-    """A doubt, if in some set of rows the two sums surely differ by over a tenth.
+    if (gap := chances_gap(tally, grouped, settings)) is None:
+        return None
+    effect = "So figures that need a label may be wrong, and no claim that needs one can hold."
+    return Doubt("labels", f"{gap.cause} {effect} {gap.remedy}")
+
+
+def chances_gap(tally: Sums, grouped: Sequence[Grouping], settings: Settings) -> Gap | None:
+    """How the labels fall short, if in some set of rows the two sums surely differ by over a tenth.
 
     The tally is one `with_chances`. Each sum of inverse chances is bounded as a gamma variable.
     """
@@ -50,27 +58,21 @@ def chances_doubt(tally: Sums, grouped: Sequence[Grouping], settings: Settings) 
         if off.max() > 1:
             worst = int(off.argmax())
             share = words.percent(stood_for[worst] / there[worst])
-            return Doubt("labels", _summary(tally, names[worst], share))
+            return _gap(tally, names[worst], share)
     return None
 
 
-def _summary(tally: Sums, name: str, share: str) -> str:
-    cause, fix = (
-        "The --chance does not fit the labels",
-        (
-            "Check that it is the chance of being picked, that every row had one, and that every "
-            "picked row was labelled."
-        ),
+def _gap(tally: Sums, name: str, share: str) -> Gap:
+    cause = "The --chance does not fit the labels"
+    fix = (
+        "Check that it is the chance of being picked, that every row had one, and that every "
+        "picked row was labelled."
     )
     if tally.layout.chance == "uniform":
-        cause, fix = (
-            "The labels are no uniform sample",
-            ("Give the column of chances as --chance, or pick rows with demur sample."),
-        )
-    return (
-        f"{cause}: among {name}, the labelled rows stand for {share} of the rows that there are. "
-        f"So figures that need a label may be wrong, and no claim that needs one can hold. {fix}"
-    )
+        cause = "The labels are no uniform sample"
+        fix = "Give the column of chances as --chance, or pick rows with demur sample."
+    found = f"among {name}, the labelled rows stand for {share} of the rows that there are."
+    return Gap("Labels", f"{cause}: {found}", fix)
 
 
 def _partitions(

@@ -13,7 +13,7 @@ from demur.core.groups import combinations
 from demur.core.predictions import Predictions
 from demur.core.tally import Sums
 from demur.decide.per_group import title
-from demur.metrics.chances import chances_doubt
+from demur.metrics.chances import chances_gap
 from demur.metrics.few_labels import with_chances
 from demur.metrics.grouping import GroupRules, groupings
 from demur.metrics.missing_labels import Gap
@@ -46,10 +46,7 @@ def chance_gap(sums: Sums, *, keep_case: bool) -> Gap | None:
     """What to say first, if the labelled rows do not stand for all the rows, as an audit would."""
     tally, layout = with_chances(sums), sums.layout
     settings = Settings(layout.kind, True, layout.cutpoints, {}, None, has_threshold=False)
-    if doubt := chances_doubt(tally, groupings(tally, GroupRules(keep_case)), settings):
-        cause, _, rest = doubt.summary.rpartition(" So figures ")
-        return Gap("Labels", cause, rest.partition(". ")[2])
-    return None
+    return chances_gap(tally, groupings(tally, GroupRules(keep_case)), settings)
 
 
 def group_gap(

@@ -126,7 +126,7 @@ def unused_chance(columns: Columns, table: Table) -> Iterator[str]:
         yield (
             f"The column {quoted(CHANCE)} shows that these labels are of rows picked unevenly, so "
             "this result does not hold for all the rows. Give its inverse as --weight, or in an "
-            f"audit of all the rows give --chance {CHANCE}."
+            f"audit or a fit of all the rows give --chance {CHANCE}."
         )
 
 
