@@ -148,10 +148,10 @@ def _left_out(export: "Export", last: int, skipped: int) -> tuple[list[str], lis
             "label. If they are the hard ones, the model is worse than it looks here. Label them."
         )
         doubts.append(Doubt("labels", text))
-    if len(export.setups) > 1:
+    if (count := len(export.setups)) > 1:
         notes.append(
-            f"The monitor has had {len(export.setups)} policies. --segment demur_version judges each "
-            f"apart, and --where demur_version={len(export.setups)} the latest alone."
+            f"The monitor has had {count} policies. --segment demur_version judges each "
+            f"apart, and --where demur_version={count} the latest alone."
         )
     return notes, doubts
 
