@@ -27,7 +27,7 @@ _MOST_SOFTENED = 500
 class Moved(NamedTuple):
     """How far one group's cutoffs have moved from their starts: at `once`, and for `late` labels.
 
-    `owed` is Σv(m − α − 0.015). Each has one entry, or one for each class. The lists are copied,
+    `owed` is Σv(m* − α − 0.015). Each has one entry, or one for each class. The lists are copied,
     never changed.
     """
 
@@ -145,7 +145,7 @@ class Tracking:
         repaid = min(max(owed[column], 0) * tracker.repaid, tracker.rate / 2)
         once[column] += tracker.step * weight * (now - repaid)
         late[column] += tracker.step * weight * (then - now) / _LAG
-        owed[column] -= weight * (then + _FORGIVEN)
+        owed[column] -= weight * (now + _FORGIVEN)
         self._shared += tracker.shared_step * weight * now
         self._own[group] = Moved(once, late, owed)
 
