@@ -109,8 +109,8 @@ MUTATIONS = [
     Mutation("metrics/intervals", "self._beta_with(1.0)", "self._beta_with(0.5)", _PEERS),
     Mutation(
         "metrics/slope",
-        "normal_quantile(design.alpha / 2) * spread",
-        "normal_quantile(design.alpha) * spread",
+        "normal_quantile(design.alpha / 2) * (factor",
+        "normal_quantile(design.alpha) * (factor",
         _PUBLISHED,
     ),
     Mutation(
