@@ -65,9 +65,10 @@ def measure(name: str, runs: int) -> dict[str, Any]:
     figures, errors, false, blind = [], [], [], []
     for seed in range(2000, 2000 + runs):
         found, items, label = run(name, seed, SHIFTED)
-        half, is_in_set = len(label) // 2, found.decided.sets[:, 1]
-        caught = (is_in_set | found.decided.queried)[label == 1].mean()
-        figures.append([caught, is_in_set[:half].mean(), is_in_set[half:].mean()])
+        half, decided = len(label) // 2, found.decided
+        is_flagged = decided.choice == 1 if found.plan.goals.decision else decided.sets[:, 1]
+        caught = (is_flagged | found.decided.queried)[label == 1].mean()
+        figures.append([caught, is_flagged[:half].mean(), is_flagged[half:].mean()])
         errors += recall_errors(found, items, label)
         sounded = np.array(run(name, seed, BLIND)[0].state.alarms.of_class)
         false.append((sounded <= half).any())
