@@ -81,8 +81,10 @@ def audited(state: Any, roles: Mapping[str, Any], positive: object, threshold: o
                 f"{counted(outside, 'label is', 'labels are')} {quoted(NONE_OF_THESE)}, and here "
                 f"count as {quoted(classes[0])}. The monitor's status counts each as an error."
             )
-            is_many = outside > _FEW_OUTSIDE * (len(table) - table["label"].null_count)
-            doubts.append(Doubt("labels", text)) if is_many else notes.append(text)
+            if outside > _FEW_OUTSIDE * (len(table) - table["label"].null_count):
+                doubts.append(Doubt("labels", text))
+            else:
+                notes.append(text)
     if all(roles.get(name) is None for name in OUTPUT_ROLES):
         own, note = _output(export, asks_for_scores=threshold is not None)
         roles |= own
@@ -139,8 +141,10 @@ def _left_out(export: "Export", last: int, skipped: int) -> tuple[list[str], lis
             f"The audit ends at round {last:,}, and says nothing of the {counted(late, 'round')} "
             "since, whose queries wait for labels."
         )
-        is_stale = late > _FEW_LEFT_OUT * (export.last - export.pruned)
-        doubts.append(Doubt("rows", text)) if is_stale else notes.append(text)
+        if late > _FEW_LEFT_OUT * (export.last - export.pruned):
+            doubts.append(Doubt("rows", text))
+        else:
+            notes.append(text)
     if skipped:
         asked = int(np.searchsorted(export.survey.queries, last, "right"))
         text = (

@@ -30,9 +30,10 @@ class Books:
         self.store = store
         self.setups: list[Setup] = []
         self._cached: tuple[int, MonitorState] | None = None
+        self._tail: dict[int, Ledger] | None = None
 
     def refresh(self) -> None:
-        self.head = self.store.head()
+        self.head, self._tail = self.store.head(), None
         try:
             self.pace = Pace.from_json(self.head.pace)
             if self.pace.version != len(self.setups):
@@ -70,7 +71,8 @@ class Books:
     def relabel(self, before: Sequence[StoredRound], after: Sequence[StoredRound]) -> None:
         """Replaces what these rounds' labels added to the sums."""
         days = self.by_day(after, ledger.of_labels)
-        for day, old in self.by_day(before, ledger.of_labels).items():
+        corrected = [each for each in before if each.label is not None]
+        for day, old in self.by_day(corrected, ledger.of_labels).items():
             days[day] = ledger.merged(days[day], {key: -vector for key, vector in old.items()})
         self._add(days)
 
@@ -82,7 +84,9 @@ class Books:
         found: dict[int, Ledger] = defaultdict(dict)
         for (day, name), vector in self.store.sums(first, last).items():
             found[day][Key.from_json(name)] = vector
-        for day, own in self.by_day(self.unsummed(), ledger.of_decisions).items():
+        if self._tail is None:
+            self._tail = self.by_day(self.unsummed(), ledger.of_decisions)
+        for day, own in self._tail.items():
             for under in (day, ALL_DAYS):
                 if first <= under <= last:
                     found[under] = ledger.merged(found[under], own)

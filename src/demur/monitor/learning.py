@@ -66,8 +66,8 @@ class Learning:
     def state(self) -> MonitorState:
         """The state so far. No decision depends on the belief, so it takes its labels together."""
         alarms, shown = self._alarms, self._shown
-        belief, places = alarm.observe_all(alarms.belief, (is_error for _, is_error in shown))
         if shown:
+            belief, places = alarm.observe_all(alarms.belief, (is_error for _, is_error in shown))
             done, new = alarms.rounds[: alarms.cleared], alarms.rounds[alarms.cleared :]
             new = tuple(sorted({*new, *(shown[place][0] + 1 for place in places)}))
             self._alarms, self._shown = alarms._replace(belief=belief, rounds=done + new), []

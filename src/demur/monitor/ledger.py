@@ -140,11 +140,9 @@ def of_decisions(
 ) -> Ledger:
     """What the rounds add when they are decided. `columns` are groups beyond the plan's."""
     ledger, asked = {}, np.flatnonzero(rounds.queried)
-    penalties = np.zeros((len(rounds.chances), 0))
+    penalties = mixture.penalties(rounds.chances[asked])
     for key, rows, terms in _cells(rounds, plan, columns):
         sums, queries = fields(vector := empty()), rows[rounds.queried[rows]]
-        if not penalties.size:
-            penalties = mixture.penalties(rounds.chances[asked])
         own, is_handed = penalties[asked.searchsorted(queries)], rounds.abstain[queries]
         sums["rounds"], sums["given"] = len(rows), len(rows) - len(queries)
         sums["expected_x"] = terms.expected_x[rows].sum()
