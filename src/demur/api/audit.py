@@ -56,6 +56,7 @@ def audit(
     logit: Any = None,
     probs: Any = None,
     logits: Any = None,
+    logprobs: Any = None,
     classes: Iterable[object] | None = None,
     rating: Any = None,
     prediction: Any = None,
@@ -99,6 +100,7 @@ def audit(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    no_header: bool = False,
     engine: str | None = None,
     master: str | None = None,
     progress: bool = False,
@@ -117,6 +119,8 @@ def audit(
         score: The event's probability. `logit` is its log-odds.
         probs: One probability for each class: a pattern such as "p_*", or a matrix whose columns
             `classes` names. `logits` is the same for logits.
+        logprobs: Each row's log-probabilities of some classes, as a language model gives them. The
+            rest of the mass is "none of these".
         rating: A ranking that is no probability. It needs `threshold`, except for `hiring`.
         prediction: A hard decision; with `confidence`, the top label and its probability.
         selected: With `count` as the applicants, how many of each row's were selected.
@@ -154,6 +158,7 @@ def audit(
         strict: Refuse rows with missing values, which are otherwise left out and counted.
         keep_case: Keep apart the groups whose names differ only in case.
         separator: With `decimal`, `encoding` and `sheet`, settles how a file is read.
+        no_header: The file's first line is a row, and its columns are named 1, 2 and so on.
         engine: "spark" reads paths on Spark's executors: in the running session, or on `master`,
             or in a local one. A Spark DataFrame needs neither.
         progress: Show a progress bar on standard error during a long read.
@@ -203,7 +208,7 @@ def audit(
     )
     # Applicants who were turned down have no outcome, and must not be left out for it.
     columns = given.columns(("score", "chance") if hiring else ("score", "label", "chance"))
-    reading = read_options(separator, decimal, encoding, sheet)
+    reading = read_options(separator, decimal, encoding, sheet, no_header)
     request = Request(columns, reading, population=bool(population), strict=strict)
     tallying = Tallying(threshold, reject_cost, bins, bool(exact), hiring=bool(hiring))
     runner = Engine.chosen(data, engine, master)

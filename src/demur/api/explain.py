@@ -56,6 +56,7 @@ class Head(trained.Trained, Printed):
         decimal: str | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
+        no_header: bool = False,
         progress: bool = False,
         raw_text: bool = False,
         html: PathLike | None = None,
@@ -73,7 +74,7 @@ class Head(trained.Trained, Printed):
         top = None if top is None else whole_number("--top", top, least=1, most=10**7)
         self.network.to(chosen_device(device))
         given = ColumnKeywords(roles, where, has_data=data is not None)
-        reading = read_options(separator, decimal, encoding, sheet)
+        reading = read_options(separator, decimal, encoding, sheet, no_header)
         request = Request(_columns(self, given, feature, early), reading)
 
         parts, reasons, cases, table = [], Counter(dict.fromkeys(ACTIONS, 0)), Highlights(), None

@@ -43,6 +43,7 @@ def fit(
     logit: Any = None,
     probs: Any = None,
     logits: Any = None,
+    logprobs: Any = None,
     classes: Iterable[object] | None = None,
     rating: Any = None,
     prediction: Any = None,
@@ -84,6 +85,7 @@ def fit(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    no_header: bool = False,
     engine: str | None = None,
     master: str | None = None,
     progress: bool = False,
@@ -163,7 +165,7 @@ def fit(
     given = ColumnKeywords(
         roles, where, by, classes, positive, feature, has_data=data is not None, key=key
     )
-    reading = read_options(separator, decimal, encoding, sheet)
+    reading = read_options(separator, decimal, encoding, sheet, no_header)
     request = Request(given.columns(), reading, population=bool(population), strict=strict)
     if population and (cluster is not None or chance is not None):
         raise DemurError(

@@ -50,6 +50,7 @@ class Policy(plain.FittedPolicy, Shown):
         logit: Any = None,
         probs: Any = None,
         logits: Any = None,
+        logprobs: Any = None,
         classes: Iterable[object] | None = None,
         rating: Any = None,
         prediction: Any = None,
@@ -65,6 +66,7 @@ class Policy(plain.FittedPolicy, Shown):
         decimal: str | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
+        no_header: bool = False,
         engine: str | None = None,
         master: str | None = None,
         progress: bool = False,
@@ -87,7 +89,7 @@ class Policy(plain.FittedPolicy, Shown):
         roles = {name: value for name, value in locals().items() if name in ROLES}
         has_data = data is not None
         given = ColumnKeywords(roles, where, by, classes, feature=feature, has_data=has_data)
-        reading = read_options(separator, decimal, encoding, sheet)
+        reading = read_options(separator, decimal, encoding, sheet, no_header)
         request = Request(columns_for(self, given), reading, strict=strict)
         runner = Engine.chosen(data, engine, master)
         policy = self

@@ -56,6 +56,7 @@ def replay(
     logit: Any = None,
     probs: Any = None,
     logits: Any = None,
+    logprobs: Any = None,
     classes: Iterable[object] | None = None,
     by: Any = None,
     where: Any = None,
@@ -80,6 +81,7 @@ def replay(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    no_header: bool = False,
     progress: bool = False,
     html: PathLike | None = None,
 ) -> Replay:
@@ -116,7 +118,7 @@ def replay(
     fitted = policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
     front = Front(fitted)
     named = ColumnKeywords(roles, where, by, classes, positive, has_data=data is not None)
-    reading = read_options(separator, decimal, encoding, sheet)
+    reading = read_options(separator, decimal, encoding, sheet, no_header)
     with open_source(data, outputs=[html], progress=progress) as source:
         reader = source.reader(Request(_columns(named, fitted, given), reading, strict=strict))
         if "label" not in reader.columns.roles:

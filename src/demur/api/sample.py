@@ -72,6 +72,7 @@ def sample(
     logit: Any = None,
     probs: Any = None,
     logits: Any = None,
+    logprobs: Any = None,
     classes: Iterable[object] | None = None,
     rating: Any = None,
     prediction: Any = None,
@@ -86,6 +87,7 @@ def sample(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    no_header: bool = False,
     progress: bool = False,
     raw_text: bool = False,
     out: PathLike | None = None,
@@ -123,7 +125,7 @@ def sample(
         date_format=date_format,
         key=id,
     )
-    reading = read_options(separator, decimal, encoding, sheet)
+    reading = read_options(separator, decimal, encoding, sheet, no_header)
     request = Request(given.columns(wanted=("score",)), reading, strict=strict)
     with (
         open_source(data, rows_out=out, progress=progress) as source,

@@ -60,6 +60,7 @@ def tally(
     logit: Any = None,
     probs: Any = None,
     logits: Any = None,
+    logprobs: Any = None,
     classes: Iterable[object] | None = None,
     rating: Any = None,
     prediction: Any = None,
@@ -89,6 +90,7 @@ def tally(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    no_header: bool = False,
     engine: str | None = None,
     master: str | None = None,
     progress: bool = False,
@@ -117,7 +119,7 @@ def tally(
         date_format=date_format,
         key=None if labels is None else id,
     )
-    reading = read_options(separator, decimal, encoding, sheet)
+    reading = read_options(separator, decimal, encoding, sheet, no_header)
     columns = given.columns(("score", "label", "chance"))
     request = Request(columns, reading, population=bool(population), strict=strict, is_part=True)
     runner = Engine.chosen(data, engine, master)

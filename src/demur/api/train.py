@@ -51,6 +51,7 @@ def train(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    no_header: bool = False,
     progress: bool = False,
     out: PathLike | None = None,
 ) -> Head:
@@ -89,7 +90,9 @@ def train(
     roles["validation"] = column if is_condition else None
     given = ColumnKeywords(roles, where, has_data=data is not None)
     columns = feature_columns(given, feature, early, wanted=("label",))
-    request = Request(columns, read_options(separator, decimal, encoding, sheet), strict=strict)
+    request = Request(
+        columns, read_options(separator, decimal, encoding, sheet, no_header), strict=strict
+    )
     with open_source(data, outputs=[out], progress=progress) as source:
         reader = FeatureReader(source.tables(request), request, source.on_progress)
         matrices, names = _gathered(reader)

@@ -63,8 +63,9 @@ _FLAGS = (
     ),
     Flag("--score COL", _SCORING, "The event's probability."),
     Flag("--logit COL", _SCORING, "The event's log-odds."),
-    Flag("--probs 'p_*'", _SCORING, "One probability column per class; * is the class."),
-    Flag("--logits 'logit_*'", _SCORING, "One logit column per class."),
+    Flag("--probs 'p_*'...", _SCORING, "Each class's probability: a pattern, or a column."),
+    Flag("--logits 'logit_*'...", _SCORING, "Each class's logit: a pattern, or a column."),
+    Flag("--logprobs COL", _SCORING, "Log-probabilities of some classes, from a language model."),
     Flag(
         "--classes NAME...",
         f"{_SCORING} serve",
@@ -243,6 +244,7 @@ _FLAGS = (
     Flag("--decimal point|comma", _READING, "The decimal mark, where 1,234 could be either."),
     Flag("--encoding NAME", _READING, "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
     Flag("--sheet NAME", _READING, "The workbook's sheet."),
+    Flag("--no-header", _READING, "The first line is a row. The columns are named 1, 2, ..."),
     Flag("--engine embedded|spark", _ON_SPARK, "What reads the rows. [default: embedded]"),
     Flag("--master URL", _ON_SPARK, "Where --engine spark runs. [default: local[*]]"),
     Flag("--sql", "show", "Print a binary policy as a SQL expression."),
@@ -278,7 +280,10 @@ def takes(**own_help: str) -> Callable[[Command], Command]:
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The flags that were set, so that Python's defaults are the only ones."""
-    return {name: value for name, value in options.items() if value not in (None, [], ())}
+    found = {name: value for name, value in options.items() if value not in (None, [], ())}
+    # Given once, these name a pattern or a column of lists, as a string does in Python.
+    once = {name: found[name][0] for name in ("probs", "logits") if len(found.get(name, ())) == 1}
+    return found | once
 
 
 def out_flag(text: str) -> Any:

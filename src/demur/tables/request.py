@@ -170,12 +170,16 @@ def check_design(request: Request) -> None:
 
 
 def read_options(
-    separator: str | None, decimal: str | None, encoding: str | None, sheet: str | None
+    separator: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    sheet: str | None,
+    no_header: bool,
 ) -> ReadOptions:
     if decimal is not None and decimal.lower() not in _DECIMAL_MARKS:
         raise DemurError(f"--decimal takes point or comma, not {quoted(decimal)}.")
     mark = None if decimal is None else _DECIMAL_MARKS[decimal.lower()]
-    return ReadOptions(separator, mark, encoding, sheet)
+    return ReadOptions(separator, mark, encoding, sheet, no_header)
 
 
 def _check_roles(given: Mapping[str, Any]) -> None:

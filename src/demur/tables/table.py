@@ -21,6 +21,7 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    no_header: bool = False
 
 
 @dataclass(frozen=True)
