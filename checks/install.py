@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 HEAD = ROOT / "tests" / "fixtures" / "head-v1.safetensors"
 HEAVY = {"fastapi", "pandas", "psycopg", "pyspark", "scikit-learn", "starlette", "torch", "uvicorn"}
+HEAVY |= {"pillow", "transformers"}
 
 SERVE = """
 import re, subprocess, sys, urllib.request
@@ -61,9 +62,23 @@ with socket.socket() as deaf:
 """
 SPARK = "demur audit rows.csv --engine spark --master local[1]"
 TRAIN = "demur train rows.csv --label y --feature p --epochs 2 --out head.safetensors"
+ENCODE = (
+    "demur train rows.csv --label y --text g --encoder encoder --epochs 2 --out text.safetensors"
+)
+# Random weights will do, and need no download.
+ENCODER = """
+from pathlib import Path
+from transformers import BertConfig, BertModel, BertTokenizerFast
+words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "north", "south"]
+sizes = dict(hidden_size=8, intermediate_size=8, num_attention_heads=1, num_hidden_layers=1)
+BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained("encoder")
+Path("encoder/vocab.txt").write_text("\\n".join(words))
+BertTokenizerFast.from_pretrained("encoder").save_pretrained("encoder")
+"""
 
 # A step is a command line or else Python. These must be refused without the extra.
 REFUSED = {
+    "encoders": [ENCODE],
     "postgres": [POSTGRES],
     "serve": ["demur serve live.db --classes no --classes yes"],
     "sklearn": ["import demur.sklearn"],
@@ -75,6 +90,7 @@ REFUSED = {
     ],
 }
 WORKING = {
+    "encoders": [ENCODER, ENCODE, "demur explain text.safetensors rows.csv --out why.csv"],
     "postgres": [POSTGRES],
     "serve": [SERVE],
     "sklearn": [SKLEARN],
