@@ -13,6 +13,12 @@ from demur.core.estimate import Estimate
 
 Points = Sequence[tuple[float, float]]
 Range = tuple[float, float]
+# Where a section stands, in the order of reading. The first five make a page's first screen: what
+# the report is about, doubts about the input, the findings that matter most, one picture, and what
+# to do. An overview follows the contents. The terminal's summary stops after it.
+Place = Literal["about", "doubts", "lead", "picture", "advice", "overview", "detail", "appendix"]
+
+_MOST_FILES = 3
 
 
 @dataclass(frozen=True)
@@ -152,6 +158,7 @@ class Section:
 
     title: str
     blocks: Sequence["Block"]
+    place: Place = "detail"
 
 
 @dataclass(frozen=True)
@@ -167,8 +174,30 @@ Block = Text | TextTable | Entries | Charts | Subsections
 
 @dataclass(frozen=True)
 class Report:
-    """All that is said about one result."""
+    """All that is said about one result. `facts` are terms and their values, under the title.
+
+    The terminal prints a summary of one that has a lead, unless it `is_printed_whole`.
+    """
 
     title: str
     subtitle: str
     sections: Sequence[Section]
+    facts: Sequence[tuple[str, str]] = ()
+    is_printed_whole: bool = False
+
+    def at(self, *places: Place) -> list[Section]:
+        """The sections in these places, place by place."""
+        return [each for place in places for each in self.sections if each.place == place]
+
+    def headed(
+        self, title: str | None, notes: Mapping[str, str] | None, files: Sequence[str] | None
+    ) -> "Report":
+        """The report under its maker's own title and notes, with the names of the files read."""
+        facts = [*(notes or {}).items(), *self.facts]
+        if files:
+            more = f" and {len(files) - _MOST_FILES:,} more" if len(files) > _MOST_FILES else ""
+            facts.append(("Files" if files[1:] else "File", ", ".join(files[:_MOST_FILES]) + more))
+        if not title:
+            return replace(self, facts=facts)
+        subtitle = ": ".join(filter(None, (self.title, self.subtitle)))
+        return replace(self, title=title, subtitle=subtitle, facts=facts)

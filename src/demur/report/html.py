@@ -7,7 +7,17 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from demur import words
-from demur.report.blocks import Block, Chart, Charts, Report, Section, Subsections, TextTable
+from demur.report.blocks import (
+    Block,
+    Chart,
+    Charts,
+    Entries,
+    Entry,
+    Report,
+    Section,
+    Subsections,
+    TextTable,
+)
 from demur.report.tables import capped
 
 # These keep a page within a phone's width, and under a megabyte.
@@ -22,7 +32,7 @@ def page(report: Report) -> str:
 
     return render(
         "report.html",
-        report=replace(report, sections=_fitted(report.sections)),
+        report=replace(report, sections=_fitted(_commands_last(report))),
         svg=lambda chart: svg(draw(chart.plot)),
         kind=lambda block: type(block).__name__,
     )
@@ -57,6 +67,20 @@ def render(template: str, **values: Any) -> str:
         "printable": words.printable,
     }
     return environment.get_template(template).render(values)
+
+
+def _commands_last(report: Report) -> list[Section]:
+    """The sections, with the advice's commands moved to the head of the appendix."""
+    sections: list[Section] = []
+    commands: list[Entry] = []
+    for section in report.sections:
+        blocks = list(section.blocks)
+        for at, block in enumerate(blocks):
+            if section.place == "advice" and isinstance(block, Entries):
+                commands += [replace(each, text="") for each in block.entries if each.command]
+                blocks[at] = Entries([replace(each, command=()) for each in block.entries])
+        sections.append(replace(section, blocks=blocks))
+    return [Section("Commands", [Entries(commands)] if commands else [], "appendix"), *sections]
 
 
 def _fitted(sections: Sequence[Section]) -> list[Section]:

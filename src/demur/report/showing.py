@@ -54,7 +54,8 @@ class Shown(Printed):
 
     def _repr_html_(self) -> str:
         """The page in a frame, so that its styles and a notebook's leave each other alone."""
-        page = html.escape(self.to_html())
+        # Without a base, a link in the contents would load the notebook itself into the frame.
+        page = html.escape(self.to_html().replace("<head>", '<head><base href="about:srcdoc">', 1))
         style = "width:100%;height:48rem;border:0"
         return f'<iframe sandbox title="demur report" style="{style}" srcdoc="{page}"></iframe>'
 

@@ -1,19 +1,24 @@
-"""A report as text for a terminal. Nothing is cut off, and no text is ever taken as markup."""
+"""A report as text for a terminal, whole or as a summary. No text is ever taken as markup."""
 
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
+from typing import get_args
 
 from rich.console import Console
 from rich.text import Text as Line
 
+from demur.report import abridged
 from demur.report.blocks import (
     Block,
     Cell,
     Charts,
     Entries,
     Entry,
+    Place,
     Report,
+    Section,
     Subsections,
     Text,
     TextTable,
@@ -30,8 +35,8 @@ _FEWEST_ACROSS = 3
 _Grid = Sequence[Sequence[Sequence[Line]]]
 
 
-def render(report: Report, width: int = 80, *, colour: bool = False) -> str:
-    """The report, wrapped to the width."""
+def render(report: Report, width: int = 80, *, colour: bool = False, full: bool = False) -> str:
+    """The report's summary, or with `full` all of it, wrapped to the width."""
     buffer = io.StringIO()
     console = Console(
         file=buffer,
@@ -42,16 +47,30 @@ def render(report: Report, width: int = 80, *, colour: bool = False) -> str:
         force_jupyter=False,
         legacy_windows=False,
     )
-    lines = _heading(": ".join(filter(None, (report.title, report.subtitle))), "=", console)
-    for section in report.sections:
-        if body := _blocks(section.blocks, console):
-            if section.title:
-                lines += [Line(), *_heading(section.title, "-", console)]
-            lines += body
+    if report.facts:
+        facts = Section("", [Text(f"{term}: {value}") for term, value in report.facts], "about")
+        report = replace(report, sections=[facts, *report.sections])
+    title = ": ".join(filter(None, (report.title, report.subtitle)))
+    if full or report.is_printed_whole or not report.at("lead"):
+        lines = _heading(title, "=", console)
+        lines += [line for each in report.at(*get_args(Place)) for line in _section(each, console)]
+    else:
+        lines = _heading(abridged.clipped(title, 2 * width), "=", console)
+        ending = [Line(), *_paragraph(_line(abridged.ENDING, "dim"), console)]
+        room = abridged.MOST_LINES - len(lines) - len(ending)
+        kept = abridged.summary(report, room, lambda section: len(_section(section, console)))
+        lines += [*(line for each in kept for line in _section(each, console)), *ending]
     for line in lines:
         line.rstrip()
     console.print(Line("\n").join(lines), soft_wrap=True)
     return buffer.getvalue().strip("\n")
+
+
+def _section(section: Section, console: Console) -> list[Line]:
+    body = _blocks(section.blocks, console)
+    return (
+        [Line(), *_heading(section.title, "-", console), *body] if body and section.title else body
+    )
 
 
 def _heading(title: str, rule: str, console: Console) -> list[Line]:
@@ -169,7 +188,7 @@ def _paragraph(text: Line, console: Console, width: int = 0) -> list[Line]:
 
 
 def _titled(title: str, text: str) -> Line:
-    stop = "" if title.endswith("?") else "."
+    stop = "" if title.endswith(("?", ".")) else "."
     return Line.assemble(_line(f"{title}{stop} ", "bold"), _line(text))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
-from demur.report.blocks import Block, Report, Section
+from demur.report.blocks import Block, Place, Report, Section
 
 _Result = TypeVar("_Result")
 _Builder = Callable[[_Result], Iterable[Block]]
@@ -22,22 +22,23 @@ class Outline(Generic[_Result]):
 
     def __init__(self, titles: Callable[[_Result], tuple[str, str]]) -> None:
         self._titles = titles
-        self._sections: list[tuple[int, str, _Builder[_Result]]] = []
+        self._sections: list[tuple[int, str, Place, _Builder[_Result]]] = []
 
     def section(
-        self, order: int, title: str = ""
+        self, order: int, title: str = "", place: Place = "detail"
     ) -> Callable[[_Builder[_Result]], _Builder[_Result]]:
-        """Adds a section. The lowest `order` comes first, and one with no blocks is left out."""
+        """Adds a section. In each `place` the lowest `order` comes first. One with no blocks is
+        left out."""
 
         def add(build: _Builder[_Result]) -> _Builder[_Result]:
-            self._sections.append((order, title, build))
+            self._sections.append((order, title, place, build))
             return build
 
         return add
 
     def report(self, result: _Result) -> Report:
         ordered = sorted(self._sections, key=lambda entry: entry[:2])
-        sections = (Section(title, list(build(result))) for _, title, build in ordered)
+        sections = (Section(title, list(build(result)), at) for _, title, at, build in ordered)
         return Report(*self._titles(result), [section for section in sections if section.blocks])
 
 
