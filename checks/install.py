@@ -63,7 +63,7 @@ with socket.socket() as deaf:
 SPARK = "demur audit rows.csv --engine spark --master local[1]"
 TRAIN = "demur train rows.csv --label y --feature p --epochs 2 --out head.safetensors"
 ENCODE = (
-    "demur train rows.csv --label y --text g --encoder encoder --epochs 2 --out text.safetensors"
+    "demur train rows.csv --label y --text g --encoder encoder --epochs 2 --out t.safetensors"
 )
 # Random weights will do, and need no download.
 ENCODER = """
@@ -90,7 +90,7 @@ REFUSED = {
     ],
 }
 WORKING = {
-    "encoders": [ENCODER, ENCODE, "demur explain text.safetensors rows.csv --out why.csv"],
+    "encoders": [ENCODER, ENCODE, "demur explain t.safetensors rows.csv --out why.csv"],
     "postgres": [POSTGRES],
     "serve": [SERVE],
     "sklearn": [SKLEARN],
