@@ -22,7 +22,16 @@ def leaves(document, path=""):
 
 def assert_same_audit(first, second, *, ignore=(), tolerance=1e-7):
     """Every number agrees to rounding, and every verdict exactly."""
-    skipped = ("/notes", "/sha256", "/columns", "summary", "/witness", "rows_needed", *ignore)
+    skipped = (
+        "/about",
+        "/notes",
+        "/sha256",
+        "/columns",
+        "summary",
+        "/witness",
+        "rows_needed",
+        *ignore,
+    )
     ours, theirs = (
         {
             path: leaf

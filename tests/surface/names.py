@@ -40,6 +40,7 @@ NAMED_LEVELS = {"group_coverage": 2, "group_recall": 2, "group_error": 2} | {
     "reference": 1,
     "per_group": 1,
     "group": 1,
+    "notes": 1,
 }
 
 
@@ -158,9 +159,10 @@ def documents(folder):
     binary = {"data": rows, "label": "y", "score": "p"}
     classes = {"label": random.integers(3, size=3000), "logits": random.normal(size=(3000, 3))}
     classes["logits"][np.arange(3000), classes["label"]] += 2
+    told = {"title": "Loans", "note": "Model=4"}
     extras = {"feature": "age", "baseline": "old", "require": "brier<0.3", "where": "age!=18"}
     yield demur.audit(**binary, by=["g", "h"], reject_cost=0.2, hiring=True, **extras)
-    yield demur.audit(**binary, weight="w")
+    yield demur.audit(**binary, weight="w", **told)
     yield demur.audit(**classes)
     day = np.datetime64("2024-01-01") + np.arange(3000) % 60
     collected = {"cluster": "age", "segment": "h", "time": day, "proxy": "old", "chance": "uniform"}
@@ -173,14 +175,14 @@ def documents(folder):
     eta = {"label": [0.1, 0.4, 0.2, 0.9], "score": [0.2, 0.8] * 2, "by": [*"aabb"]}
     yield demur.audit(**eta, population=True)
     yield demur.tally(**binary, by="g")
-    yield demur.replay(**binary, method="ocpq")
+    yield demur.replay(**binary, method="ocpq", **told)
     yield demur.replay(**binary, min_recall=0.9, per="g")
     capped = demur.fit(**binary, calibrator="none", max_error=0.3)
     yield demur.replay(**binary, policy=capped, frozen=True)
     yield demur.load(FIXTURES / "head-v1.safetensors")
     for calibrator in ("temperature", "platt", "beta", "isotonic", "multicalibration"):
         yield demur.fit(**binary, by="g", calibrator=calibrator, trace=True)
-    yield demur.fit(**binary, by="g", fair="equalized-odds")
+    yield demur.fit(**binary, by="g", fair="equalized-odds", **told)
     yield demur.fit(**classes, calibrator="platt")
     yield demur.fit(
         **binary, calibrator="platt", cost_fp=1, cost_fn=5, reject_cost=0.5, base_rate=0.2

@@ -9,6 +9,7 @@ from typing import Any
 from demur import options
 from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
+from demur.api.handover import Handover, Notes
 from demur.api.monitored import audited, is_state
 from demur.api.row_work import with_row_work
 from demur.api.source import open_source, warn_of
@@ -21,7 +22,7 @@ from demur.metrics.grouping import GroupRules
 from demur.metrics.results import Results
 from demur.metrics.settings import Settings, Tolerance, tolerances
 from demur.options import Numeric
-from demur.report.showing import Shown, write_page
+from demur.report.showing import Shown, full_text
 from demur.saved.atomic import PathLike, strict_json, write_text
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import ROLES
@@ -35,11 +36,11 @@ class Audit(Results, Shown):
     _subject = "audit"
 
     def save(self, path: PathLike) -> None:
-        """Writes the page, the JSON or the printed report, by the end of the name."""
+        """Writes the page, the JSON or the whole printed report, by the end of the name."""
         forms: dict[str, Callable[[], str]] = {
             ".html": self.to_html,
             ".json": lambda: strict_json(self.to_dict()),
-            ".txt": lambda: f"{self}\n",
+            ".txt": lambda: f"{full_text(self)}\n",
         }
         suffix = Path(path).suffix.lower()
         if suffix not in forms:
@@ -103,6 +104,9 @@ def audit(
     no_header: bool = False,
     engine: str | None = None,
     master: str | None = None,
+    title: str | None = None,
+    note: Notes | None = None,
+    full: bool = False,
     progress: bool = False,
     json: PathLike | None = None,
     html: PathLike | None = None,
@@ -161,6 +165,9 @@ def audit(
         no_header: The file's first line is a row, and its columns are named 1, 2 and so on.
         engine: "spark" reads paths on Spark's executors: in the running session, or on `master`,
             or in a local one. A Spark DataFrame needs neither.
+        title: What the report is called. `note` adds facts beside it: "KEY=VALUE", a list of
+            such, or a dict. With the names of the files read, they are kept as `about`.
+        full: Have `print` give the whole report, and not its summary.
         progress: Show a progress bar on standard error during a long read.
         json: A path to write the JSON to. `html` is the same for the report.
         feature: Columns to search for subgroups in which the model is miscalibrated.
@@ -179,7 +186,8 @@ def audit(
     # Options are checked before the rows are read, which may take minutes.
     level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
-
+    handover = Handover.of(title, note, full=full, html=html)
+    about = handover.about(data, labels)
     demands, costs = parse_demands(require), _costs(cost_fp, cost_fn)
     rules = GroupRules.of(
         keep_case=keep_case,
@@ -212,8 +220,9 @@ def audit(
     request = Request(columns, reading, population=bool(population), strict=strict)
     tallying = Tallying(threshold, reject_cost, bins, bool(exact), hiring=bool(hiring))
     runner = Engine.chosen(data, engine, master)
+    outputs = [json, *handover.outputs]
     with open_source(
-        data, runner, outputs=[json, html], progress=progress, takes_tallies=True, labels=labels
+        data, runner, outputs=outputs, progress=progress, takes_tallies=True, labels=labels
     ) as source:
         sums, kept = gather(source, request, tallying)
         layout = sums.layout
@@ -249,9 +258,9 @@ def audit(
         return with_row_work(again, [replace(r, features={}) for r in kept], keep_case, strict)
 
     requirements = [judge(demand, found, for_family) for demand in demands]
-    found = replace(found, sheet=sheet, where=[*map(str, columns.where)] or None)
+    found = replace(found, about=about, sheet=sheet, where=[*map(str, columns.where)] or None)
     result = Audit(**vars(replace(found, requirements=requirements or None)))
-    write_page(result, html)
+    handover.deliver(result)
     warn_of(result.notes, result.rows)
     if json is not None:
         write_text(json, strict_json(result.to_dict()))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from demur.api.gathering import check_unchanged, merged
+from demur.api.handover import Handover, Notes
 from demur.api.policy import Policy
 from demur.api.source import Source, open_source, warn_of
 from demur.core.errors import DemurError
@@ -19,8 +20,7 @@ from demur.policy.chances import chance_gap, group_gap, passed_over, weighted_by
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
 from demur.policy.plan import Plan
-from demur.policy.policy import TOP_LABEL_CLASSES, FittedPolicy, Inputs
-from demur.report.showing import write_page
+from demur.policy.policy import TOP_LABEL_CLASSES, FittedPolicy, Inputs, fit_report
 from demur.saved.atomic import PathLike
 from demur.tables import picks
 from demur.tables.columns import has_column
@@ -88,14 +88,18 @@ def fit(
     no_header: bool = False,
     engine: str | None = None,
     master: str | None = None,
+    title: str | None = None,
+    note: Notes | None = None,
+    full: bool = False,
     progress: bool = False,
     html: PathLike | None = None,
     out: PathLike | None = None,
 ) -> Policy:
     """Fits a calibrator and at most one goal, on rows that the model was not trained on.
 
-    The data and column keywords are those of `demur.audit`. A tally, or rows on Spark, can fit
-    one score's calibrator (but not multicalibration), with costs or a `threshold`.
+    The keywords for the data, its columns and the report are those of `demur.audit`. A tally, or
+    rows on Spark, can fit one score's calibrator (but not multicalibration), with costs or a
+    `threshold`.
 
     Args:
         calibrator: "auto", "none", "isotonic", "temperature", "platt", "beta" or
@@ -161,6 +165,7 @@ def fit(
         trace=trace,
         base_rate=base_rate,
     )
+    handover = Handover.of(title, note, full=full, html=html)
     key = None if labels is None else id
     given = ColumnKeywords(
         roles, where, by, classes, positive, feature, has_data=data is not None, key=key
@@ -173,14 +178,17 @@ def fit(
             "Drop one."
         )
     runner = Engine.chosen(data, engine, master)
+    outputs = [out, *handover.outputs]
     with open_source(
-        data, runner, outputs=[out, html], progress=progress, takes_tallies=True, labels=labels
+        data, runner, outputs=outputs, progress=progress, takes_tallies=True, labels=labels
     ) as source:
         fit_on = _fit_rows if source.has_rows else _fit_tallies
-        policy = Policy(**vars(fit_on(source, request, plan, keep_case)))
+        fitted = fit_on(source, request, plan, keep_case)
+    report = replace(fit_report(fitted), about=handover.about(data, labels))
+    policy = Policy(**vars(replace(fitted, _report=report)))
     if out is not None:
         policy.save(out)
-    write_page(policy, html)
+    handover.deliver(policy)
     return policy
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from demur.api.fit import labelled_rows
+from demur.api.handover import Handover, Notes
 from demur.api.policy import columns_for
 from demur.api.source import open_source, warn_of
 from demur.core.draws import uniform
@@ -23,7 +24,7 @@ from demur.options import Numeric, whole_number
 from demur.policy.apply import matched_rows
 from demur.policy.file import read_policy
 from demur.policy.policy import FittedPolicy
-from demur.report.showing import Shown, write_page
+from demur.report.showing import Shown
 from demur.saved.atomic import PathLike
 from demur.tables.columns import Columns
 from demur.tables.labels import class_key
@@ -82,6 +83,9 @@ def replay(
     encoding: str | None = None,
     sheet: str | None = None,
     no_header: bool = False,
+    title: str | None = None,
+    note: Notes | None = None,
+    full: bool = False,
     progress: bool = False,
     html: PathLike | None = None,
 ) -> Replay:
@@ -115,11 +119,12 @@ def replay(
     )
     seeds = whole_number("--seeds", seeds, least=1, most=_MOST_SEEDS)
     given.checked()
+    handover = Handover.of(title, note, full=full, html=html)
     fitted = policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
     front = Front(fitted)
     named = ColumnKeywords(roles, where, by, classes, positive, has_data=data is not None)
     reading = read_options(separator, decimal, encoding, sheet, no_header)
-    with open_source(data, outputs=[html], progress=progress) as source:
+    with open_source(data, outputs=handover.outputs, progress=progress) as source:
         reader = source.reader(Request(_columns(named, fitted, given), reading, strict=strict))
         if "label" not in reader.columns.roles:
             raise DemurError("A replay needs every row's outcome. Name their column with --label.")
@@ -139,8 +144,9 @@ def replay(
         )
     warn_of(notes, reader.rows)
     stream = plain.Stream(items, labels, names, reader.rows)
-    result = Replay(**vars(plain.replay_stream(stream, plan, seeds)))
-    write_page(result, html)
+    found = plain.replay_stream(stream, plan, seeds)
+    result = Replay(**vars(replace(found, about=handover.about(data))))
+    handover.deliver(result)
     return result
 
 

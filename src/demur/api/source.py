@@ -44,10 +44,10 @@ class Source:
         self.data, self._master, self.cleanup = data, engine.master, cleanup
         self.on_spark = engine.is_spark
         items = list(data) if isinstance(data, list | tuple) else [data]
-        paths = self.paths = _paths_in(data)
-        if "-" in paths and "-" in _paths_in(labels):
+        paths = self.paths = paths_in(data)
+        if "-" in paths and "-" in paths_in(labels):
             raise DemurError("The rows and --labels cannot both be '-'. Give one of them a file.")
-        self.labels, self.label_files = labels, find_files(_paths_in(labels), cleanup)
+        self.labels, self.label_files = labels, find_files(paths_in(labels), cleanup)
         if self.on_spark and "-" in paths:
             raise DemurError(
                 "Spark cannot read standard input. Give a file, or drop --engine spark."
@@ -134,7 +134,8 @@ class Source:
         return request
 
 
-def _paths_in(data: Any) -> list[str]:
+def paths_in(data: Any) -> list[str]:
+    """The paths that the data is, or none if it is anything else."""
     items = list(data) if isinstance(data, list | tuple) else [data]
     are_paths = all(isinstance(item, str | os.PathLike) for item in items)
     return [os.fspath(item) for item in items] if are_paths else []

@@ -29,7 +29,7 @@ def audit(context: typer.Context, files: Files, **options: Any) -> None:
     notes = note(context, unused_by_audit(options, result))
     result = replace(result, notes=[*notes, *result.notes])
     write_page(result, html)
-    present(result, json)
+    present(result, json, full=options["full"])
     verdicts = {requirement.verdict for requirement in result.requirements or ()}
     for verdict, status in VERDICT_STATUSES.items():
         if verdict in verdicts:

@@ -28,4 +28,8 @@ def demo(**options: Any) -> None:
     report = report_of(result)
     own = Text("demur audit loans.csv --label defaulted --score p --adverse --by credit_file")
     sections = [Section("", [Text(STORY)]), *report.sections, Section("On your own file", [own])]
-    present(View(result.to_dict(), replace(report, sections=sections)), options["json"])
+    present(
+        View(result.to_dict(), replace(report, sections=sections)),
+        options["json"],
+        full=options["full"],
+    )

@@ -39,6 +39,6 @@ def fit(
     if out is not None:
         policy.save(out)
     write_page(policy, html)
-    present(policy, json)
+    present(policy, json, full=options["full"])
     if out is None:
         tell("note", "The policy was not saved. Give --out policy.json to keep it.")

@@ -53,6 +53,7 @@ class Flag:
 _ON_SPARK = "audit tally fit apply"
 _SCORING = f"{_ON_SPARK} replay sample"
 _READING = f"{_SCORING} train explain"
+_REPORTING = "audit fit replay"
 
 _FLAGS = (
     Flag("--label COL", "audit tally fit replay train", "The outcome."),
@@ -254,6 +255,9 @@ _FLAGS = (
         "For --sql: sqlite, duckdb, postgresql, spark, bigquery, snowflake or sqlserver.",
     ),
     Flag("--output probability|decision", "show", "What --sql prints. [default: probability]"),
+    Flag("--title TEXT", _REPORTING, "What the report is called."),
+    Flag("--note KEY=VALUE...", _REPORTING, "A fact to show beside it, such as 'Model=version 4'."),
+    Flag("--full", f"{_REPORTING} show demo", "Print the whole report, not its summary."),
     Flag(
         "--json PATH",
         f"{_READING} show demo",

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 _NARROWEST, _WIDEST = 60, 100
 
 
-def present(result: "Printed", json: str | None, *, is_quiet: bool = False) -> None:
+def present(
+    result: "Printed", json: str | None, *, full: bool = False, is_quiet: bool = False
+) -> None:
     """Prints the result, or with `--json -` its JSON. `is_quiet` when rows took the output."""
     from demur.report import terminal
     from demur.report.showing import report_of
@@ -27,11 +29,13 @@ def present(result: "Printed", json: str | None, *, is_quiet: bool = False) -> N
     if is_quiet:
         return
     if not sys.stdout.isatty():
-        print(result)
+        print(terminal.render(report_of(result), full=full))
         return
     width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
-    has_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    print(terminal.render(report_of(result), width, colour=has_colour and os.name != "nt"))
+    has_colour = (
+        not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb" and os.name != "nt"
+    )
+    print(terminal.render(report_of(result), width, colour=has_colour, full=full))
 
 
 def print_utf8(text: str) -> None:

@@ -26,4 +26,4 @@ def replay(context: typer.Context, files: Files, **options: Any) -> None:
     protect_inputs([*files, *filter(None, [options["policy"]])], json, options["html"])
     note(context, unused_by_replay(options))
     result = demur.replay(files, progress=shows_progress(), **given(options))
-    present(result, json)
+    present(result, json, full=options["full"])

@@ -30,4 +30,4 @@ def show(
         if options[name] is not None:
             raise DemurError(f"--{name} chooses what --sql prints. Give --sql too.")
     protect_inputs([file], options["json"])
-    present(view_of(file), options["json"])
+    present(view_of(file), options["json"], full=options["full"])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from demur.core.about import About
 from demur.core.estimate import Estimate
 from demur.core.records import Record
 from demur.core.tally import Rows
@@ -247,6 +248,7 @@ class Results(Breakdown):
     clusters: int | None = None
     segments: Mapping[str, Mapping[str, Slice]] | None = None
     periods: Mapping[str, Period] | None = None
+    about: About | None = None
 
     @property
     def mode(self) -> str:

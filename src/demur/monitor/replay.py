@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from demur.core.about import About
 from demur.core.arithmetic import Array
 from demur.core.groups import combinations, group_order
 from demur.core.predictions import OUTSIDE
@@ -103,11 +104,14 @@ class ReplayResult(Run):
     group_error: _ByGroup | None = None
     regret_bound: float | None = None
     regret_bound_whp: float | None = None
+    about: About | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` writes."""
         own = {name: getattr(self, name) for name in ReplayResult.__annotations__}
+        nested: dict[str, Any]
         nested = {"rows": self.rows.to_dict(), "runs": [run.to_dict() for run in self.runs]}
+        nested |= {"about": self.about.to_dict()} if self.about else {}
         present = {name: value for name, value in own.items() if value is not None}
         return {"format": FORMAT} | super().to_dict() | present | nested
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from demur.calibrate.base import Calibrator, Trace
+from demur.core.about import About
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import MISSING, renamed
@@ -76,6 +77,11 @@ class FittedPolicy:
     def report(self) -> Mapping[str, Any]:
         """The figures of the fit, as they stand in the policy's file."""
         return {} if self._report is None else self._report.document
+
+    @property
+    def about(self) -> About | None:
+        """The fit's title, notes and files."""
+        return None if self._report is None else self._report.about
 
     @property
     def trace(self) -> Mapping[str, Any] | None:

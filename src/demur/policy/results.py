@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
+from demur.core.about import About
 from demur.core.estimate import Estimate
 from demur.core.records import Record
 from demur.core.tally import Rows
@@ -77,6 +78,7 @@ class FitReport(Record):
     candidates: Mapping[str, float | None] | None = None
     chosen: str | None = None
     warm_start: WarmStart | None = None
+    about: About | None = None
     calibrator_figures: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property

@@ -18,6 +18,7 @@ class Printed(ABC):
     """A result that prints. `_subject` names the module in `sections` that has its report."""
 
     _subject: ClassVar[str]
+    _full = False
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
@@ -30,7 +31,7 @@ class Printed(ABC):
     def __str__(self) -> str:
         from demur.report import terminal
 
-        return terminal.render(self._blocks())
+        return terminal.render(self._blocks(), full=self._full)
 
     def __repr__(self) -> str:
         return str(self)
@@ -77,6 +78,17 @@ class View(Printed):
 def report_of(result: Printed) -> "Report":
     """The blocks that the result prints, still to be laid out."""
     return result._blocks()
+
+
+def print_in_full(result: Printed) -> None:
+    """Has the result print its whole report from now on. That is no part of its value."""
+    vars(result)["_full"] = True
+
+
+def full_text(result: Printed) -> str:
+    from demur.report import terminal
+
+    return terminal.render(result._blocks(), full=True)
 
 
 def write_page(result: Shown, path: PathLike | None) -> None:

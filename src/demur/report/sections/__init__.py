@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
+from demur.core.about import About
 from demur.report.blocks import Block, Place, Report, Section
 
 _Result = TypeVar("_Result")
@@ -48,4 +49,5 @@ def report_on(subject: str, result: object) -> Report:
     for found in pkgutil.iter_modules(getattr(module, "__path__", ())):
         import_module(f"{module.__name__}.{found.name}")
     outline: Outline[Any] = module.outline
-    return outline.report(result)
+    about: About = getattr(result, "about", None) or About()
+    return outline.report(result).headed(about.title, about.notes, about.files)
