@@ -62,9 +62,7 @@ with socket.socket() as deaf:
 """
 SPARK = "demur audit rows.csv --engine spark --master local[1]"
 TRAIN = "demur train rows.csv --label y --feature p --epochs 2 --out head.safetensors"
-ENCODE = (
-    "demur train rows.csv --label y --text g --encoder encoder --epochs 2 --out t.safetensors"
-)
+ENCODE = "demur train rows.csv --label y --text g --encoder encoder --epochs 2 --out t.safetensors"
 # Random weights will do, and need no download.
 ENCODER = """
 from pathlib import Path

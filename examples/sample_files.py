@@ -21,6 +21,12 @@ APPLICANTS = {
     "applied": [240, 610, 260, 720, 90],
     "hired": [70, 238, 91, 295, 41],
 }
+GREETINGS = ["Hello,", "Hi team,", "Urgent:", "Good morning,", "Help please,"]
+REQUESTS = {
+    "billing": ["I was charged twice", "my invoice is wrong", "why did my payment fail"],
+    "delivery": ["where is my parcel", "the courier never came", "my package is late"],
+    "returns": ["I want to send this back", "how do I exchange it", "it arrived broken"],
+}
 
 
 def loans(rows: int, seed: int) -> Columns:
@@ -89,6 +95,17 @@ def intents(rows: int, seed: int) -> Columns:
     return {"intent": intent, "text": [f"A question about a {name}" for name in intent], **features}
 
 
+def tickets(rows: int, seed: int) -> Columns:
+    random = np.random.default_rng(seed)
+    team = random.choice(list(REQUESTS), rows)
+    texts = [
+        f"{random.choice(GREETINGS)} {random.choice(REQUESTS[name])} (order {number})"
+        for name, number in zip(team, random.integers(10**5, size=rows), strict=True)
+    ]
+    opened = np.datetime64("2026-01-01") + np.arange(rows) * 365 // rows
+    return {"opened": opened, "text": texts, "team": team}
+
+
 def write_csv(path: Path, columns: Columns) -> None:
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
@@ -117,6 +134,8 @@ def write_all(folder: Path) -> None:
     for name, columns in zip(("outputs", "truth"), outputs(20_000, seed=2), strict=True):
         write_csv(folder / f"{name}.csv", columns)
     write_csv(folder / "intents.csv", intents(300, seed=0))
+    write_csv(folder / "pool.csv", intents(300, seed=1))
+    write_csv(folder / "tickets.csv", tickets(600, seed=0))
     if find_spec("openpyxl"):
         write_workbook(folder / "loans.xlsx", loans(4000, seed=0))
     else:

@@ -20,6 +20,8 @@ settings.register_profile(
     phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("seeded")
+# No test reads or fills its user's cache of features.
+os.environ["DEMUR_CACHE"] = ""
 
 DATA = Path(os.environ.get("DEMUR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SIX_ROWS = """\

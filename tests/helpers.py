@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
+import pytest
 
 
 def strict_loads(text):
@@ -72,3 +73,11 @@ def calibrated(rows, seed=0, centre=-0.5, spread=1.5):
     score = 1 / (1 + np.exp(-random.normal(centre, spread, rows)))
     label = (random.random(rows) < score).astype(int)
     return {"y": label, "p": score, "g": random.choice(["a", "b", "c"], rows)}
+
+
+def need_model(name):
+    transformers = pytest.importorskip("transformers", reason="needs the encoders extra")
+    try:
+        transformers.AutoConfig.from_pretrained(name)
+    except OSError:
+        pytest.skip(f"needs the model {name}")

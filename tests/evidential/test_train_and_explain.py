@@ -64,6 +64,17 @@ def test_the_published_recipe_is_not_recalibrated():
     assert (settings["shape"]["hidden"], settings["blend"]["sharpness"]) == (0, 1)
 
 
+def test_the_authors_recipe_differs_as_their_code_does(tmp_path):
+    given = {"feature": "f_*", "published": True, "epochs": 40, "learning_rate": 0.05}
+    demur.train(TRAIN[:200], **given, recipe="authors", out=tmp_path / "h")
+    authors, summary = demur.load(tmp_path / "h"), demur.train(TRAIN[:200], **given)
+    normed = [sum("_u" in key for key in h.network.state_dict()) for h in (authors, summary)]
+    assert normed[0] > normed[1] > 0
+    assert authors.settings.course.best_epoch == authors.settings.course.epochs > 30
+    with pytest.raises(demur.DemurError, match="with --published"):
+        demur.train(TRAIN, feature="f_*", recipe="authors")
+
+
 def test_a_balanced_prior_stops_favouring_the_common_class():
     random = np.random.default_rng(0)
     label = (random.random(4000) < 0.05).astype(int)
@@ -77,7 +88,9 @@ def test_a_balanced_prior_stops_favouring_the_common_class():
 
 def test_overfitting_a_few_rows_of_noise_is_not_called_divergence():
     features = np.random.default_rng(0).normal(size=(120, 40))
-    trained = demur.train(feature=features, label=np.arange(120) % 3, epochs=1, learning_rate=0.05)
+    trained = demur.train(
+        feature=features, label=np.arange(120) % 3, epochs=1, learning_rate=0.05, validation=0.15
+    )
     assert trained.settings.course.validation_loss > 4
     assert trained.settings.validation_log_loss < 1.5
 
@@ -105,25 +118,30 @@ def test_the_commands_from_a_list_column_to_an_audit_and_a_policy(cli, tmp_path)
     TRAIN[["label"]].assign(e=TRAIN[["f_0", "f_1"]].to_numpy().tolist()).to_parquet(rows)
     trained = cli("train", rows, "--feature", "e", "--hidden", 16, "--epochs", 3, "--out", head)
     assert cli("show", head).out == trained.out
+    NEW[["label"]].assign(e=NEW[["f_0", "f_1"]].to_numpy().tolist()).to_parquet(rows)
     reasons = strict_loads(cli("explain", head, rows, "--out", why, "--json", "-").out)["reasons"]
     assert pd.read_csv(why).demur_reason.value_counts().to_dict() == reasons
     audit = strict_loads(cli("audit", why, "--probs", "demur_probability_*", "--json", "-").out)
     assert 0.7 < audit["overall"]["accuracy"]["value"] < 0.8
-    assert (
-        cli(
-            "fit", why, "--probs", "demur_probability_*", "--calibrator", "none", "--coverage", 0.9
-        ).status
-        == 0
-    )
+    assert cli("fit", why, "--probs", "demur_probability_*", "--coverage", 0.9).status == 0
 
 
-def test_a_pool_is_ranked_across_batches(head, tmp_path):
-    with batches_of(64):
-        head.explain(NEW.assign(n=range(1000)), top=20, out=tmp_path / "top.csv")
-    with (tmp_path / "top.csv").open() as file:
-        chosen = [int(row["n"]) for row in csv.DictReader(file)]
-    priority = head.explain(NEW).priority
-    assert priority[chosen] == pytest.approx(np.sort(priority)[::-1][:20], abs=1e-4)
+def test_top_chooses_doubtful_rows_that_differ_whatever_the_batches(head, tmp_path):
+    def chosen(rows, size):
+        with batches_of(size), pytest.warns(demur.DemurWarning, match="cannot evaluate"):
+            head.explain(rows.assign(n=range(len(rows))), top=20, out=tmp_path / "top.csv")
+        with (tmp_path / "top.csv").open() as file:
+            return [int(row["n"]) for row in csv.DictReader(file)]
+
+    margin = np.diff(np.sort(head.explain(NEW).probability)[:, -2:])[:, 0]
+    found = chosen(NEW, 64)
+    assert len(set(found)) == 20
+    assert margin[found].max() <= np.sort(margin)[199] + 1e-6
+    assert len(set(found) & set(chosen(NEW, 1000))) >= 15
+    crowded = pd.concat([NEW, NEW.iloc[[margin.argmin()] * 100], TRAIN])
+    found = np.array(chosen(crowded, 5000))
+    assert np.sum(found >= 1000) <= 1
+    assert found.max() < 1100
 
 
 @pytest.mark.parametrize("width", [1200, 360])
@@ -171,7 +189,7 @@ def test_a_wrong_feature_count_and_a_damaged_file_are_refused(head, tmp_path, wr
     for content, message in (
         (whole[:-9], "cut off or damaged"),
         (whole[:-1] + bytes([whole[-1] ^ 1]), "checksum"),
-        (whole.replace(b"demur.head/2", b"demur.head/3"), "newer demur"),
+        (whole.replace(b"demur.head/3", b"demur.head/4"), "newer demur"),
     ):
         with pytest.raises(demur.DemurError, match=message):
             demur.load(write(content, "bad.safetensors"))
@@ -191,6 +209,16 @@ def test_a_version_2_head_opens_whole():
     explained = found.explain(feature=4 * np.eye(32)[[0, 1, 31]] + 0.5)
     assert list(explained.decision[:2]) == [0, 1]
     assert explained.novelty == pytest.approx([-2.029, -2.036, 4.435], abs=2e-3)
+
+
+def test_a_version_3_head_opens_whole():
+    found = demur.load(Path(__file__).parents[1] / "fixtures" / "head-v3.safetensors")
+    explained = found.explain({"f_0": [0, 8, 0, 60], "f_1": [0, 0, 8000, 0]})
+    assert list(explained.reason) == ["clear", "clear", "contested", "unfamiliar"]
+    assert explained.novelty == pytest.approx([-0.325, 0.157, 0.002, 31.971], abs=2e-3)
+    assert explained.probability.max(axis=1) == pytest.approx(
+        [0.9958, 0.9965, 0.5355, 0.25], abs=1e-4
+    )
 
 
 def test_the_hidden_layer_finds_rows_that_lack_any_class_among_noisy_directions():

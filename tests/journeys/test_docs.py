@@ -24,6 +24,7 @@ import typer
 import demur
 from demur.cli.main import app
 from examples import sample_files
+from tests.helpers import need_model
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -98,6 +99,8 @@ def test_the_examples_run_and_print_what_is_shown(page, samples, tmp_path, monke
             for mark, package in NEEDS.items():
                 if mark in code and not find_spec(package):
                     pytest.skip(f"needs the package {package}, which make test installs")
+            if "demur train tickets.csv" in code:
+                need_model("sentence-transformers/all-MiniLM-L6-v2")
             printed = ""
             if language == "python":
                 with redirect_stdout(io.StringIO()) as stream:

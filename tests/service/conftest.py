@@ -18,7 +18,9 @@ def serve(tmp_path_factory):
         process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         stack.callback(process.terminate)
         address = re.search(r"http://\S+", process.stderr.readline())[0]
-        return stack.enter_context(httpx.Client(base_url=address, trust_env=False, timeout=30))
+        client = stack.enter_context(httpx.Client(base_url=address, trust_env=False, timeout=30))
+        client.state = state
+        return client
 
     with ExitStack() as stack:
         yield start

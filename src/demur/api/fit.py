@@ -10,7 +10,8 @@ from demur.api.policy import Policy
 from demur.api.source import Source, open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
-from demur.core.rows import FILTERED, lacking
+from demur.core.reasons import REASON, TRAINED, TRAINED_NOTE
+from demur.core.rows import FILTERED, LEARNT, lacking
 from demur.core.sampling import concatenated
 from demur.core.tally import Cutpoints, Sums
 from demur.decide.goal import NOTHING_ASSUMED
@@ -19,6 +20,7 @@ from demur.options import Numeric
 from demur.policy.chances import chance_gap, group_gap, passed_over, weighted_by_chance
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
+from demur.policy.gate import checked_reasons, with_gate
 from demur.policy.plan import Plan
 from demur.policy.policy import TOP_LABEL_CLASSES, FittedPolicy, Inputs, fit_report
 from demur.saved.atomic import PathLike
@@ -29,7 +31,7 @@ from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
 from demur.tables.roles import CLASS_ROLES, OUTPUT_ROLES, ROLES
 from demur.tables.spark.engine import Engine
-from demur.words import listed, percent, quoted
+from demur.words import counted, listed, percent, quoted
 
 _MOST_FILTERS = 20
 
@@ -56,6 +58,7 @@ def fit(
     chance: Any = None,
     labels: Any = None,
     id: Any = None,
+    reason: Any = None,
     where: Any = None,
     population: bool = False,
     calibrator: str = "auto",
@@ -75,6 +78,7 @@ def fit(
     sets: str | None = None,
     per: str | Sequence[str] | None = None,
     fair: str | None = None,
+    abstain_on: str | Sequence[str] | None = None,
     confidence_level: Numeric = 0.95,
     unseen: str = "refuse",
     seed: int = 0,
@@ -124,6 +128,8 @@ def fit(
         cluster: Rows that share this value stay together, and count as effective rows.
         chance: Each row's chance of having been labelled, whose inverse weights it.
         fair: "demographic-parity", "equal-opportunity" or "equalized-odds", across `by`.
+        abstain_on: "unfamiliar", "contested" or both. Rows with that `reason` (by default the
+            column demur_reason) are handed over, and the goal is fitted to the others.
         id: The column that keys a randomised rule's draws when the policy is applied, and by
             which `labels` from a second table are joined.
         unseen: "overall" lets `apply` give a group never seen here the overall rule, with no
@@ -140,23 +146,28 @@ def fit(
     [0.75, 0.25]
     """
     roles = {name: value for name, value in locals().items() if name in ROLES}
+    goal = {
+        "cost_fp": cost_fp,
+        "cost_fn": cost_fn,
+        "min_recall": min_recall,
+        "min_precision": min_precision,
+        "reject_cost": reject_cost,
+        "max_error": max_error,
+        "budget": budget,
+        "coverage": coverage,
+        "sets": sets,
+        "per": per,
+        "fair": fair,
+        "threshold": threshold,
+    }
+    gate = checked_reasons(abstain_on, (name for name in goal if goal[name] is not None))
+    if reason is not None and not gate:
+        raise DemurError("--reason is read by --abstain-on. Give that too, as 'unfamiliar'.")
+    roles["reason"] = REASON if gate and reason is None else reason
     plan = Plan.of(
         calibrator=calibrator,
         calibrator_options={"max_residual": max_residual, "min_mass": min_mass, "buckets": buckets},
-        goal_options={
-            "cost_fp": cost_fp,
-            "cost_fn": cost_fn,
-            "min_recall": min_recall,
-            "min_precision": min_precision,
-            "reject_cost": reject_cost,
-            "max_error": max_error,
-            "budget": budget,
-            "coverage": coverage,
-            "sets": sets,
-            "per": per,
-            "fair": fair,
-            "threshold": threshold,
-        },
+        goal_options=goal,
         has_features=feature is not None,
         population=population,
         confidence_level=confidence_level,
@@ -171,7 +182,8 @@ def fit(
         roles, where, by, classes, positive, feature, has_data=data is not None, key=key
     )
     reading = read_options(separator, decimal, encoding, sheet, no_header)
-    request = Request(given.columns(), reading, population=bool(population), strict=strict)
+    columns = replace(given.columns(), drops_trained=True, gate=gate)
+    request = Request(columns, reading, population=bool(population), strict=strict)
     if population and (cluster is not None or chance is not None):
         raise DemurError(
             "--cluster and --chance say how a sample was drawn, and a --population is no sample. "
@@ -182,6 +194,8 @@ def fit(
     with open_source(
         data, runner, outputs=outputs, progress=progress, takes_tallies=True, labels=labels
     ) as source:
+        if gate and (source.on_spark or not source.has_rows):
+            raise DemurError("--abstain-on needs the rows themselves, on one machine.")
         fit_on = _fit_rows if source.has_rows else _fit_tallies
         fitted = fit_on(source, request, plan, keep_case)
     report = replace(fit_report(fitted), about=handover.about(data, labels))
@@ -236,6 +250,11 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         policy = fit_policy(data, plan, inputs, names, reader.rows, unpicked, keep_case=keep_case)
     if columns.where:
         policy = _filtered(policy, f"--where {listed(columns.where, _MOST_FILTERS)}")
+    if columns.gate:
+        policy = with_gate(policy, columns.gate, reader.rows)
+    if learnt := reader.rows.left_out.get(LEARNT):
+        note = f"Left out {counted(learnt, 'row')} marked {TRAINED}: the model was made from them."
+        policy = replace(policy, notes=(note, *policy.notes))
     policy = _doubted(policy, gap)
     warn_of(policy.notes)
     # Labels outside the classes have become negatives, so only the reader knows of them.
@@ -367,6 +386,8 @@ def _fit_tallies(source: Source, request: Request, plan: Plan, keep_case: bool) 
         raise DemurError("--labels are joined to rows, which a tally no longer has. Give the rows.")
     parts = source.tallies()
     check_plan(plan)
+    if any(TRAINED_NOTE in part.notes for part in parts):
+        raise DemurError(f"This tally cannot fit a policy. {TRAINED_NOTE}")
     check_unchanged(parts, request)
     sums = merged(parts)
     layout, positive = sums.layout, sums.columns.get("positive")

@@ -49,4 +49,5 @@ def _head(file: File) -> "Head":
     from demur.api.explain import Head
     from demur.evidential.file import load_head
 
-    return Head(**vars(load_head(file)))
+    found = load_head(file)
+    return Head(found.settings, found.network, found.memory)

@@ -98,7 +98,7 @@ def _without_outside(table: "pa.Table", negative: str) -> tuple["pa.Table", int]
     """The table with each label that is neither class as the negative one; and their count."""
     import pyarrow.compute as pc
 
-    from demur.monitor.export import OUTSIDE_LABEL
+    from demur.tables.picks import OUTSIDE_LABEL
 
     is_outside = pc.equal(table["label"], OUTSIDE_LABEL)
     labels = pc.if_else(is_outside, negative, table["label"])

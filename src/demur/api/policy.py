@@ -6,6 +6,7 @@ from typing import Any, Self, get_args, overload
 
 from demur.api.source import open_source, warn_of
 from demur.core.errors import DemurError
+from demur.core.reasons import REASON
 from demur.options import LARGEST_SEED, choice, whole_number
 from demur.policy import policy as plain
 from demur.policy.apply import Application
@@ -58,6 +59,7 @@ class Policy(plain.FittedPolicy, Shown):
         by: Any = None,
         feature: Any = None,
         id: Any = None,
+        reason: Any = None,
         where: Any = None,
         seed: int | None = None,
         unseen: str | None = None,
@@ -80,6 +82,7 @@ class Policy(plain.FittedPolicy, Shown):
         DataFrame gives another, with the results as further columns.
 
         Args:
+            reason: Each row's reason from a head, for a policy fitted with `abstain_on`.
             seed: Makes a randomised rule's draws repeat. Use it for one call only: two calls
                 with one seed and no `id` give their first rows the same draw.
             unseen: "overall" gives a group that the fit never saw the overall rule, with no
@@ -178,6 +181,12 @@ def columns_for(
         roles[role] = inputs.column
     if given.classes is None and inputs.classes and column_names(roles[role]) is None:
         given = replace(given, classes=inputs.classes)
+    if not policy.abstain_on:
+        roles["reason"] = None
+    elif roles.get("reason") is None:
+        if not given.has_data:
+            raise DemurError("This policy reads each row's reason from a head. Pass reason= too.")
+        roles["reason"] = REASON
     if not policy.rule.is_randomised:
         roles["id"] = None
     elif roles.get("id") is None and inputs.id is not None:

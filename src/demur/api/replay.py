@@ -60,6 +60,7 @@ def replay(
     logprobs: Any = None,
     classes: Iterable[object] | None = None,
     by: Any = None,
+    reason: Any = None,
     where: Any = None,
     policy: FittedPolicy | PathLike | None = None,
     method: str = "tracker",

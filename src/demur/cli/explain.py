@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from demur.cli.dropped import note, unused_by_writer
-from demur.cli.options import Files, given, out_flag, takes
+from demur.cli.options import RawFiles, given, out_flag, takes
 from demur.cli.output import present, protect_inputs, shows_progress
 
 
@@ -13,7 +13,7 @@ from demur.cli.output import present, protect_inputs, shows_progress
 def explain(
     context: typer.Context,
     head: Annotated[str, typer.Argument(metavar="HEAD", help="A file from demur train.")],
-    files: Files,
+    files: RawFiles = None,
     out: Annotated[
         str | None, out_flag("The rows with their explanations; '-' prints CSV.")
     ] = None,
@@ -30,8 +30,10 @@ def explain(
     from demur.api.show import reasons_view
 
     json = options.pop("json")
-    protect_inputs([head, *files], out, json, options["html"])
+    protect_inputs([head, *(files or [])], out, json, options["html"])
     note(context, unused_by_writer(options, out))
     rows = SUMMARY_ONLY if out is None else out
-    summary = load_head(head).explain(files, out=rows, progress=shows_progress(), **given(options))
+    summary = load_head(head).explain(
+        files or None, out=rows, progress=shows_progress(), **given(options)
+    )
     present(reasons_view(summary), json, is_quiet=out == "-")

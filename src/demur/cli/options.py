@@ -21,6 +21,13 @@ Files = Annotated[
     ),
 ]
 
+RawFiles = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="FILE...", help="Tables of rows, or a folder of images.", show_default=False
+    ),
+]
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -104,7 +111,11 @@ _FLAGS = (
         "A feature, a column of lists, or a pattern with *.",
     ),
     Flag("--early COL...", "train explain", "Features from an early layer, for novelty alone."),
-    Flag("--text COL", "train explain", "What to show a person of each row."),
+    Flag("--text COL", "train explain", "The text to encode; beside --feature, what to show."),
+    Flag("--image COL|FOLDER", "train explain", "The images to encode: bytes, paths or a folder."),
+    Flag(
+        "--encoder NAME|FOLDER", "train explain serve", "A model on Hugging Face, or a copy of one."
+    ),
     Flag(
         "--baseline COL",
         "audit",
@@ -162,12 +173,17 @@ _FLAGS = (
     Flag("--min-precision P", "fit", "Keep this share of the selected rows positive."),
     Flag("--base-rate R", "fit", "The share of positives in use, if the rows were resampled."),
     Flag("--max-error R", "fit replay serve", "Keep the error among answered rows within R."),
+    Flag("--abstain-on REASON...", "fit", "Hand over what a head calls unfamiliar, or contested."),
+    Flag(
+        "--reason COL", "fit apply replay", "Each row's reason from a head. [default: demur_reason]"
+    ),
     Flag("--budget B", "fit", "Abstain on at most this share of rows."),
     Flag(
         "--policy PATH",
         "replay serve",
         "A policy to put in front: it calibrates, names the classes and gives the promise.",
     ),
+    Flag("--head PATH", "serve", "A head to put in front, so that an item is a text or an image."),
     Flag("--method NAME", "replay serve", "tracker or ocpq. [default: tracker]"),
     Flag("--coverage Q", "fit replay serve", "Give sets that hold the true class this often."),
     Flag("--sets lac|aps|raps", "fit", "How sets are built. [default: lac]"),
@@ -217,6 +233,8 @@ _FLAGS = (
     Flag("--unseen refuse|overall", "fit apply", "What a group that the fit never saw gets."),
     Flag("--validation SHARE|COL=VALUE", "train", "The rows held out. [default: 0.15]"),
     Flag("--published", "train", "The paper's loss, spectral norm and schedule."),
+    Flag("--recipe summary|authors", "train", "Whose account --published follows."),
+    Flag("--no-examples", "train", "Keep the training rows out of the head's file."),
     Flag("--prior training|balanced", "train", "How common each class will be in use."),
     Flag(
         "--unfamiliar-share S",
@@ -228,7 +246,7 @@ _FLAGS = (
     Flag("--learning-rate R", "train", "The first learning rate. [default: 0.002]"),
     Flag("--batch-size N", "train", "The rows in one step. [default: 256]"),
     Flag("--evidence-bias B", "train", "Added to the first bias of the evidence. [default: 0]"),
-    Flag("--top N", "explain", "Write only the N rows most worth labelling, best first."),
+    Flag("--top N", "explain", "Write only the N rows whose labels would teach most."),
     Flag(
         "--seed N", "sample fit apply replay serve train", "Sets the random choices. [default: 0]"
     ),

@@ -37,15 +37,28 @@ def serve(
 
     \b
     demur serve live.db --policy policy.json --coverage 0.9 --query-rate 0.05
+    demur serve live.db --head router.safetensors --policy router.json
     demur serve live.db --classes safe --classes unsafe
     demur serve postgresql://host/db --policy policy.json
     """
     import demur
     from demur.service import server
+    from demur.tables.labels import typed_classes
 
     def announce(monitor: demur.Monitor, address: str) -> None:
         store = monitor._store
         opening = "Started a new" if store.is_new else "Resumed the"
         tell("note", f"{opening} monitor in {store.title}, with its review page at {address}")
 
-    server.serve(state, given(options), host, port, token, announce)
+    path, encoder, head = options.pop("head"), options.pop("encoder"), None
+    if path is not None:
+        from demur.api.load import load_head
+
+        trained = load_head(path)
+        from demur.service.head import ServedHead
+
+        head = ServedHead(trained, encoder)
+        options["classes"] = options["classes"] or typed_classes(trained.settings.classes)
+    elif encoder is not None:
+        raise demur.DemurError("--encoder is a copy of a head's encoder. Give --head too.")
+    server.serve(state, given(options), host, port, token, announce, head)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 FILTERED = "filtered out by --where"
 WEIGHTLESS = "weight or count of 0"
+GATED, LEARNT = "handed over by --abstain-on", "trained the model"
 _MISSING = "missing "
 # The column under which `Rows.unscored` counts periods, as their own may be a segment too.
 OF_PERIODS = "--time"

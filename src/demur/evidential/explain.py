@@ -1,7 +1,9 @@
 """One reason for each prediction, with the figures behind it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import torch
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.evidential.distribution import FlexibleDirichlet
-from demur.evidential.trained import CLEAR_PROBABILITY, Trained, raw_scores, scaled_opinion
+from demur.evidential.trained import CLEAR_PROBABILITY, Trained
 from demur.tables.labels import typed_classes
 from demur.words import counted, percent, quoted
 
@@ -20,6 +22,10 @@ ACTIONS = {
     "unfamiliar": "Collect data like this.",
 }
 _ADVOCATES = 3
+_typed = lru_cache(8)(typed_classes)
+# In versions 1 and 2 an ordinary row is given this much evidence, and each standard deviation of
+# distance divides it by e to this power.
+_USUAL_EVIDENCE, _EVIDENCE_FALL = 100.0, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +33,10 @@ class Explanations:
     """The reasons and figures for some rows, with one entry for each row, in order.
 
     `reason` is "unfamiliar" when `novelty` is past what ordinary rows reach; otherwise "clear"
-    from a top probability of 0.8, and "contested" below it. Novelty is the sum of its parts,
-    `novelty_evidence`, `novelty_distance` and `novelty_early`. `priority`, from 0 to 1, ranks
-    rows for labelling. `inter` and `intra` are NaN for a head with no advocates.
+    when the judge gives one class 0.8, and "contested" below that. Novelty is the sum of its
+    parts, `novelty_evidence`, `novelty_distance` and `novelty_early`. `priority`, from 0 to 1,
+    ranks rows for a look. `inter` and `intra` are NaN for a head with no advocates. `trained`
+    marks the rows that the head was made from, on which it looks better than it is.
     """
 
     probability: Array
@@ -45,6 +52,7 @@ class Explanations:
     novelty_early: Array
     priority: Array
     classes: tuple[Any, ...]
+    trained: Array
 
     def __len__(self) -> int:
         return len(self.decision)
@@ -59,22 +67,38 @@ class Explanations:
 
 @dataclass(frozen=True)
 class Explained:
-    """A batch's explanations, and what it takes to write out one case in full."""
+    """A batch's explanations, and what it takes to write out one case in full.
+
+    `order` has the places of each row's best class and of its rival, and `omega` is the judge's
+    calibrated opinion, which sets them.
+    """
 
     head: Trained
     rows: Explanations
-    opinion: Any
-    nearest: Array
+    features: Array
+    omega: Array
+    order: Array
+
+    @property
+    def doubt(self) -> Array:
+        """One less the gap between each row's top two probabilities."""
+        top = np.take_along_axis(self.rows.probability, self.order, axis=1)
+        doubt: Array = 1 - (top[:, 0] - top[:, 1])
+        return doubt
+
+    @property
+    def places(self) -> Array:
+        """Where each row lies, for distances."""
+        return self.head.network.located(torch.from_numpy(self.features)).cpu().numpy()
 
     def case(self, row: int) -> dict[str, Any]:
-        """One row's reason, leading advocates and nearest training rows, for the HTML page."""
+        """One row's reason, leading classes and nearest training rows, for the HTML page."""
         probability, classes = self.rows.probability[row], self.head.settings.classes
-        leading = np.argsort(-probability, kind="stable")[:_ADVOCATES].tolist()
+        leading = np.argsort(-self.omega[row], kind="stable")[:_ADVOCATES].tolist()
         advocates = [{"class": classes[k], "probability": float(probability[k])} for k in leading]
-        if isinstance(self.opinion, FlexibleDirichlet):
-            for advocate, k in zip(advocates, leading, strict=True):
-                for name in ("alpha", "tau", "omega"):
-                    advocate[name] = float(getattr(self.opinion, name)[row, k])
+        nearest = []
+        if "bank" in self.head.memory and not np.isnan(self.features[row]).any():
+            nearest = self.head._nearest(torch.from_numpy(self.features[[row]]))[1][0].tolist()
         split = float(self.rows.inter[row]), float(self.rows.intra[row])
         reason = str(self.rows.reason[row])
         return {
@@ -84,7 +108,8 @@ class Explained:
             "priority": float(self.rows.priority[row]),
             "advocates": advocates,
             "split": [part for part in split if not np.isnan(part)],
-            "neighbours": [self.head.example(near) for near in self.nearest[row, :3].tolist()],
+            "neighbours": [self.head.example(near) for near in nearest[:3]],
+            "trained": bool(self.rows.trained[row]),
         }
 
     def _sentence(self, row: int, leading: list[int]) -> str:
@@ -92,6 +117,8 @@ class Explained:
         classes, probability = self.head.settings.classes, self.rows.probability[row].tolist()
         first, second = (f"{quoted(classes[k])} ({percent(probability[k])})" for k in leading[:2])
         reason, novelty = self.rows.reason[row], float(self.rows.novelty[row])
+        if np.isnan(self.features[row]).any():
+            return "There is nothing here that can be read, so every class is as likely."
         if reason == "clear":
             return f"This is like the training rows, and {first} wins."
         if reason == "contested":
@@ -104,43 +131,67 @@ class Explained:
 
 
 def explain(head: Trained, matrices: Mapping[str, Array]) -> Explained:
-    """Calibrates a batch of rows, and gives each its reason.
+    """Calibrates a batch of rows, and gives each its reason. A row of NaN is a blank input.
 
-    `aleatoric` is the entropy of the calibrated probabilities. With p₁ and p₂ the top two,
+    `aleatoric` is the entropy of the probabilities. With p₁ and p₂ the top two,
     priority = (1 − (p₁ − p₂) + the novelty's quantile among ordinary rows) / 2.
     """
-    settings = head.settings
+    settings, features = head.settings, torch.from_numpy(matrices["feature"])
     _check_widths(head, matrices)
     early = torch.from_numpy(matrices["early"]) if "early" in matrices else None
-    raw = raw_scores(head.network, head.memory, torch.from_numpy(matrices["feature"]), early)
+    raw = head._scorer(features, early)
     parts = settings.scale.standardised(raw.parts)
-    opinion = scaled_opinion(raw, parts, settings)
-    log_p = settings.blend.log_probabilities(raw.opinion.log_mean.double(), raw.found.by_class)
-    probability, novelty = log_p.exp().cpu().numpy(), sum(z.numpy() for z in parts.values())
+    novelty: Array = np.sum([z.numpy() for z in parts.values()], axis=0)
+    log_mean = raw.opinion.log_mean.cpu().double()
+    omega = settings.blend.log_probabilities(log_mean, raw.by_class).exp().numpy()
 
-    runner_up, top = np.partition(probability, -2, axis=1)[:, -2:].T
-    familiar = np.where(top >= CLEAR_PROBABILITY, "clear", "contested")
+    probability, absent = omega, np.full(len(omega), np.nan)
+    has_split = isinstance(raw.opinion, FlexibleDirichlet)
+    if settings.anchor is not None:
+        probability, _, inter, intra = settings.anchor.opinion(omega, novelty)
+    elif has_split:
+        opinion = raw.opinion if "sketches" in head.memory else _scaled(raw.opinion, parts, head)
+        inter, intra = (x.cpu().numpy() for x in (opinion.epistemic_inter, opinion.epistemic_intra))
+
+    best = omega.argmax(axis=1)
+    rival = np.where(np.arange(omega.shape[1]) == best[:, None], -1, omega).argmax(axis=1)
+    order = np.stack([best, rival], axis=1)
+    top, runner_up = np.take_along_axis(probability, order, axis=1).T
+    familiar = np.where(omega.max(axis=1) >= CLEAR_PROBABILITY, "clear", "contested")
     reason = np.where(novelty <= settings.unfamiliar_above, familiar, "unfamiliar")
     quantile = np.interp(novelty, settings.novelty_quantiles, np.linspace(0, 1, 101))
-    absent = np.full(len(probability), np.nan)
-    has_split = isinstance(opinion, FlexibleDirichlet)
-    classes = typed_classes(settings.classes)
+    classes = _typed(settings.classes)
     rows = Explanations(
         probability=probability,
-        decision=np.array(classes, dtype=object)[probability.argmax(axis=1)],
+        decision=np.array(classes, dtype=object)[best],
         reason=reason.astype(object),
-        aleatoric=torch.special.entr(log_p.exp()).sum(1).cpu().numpy(),
-        epistemic=opinion.epistemic.cpu().numpy(),
-        inter=opinion.epistemic_inter.cpu().numpy() if has_split else absent,
-        intra=opinion.epistemic_intra.cpu().numpy() if has_split else absent,
-        novelty=np.asarray(novelty),
+        aleatoric=torch.special.entr(torch.from_numpy(probability)).sum(1).numpy(),
+        epistemic=inter + intra if has_split else raw.opinion.epistemic.cpu().numpy(),
+        inter=inter if has_split else absent,
+        intra=intra if has_split else absent,
+        novelty=novelty,
         novelty_evidence=parts["evidence"].numpy(),
         novelty_distance=parts["distance"].numpy(),
         novelty_early=parts["early"].numpy() if "early" in parts else absent,
         priority=(1 - (top - runner_up) + quantile) / 2,
         classes=classes,
+        trained=head._recognises(features),
     )
-    return Explained(head, rows, opinion, raw.found.rows.cpu().numpy())
+    return Explained(head, rows, matrices["feature"], omega, order)
+
+
+def _scaled(
+    opinion: FlexibleDirichlet, parts: Mapping[str, torch.Tensor], head: Trained
+) -> FlexibleDirichlet:
+    """The opinion of versions 1 and 2, whose evidence falls with distance.
+
+    With z the mean of the standardised distances, alpha and tau are multiplied by
+
+        rho = usual evidence × exp(−mean log evidence − fall × z)
+    """
+    distance = torch.stack([z for name, z in parts.items() if name != "evidence"]).mean(0)
+    to_usual = math.log(_USUAL_EVIDENCE) - head.settings.mean_log_evidence
+    return opinion.scaled(to_usual - _EVIDENCE_FALL * distance.clamp(-20, 20).to(opinion.mean))
 
 
 def _check_widths(head: Trained, matrices: Mapping[str, Array]) -> None:

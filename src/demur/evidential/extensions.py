@@ -5,12 +5,11 @@
 """
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor
 
 from demur.saved.versions import Strict
 
-# A rare class's neighbours are far only because they are few, so the blend needs balance.
-_MOST_IMBALANCE = 3
 _SHRINKAGE = 0.1
 # Far from the data a network's evidence can grow without limit, and must not excuse the distance.
 _LEAST_EVIDENCE_PART = -2.0
@@ -21,11 +20,11 @@ _DISTANCE_BESIDE_HIDDEN = 0.5
 class Blend(Strict):
     """A head's calibration: softmax(sharpness · ln mean − neighbour_weight · distance + shift).
 
-    The sharpness is one over the temperature (Guo et al. 2017). The distance is the mean square to
-    each class's nearest training rows. The shift changes the class prior.
+    The sharpness is one over the temperature (Guo et al. 2017). The distance is the squared one to
+    each class. The shift changes the class prior.
     """
 
-    sharpness: float = 1.0
+    sharpness: PositiveFloat = 1.0
     neighbour_weight: float = 0.0
     shift: list[float]
 
@@ -66,8 +65,7 @@ def fit_blend(
         slope = ((terms * log_p.exp()).sum(2) - true) @ weight / weight.mean()
         return float(loss), (slope + 2 * away * torch.tensor([1.0, 0.1])).tolist()
 
-    may_blend = bool(class_sizes.max() <= _MOST_IMBALANCE * class_sizes.min())
-    bounds = [(0.05, 20), (0, 200 if may_blend else 0)]
+    bounds = [(0.05, 20), (0, 200)]
     sharpness, blend = minimize(objective, [1.0, 0.0], jac=True, bounds=bounds, method="L-BFGS-B").x
     return Blend(sharpness=sharpness, neighbour_weight=blend / unit, shift=shift.tolist())
 

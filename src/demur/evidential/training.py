@@ -11,11 +11,12 @@ from torch import Tensor
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.groups import rows_of_each
-from demur.evidential.network import Network
+from demur.evidential.network import Network, Schedule
 from demur.saved.versions import Strict
 
 EVALUATION_ROWS = 2048
-_FEWEST_STEPS_PER_CHECK, _PATIENCE, _PUBLISHED_PATIENCE = 40, 3, 20
+_FEWEST_STEPS_PER_CHECK = 40
+_PATIENCE: dict[Schedule, int] = {"own": 3, "summary": 20, "authors": 30}
 _WEIGHT_DECAY = 0.05
 
 # Is told each epoch's number and its validation loss.
@@ -32,7 +33,7 @@ class Recipe(Strict):
 
 
 class Course(Strict):
-    """How the training went. The weights kept are those of `best_epoch`."""
+    """How the training went. The weights kept are those of `best_epoch`, with this loss."""
 
     epochs: int
     best_epoch: int
@@ -48,59 +49,103 @@ def held_out(labels: Array, share: float, seed: int) -> Array:
     return is_held
 
 
+def folds_of(labels: Array, count: int, seed: int) -> Array:
+    """Each row's fold. A class is dealt out in turn, so no fold has all of its two or more rows."""
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    folds = np.empty(len(labels), dtype=np.int64)
+    folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % count
+    return folds
+
+
 def fit_network(
     network: Network,
     train: tuple[Tensor, Tensor],
     validation: tuple[Tensor, Tensor],
     recipe: Recipe,
     *,
-    published: bool,
+    schedule: Schedule,
     on_epoch: OnEpoch,
 ) -> Course:
-    """Trains the network with AdamW, and leaves it with the weights of its best epoch.
+    """Trains the network with AdamW until validation stalls.
 
-    By default the rate falls tenfold when validation stalls, and the next stall ends the run. The
-    published recipe is plain Adam, cut tenfold half way, and its first stall ends the run.
+    On demur's "own" schedule the rate falls tenfold at a stall of the log loss, and the next stall
+    ends the run. The published ones are plain Adam, cut tenfold half way, and their first stall
+    ends the run. All keep the best epoch's weights but the "authors", who watch accuracy and keep
+    the last.
     """
-    decay = 0.0 if published else _WEIGHT_DECAY
-    optimiser = torch.optim.AdamW(
-        network.parameters(), lr=recipe.learning_rate, weight_decay=decay, fused=True
-    )
-    first_loss = _validation_loss(network, *validation)
+    is_own = schedule == "own"
+    optimiser = _optimiser(network, recipe, _WEIGHT_DECAY if is_own else 0.0)
+    first_loss, _ = _validated(network, *validation)
     best, best_epoch, kept, stalled, was_cut = math.inf, 0, network.state_dict(), 0, False
+    best_accuracy = -1.0
     for epoch in range(1, recipe.epochs + 1):
-        network.train()
-        for rows in _shuffled(len(train[0]), recipe.batch_size, repeats=not published):
-            features, labels = (side[rows].to(network.centre.device) for side in train)
-            batch_loss = network.head.loss(network(features), labels, epoch - 1)
-            if not batch_loss.isfinite():
-                raise _diverged(epoch)
-            optimiser.zero_grad()
-            batch_loss.backward()
-            optimiser.step()
-        loss = _validation_loss(network, *validation)
+        _run_epoch(network, optimiser, train, recipe, epoch, repeats=is_own)
+        loss, accuracy = _validated(network, *validation)
         if not math.isfinite(loss):
             raise _diverged(epoch)
         on_epoch(epoch, loss)
-        stalled = 0 if loss < best * (1 - 1e-3) else stalled + 1
-        if loss < best:
+        is_better = accuracy > best_accuracy if schedule == "authors" else loss < best * (1 - 1e-3)
+        stalled, best_accuracy = 0 if is_better else stalled + 1, max(accuracy, best_accuracy)
+        if loss < best or schedule == "authors":
             best, best_epoch, kept = loss, epoch, copy.deepcopy(network.state_dict())
-        is_stuck = stalled >= (_PUBLISHED_PATIENCE if published else _PATIENCE)
-        if is_stuck and (published or was_cut):
+        is_stuck = stalled >= _PATIENCE[schedule]
+        if is_stuck and (was_cut or not is_own):
             break
-        if is_stuck or (published and epoch == recipe.epochs // 2):
+        if is_stuck or (not is_own and epoch == recipe.epochs // 2):
             if is_stuck:
                 network.load_state_dict(kept)
-            stalled, was_cut = 0, True
+            stalled, was_cut = 0 if is_own else stalled, True
             optimiser.param_groups[0]["lr"] /= 10
     network.load_state_dict(kept)
     # A small table can be overfitted within one epoch. That is no divergence: its own loss is low.
-    if best > 3 * max(first_loss, 1) and _validation_loss(network, *train) > first_loss:
+    if best > 3 * max(first_loss, 1) and _validated(network, *train)[0] > first_loss:
         raise _diverged(epoch)
-    with torch.no_grad():
-        inner = torch.cat([network.inner(part) for part in on_device(network, train[0])])
-        network.head.finish(inner, train[1].to(inner.device))
+    _finish(network, train)
     return Course(epochs=epoch, best_epoch=best_epoch, validation_loss=best)
+
+
+def refit_network(
+    network: Network, train: tuple[Tensor, Tensor], recipe: Recipe, epochs: int
+) -> None:
+    """Trains for so many epochs with no validation, the last quarter at a tenth of the rate."""
+    optimiser = _optimiser(network, recipe, _WEIGHT_DECAY)
+    for epoch in range(1, epochs + 1):
+        _run_epoch(network, optimiser, train, recipe, epoch, repeats=True)
+        if epoch == math.ceil(0.75 * epochs):
+            optimiser.param_groups[0]["lr"] /= 10
+    _finish(network, train)
+
+
+def _optimiser(network: Network, recipe: Recipe, decay: float) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(
+        network.parameters(), lr=recipe.learning_rate, weight_decay=decay, fused=True
+    )
+
+
+def _run_epoch(
+    network: Network,
+    optimiser: torch.optim.Optimizer,
+    train: tuple[Tensor, Tensor],
+    recipe: Recipe,
+    epoch: int,
+    *,
+    repeats: bool,
+) -> None:
+    network.train()
+    for rows in _shuffled(len(train[0]), recipe.batch_size, repeats=repeats):
+        features, labels = (side[rows].to(network.centre.device) for side in train)
+        loss = network.head.loss(network(features), labels, epoch - 1)
+        if not loss.isfinite():
+            raise _diverged(epoch)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+
+
+@torch.no_grad()
+def _finish(network: Network, train: tuple[Tensor, Tensor]) -> None:
+    inner = torch.cat([network.eval().inner(part) for part in on_device(network, train[0])])
+    network.head.finish(inner, train[1].to(inner.device))
 
 
 def _shuffled(size: int, batch_size: int, *, repeats: bool) -> Iterator[Tensor]:
@@ -114,11 +159,12 @@ def _shuffled(size: int, batch_size: int, *, repeats: bool) -> Iterator[Tensor]:
 
 
 @torch.no_grad()
-def _validation_loss(network: Network, features: Tensor, labels: Tensor) -> float:
-    """The log loss of the mean, which every method has and which no annealing moves."""
+def _validated(network: Network, features: Tensor, labels: Tensor) -> tuple[float, float]:
+    """The log loss and accuracy of the mean, which every method has and no annealing moves."""
     network.eval()
     log_mean = torch.cat([network(part).log_mean.cpu() for part in on_device(network, features)])
-    return float(torch.nn.functional.nll_loss(log_mean, labels))
+    accuracy = (log_mean.argmax(dim=1) == labels).double().mean()
+    return float(torch.nn.functional.nll_loss(log_mean, labels)), float(accuracy)
 
 
 def on_device(network: Network, features: Tensor) -> Iterator[Tensor]:

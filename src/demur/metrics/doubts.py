@@ -8,6 +8,7 @@ from typing import TypeVar
 from demur import words
 from demur.core.groups import MISSING
 from demur.core.predictions import Kind
+from demur.core.reasons import TRAINED_NOTE
 from demur.core.tally import Sums
 from demur.metrics.between_groups import GroupResults
 from demur.metrics.figures import FIGURES, OF_EVERY_ROW
@@ -50,6 +51,7 @@ def find_doubts(
     """Every doubt that the sums give reason for, with those `of_labels`, the gravest first."""
     design = settings.design
     found = [
+        Doubt("trained", TRAINED_NOTE) if TRAINED_NOTE in tally.notes else None,
         scores_doubt(tally, every_row, design),
         lost_labels_doubt(tally),
         *of_labels,
@@ -104,6 +106,8 @@ def obstacle(results: Results, name: str) -> str | None:
     about, overall = {doubt.about for doubt in results.doubts or ()}, results.overall
     if "leak" in about:
         return "The label is given as the model's output too, so this shows nothing of the model."
+    if "trained" in about:
+        return "The model was made from some of these rows, so they cannot show this of new ones."
     if "rows" in about:
         return "Some kinds of row are left out, so the rest cannot show this of all."
     if "clusters" in about:

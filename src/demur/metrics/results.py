@@ -175,10 +175,13 @@ class Doubt(Record):
     It is `about` the `rows` that are in no figure, the `labels` that are missing, a `leak` of
     the label, the `columns` given, the scores' `ranking`, a `selection` of almost nobody or
     everybody, the `direction` of good news, the `reference` group, the `baseline`, rows that are
-    `repeats`, too few `clusters`, `periods` with no labels, or missing `dates`.
+    `repeats`, too few `clusters`, `periods` with no labels, missing `dates`, rows that `trained`
+    the model, or a `reading` of the file that is probably wrong.
     """
 
     about: Literal[
+        "trained",
+        "reading",
         "rows",
         "labels",
         "leak",

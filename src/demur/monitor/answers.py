@@ -24,6 +24,7 @@ class Answer:
             review, or a group that a fixed rule was not fitted on.
         probability: Calibrated: of the event for one score, and otherwise of the top class.
         version: The policy that decided it, counted from 1. Each roll-over adds one.
+        reason: Why a head hesitates, if one is in front: clear, contested or unfamiliar.
     """
 
     id: str
@@ -35,6 +36,7 @@ class Answer:
     probability: float | None = None
     abstain: bool = False
     version: int = 1
+    reason: str | None = None
 
 
 @dataclass(frozen=True)

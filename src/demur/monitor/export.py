@@ -10,17 +10,16 @@ import pyarrow as pa
 
 from demur.core.arithmetic import Array
 from demur.core.predictions import OUTSIDE, softmax
+from demur.core.reasons import REASON
 from demur.monitor import records
 from demur.monitor.books import Books
-from demur.monitor.inputs import NONE_OF_THESE
 from demur.monitor.plan import EVENT
 from demur.monitor.stores.base import LAST_ROUND, StoredRound
 from demur.saved.atomic import PathLike
-from demur.tables.picks import CHANCE, QUERY, VERSION
+from demur.tables.picks import CHANCE, OUTSIDE_LABEL, QUERY, VERSION
 from demur.tables.writers import Column, row_writer
 
 CHOICE, PROBABILITY = "demur_choice", "demur_probability"
-OUTSIDE_LABEL = f"({NONE_OF_THESE})"
 _OWN_NAMES = ("id", "round", "time", "item", "label")
 _PAGE_CELLS = 200_000
 
@@ -103,7 +102,7 @@ class Export:
             "time": pa.array(times, pa.timestamp("us", "UTC")),
             **given,
             **{
-                f"by_{name}" if name in taken or name.startswith("demur_") else name: pa.array(
+                f"by_{name}" if name in taken or _is_own(name) else name: pa.array(
                     [own.get(name) for own in groups], text
                 )
                 for name in self.survey.columns
@@ -168,3 +167,8 @@ class Export:
 def _named(prefix: str, names: Sequence[str], values: Array) -> dict[str, pa.Array]:
     columns = zip(names, np.ascontiguousarray(values.T), strict=True)
     return {f"{prefix}{name}": pa.array(column, from_pandas=True) for name, column in columns}
+
+
+def _is_own(name: str) -> bool:
+    """Whether a group's name could clash with a column that demur writes."""
+    return name.startswith("demur_") and name != REASON

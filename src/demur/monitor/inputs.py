@@ -17,6 +17,7 @@ from demur.core.draws import text_keys, uniform
 from demur.core.errors import DemurError, DemurWarning
 from demur.core.groups import MISSING
 from demur.core.predictions import OUTSIDE, Categories, Kind, Predictions, softmax
+from demur.core.reasons import REASON
 from demur.monitor.items import Items
 from demur.monitor.plan import Plan
 from demur.tables.cells import CellError, Numbers
@@ -63,6 +64,7 @@ class ItemParser:
         # A monitor once took items without the groups that these rules read.
         spared = policy.rule.columns if policy and policy.rule.version == 1 else ()
         self._needed = tuple(c for c in self._read if c not in spared or c in self._calibrated_by)
+        self._gate = (REASON,) if policy and policy.abstain_on else ()
 
     def items(self, probs: Any, logits: Any, ids: Any, texts: Any, by: Any) -> ItemBatch:
         """The arguments of `Monitor.decide_many` as a batch. An item with no id gets a new one."""
@@ -93,7 +95,7 @@ class ItemParser:
                 f"The policy's goal is for each {listed(lacking)}, and an item came without. "
                 "Nothing is promised of its own group. Give it in by.",
                 DemurWarning,
-                stacklevel=4,
+                stacklevel=6,
             )
         items = self.decided(given, is_logit, groups, names)
         for name, column in items.groups.items():
@@ -125,9 +127,13 @@ class ItemParser:
             draws = uniform(text_keys(ids), policy.seed, "id")
         reported = [name for name in self._front.reported if any(name in own for own in groups)]
         columns = group_columns(groups, (*self._read, *reported))
-        return self._front.items(
-            Predictions(kind, values, is_logit=is_logit, groups=columns), draws
-        )
+        extras = {"reason": group_columns(groups, self._gate)[REASON]} if self._gate else {}
+        rows = Predictions(kind, values, is_logit=is_logit, groups=columns, extras=extras)
+        return self._front.items(rows, draws)
+
+    def arranged(self, values: Array, classes: Sequence[str]) -> Array:
+        """Numbers with a column for each of these classes, in the order of an item's list."""
+        return values[:, self._in_order({name: place for place, name in enumerate(classes)})]
 
     def label(self, value: object) -> int:
         """The place of a label among the classes, or `OUTSIDE` for none of them."""
@@ -186,7 +192,11 @@ class ItemParser:
             raise DemurError(
                 f"The {who} needs each item's {listed(self._needed)}. Give them in by."
             )
-        columns = dict.fromkeys((*(name for name in self._read if name in row), *row))
+        if self._gate and REASON not in row:
+            raise DemurError(
+                f"The policy reads each item's reason. Use --head, or give {REASON} in by."
+            )
+        columns = dict.fromkeys((*self._gate, *(name for name in self._read if name in row), *row))
         return {_group(name): _group(row[name]) for name in islice(columns, limits.ITEM_GROUPS)}
 
 

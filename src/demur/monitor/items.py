@@ -10,6 +10,7 @@ from demur.core.groups import combinations
 from demur.core.predictions import Categories, Predictions, by_class
 from demur.decide.abstain import reported_error
 from demur.decide.rule import AnswerAll, Cases, decide_rows
+from demur.policy.gate import gated, handed_over
 from demur.policy.monitored import check_for_monitor
 from demur.policy.policy import FittedPolicy, decide, with_known_groups, with_rule
 
@@ -23,6 +24,7 @@ class Items:
         calibrated: The probability of each class, for a caller and for the estimates.
         sets: The rule's own, if it gives sets.
         is_unseen: The rule was not fitted on the item's group, and promises nothing of it.
+        is_gated: The policy hands it over for its reason, whatever any cutoff says.
     """
 
     read: Array
@@ -32,6 +34,7 @@ class Items:
     abstain: Array
     sets: Array | None
     is_unseen: Array
+    is_gated: Array
 
     def __len__(self) -> int:
         return len(self.read)
@@ -65,12 +68,16 @@ class Front:
         policy, nobody = self.policy, np.zeros(len(rows), dtype=bool)
         if policy is None:
             given = by_class(floats(rows.score))
-            return Items(given, given, rows.groups, given.argmax(axis=1), nobody, None, nobody)
+            return Items(
+                given, given, rows.groups, given.argmax(axis=1), nobody, None, nobody, nobody
+            )
         calibrated = decide(self._calibrating, rows, None)[0]
         names = {name: own for name, own in self._names.items() if name in rows.groups}
         known = with_known_groups(replace(policy, groups=names, unseen="overall"), rows).groups
         read = replace(rows if policy.rule_reads == "model" else calibrated, groups=known)
         decided = decide_rows(self.rule, read, draws)
+        is_gated = gated(policy.abstain_on, rows)
+        decided = handed_over(decided, is_gated) if policy.abstain_on else decided
         served = by_class(calibrated.score)
         return Items(
             by_class(read.score) if policy.rule_reads == "model" else served,
@@ -80,6 +87,7 @@ class Front:
             nobody if decided.abstain is None else decided.abstain,
             decided.sets,
             self._unseen(known, len(rows)) if policy.unseen == "refuse" else nobody,
+            is_gated,
         )
 
     def confidence(self, read: Array) -> Array:

@@ -6,7 +6,7 @@ writes the result back, all in one transaction.
 
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,7 +18,7 @@ from demur.monitor import records, step
 from demur.monitor.answers import Answer, ConflictError, Queued, Status, UnknownIdError
 from demur.monitor.books import Books
 from demur.monitor.goals import weakened
-from demur.monitor.inputs import NONE_OF_THESE, ItemBatch, checked_id
+from demur.monitor.inputs import NONE_OF_THESE, ItemBatch, ItemParser, checked_id
 from demur.monitor.learning import Learning
 from demur.monitor.migration import upgraded
 from demur.monitor.settings import LIVE_METHODS, MonitorSettings, parse_settings
@@ -164,7 +164,8 @@ class Monitor:
             probs: One probability for each class, as a list or a dict. With two classes, the
                 second's alone will do. `logits` is the same for logits.
             item: Text to show a reviewer. It is stored only if the item joins the queue.
-            by: The item's groups, such as `{"language": "de"}`.
+            by: The item's groups, such as `{"language": "de"}`. A policy with `abstain_on` needs
+                the head's reason here, as "demur_reason".
         """
         one = {"probs": probs, "logits": logits, "ids": id, "items": item, "by": by}
         return self.decide_many(**{k: [value] for k, value in one.items() if value is not None})[0]
@@ -180,15 +181,18 @@ class Monitor:
     ) -> list[Answer]:
         """`decide` for several items, with a list for each keyword: all are recorded, or none."""
         ids, items, by = (_kept(each) for each in (ids, items, by))
+        return self._decide(lambda parser: parser.items(probs, logits, ids, items, by))
+
+    def _decide(self, parsed: Callable[[ItemParser], ItemBatch]) -> list[Answer]:
         setup = self._books.setup
-        batch = setup.parser.items(probs, logits, ids, items, by)
+        batch = parsed(setup.parser)
         with self._store.transaction():
             # In this order, a server answers both in one round trip.
             held, books = self._store.find(batch.ids), self._books
             books.refresh()
             if books.setup is not setup:
                 setup = books.setup
-                batch = setup.parser.items(probs, logits, ids, items, by)
+                batch = parsed(setup.parser)
             if places := _new_places(batch, held):
                 new = (
                     batch.items

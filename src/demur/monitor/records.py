@@ -10,6 +10,7 @@ import numpy as np
 from demur.core.arithmetic import Array
 from demur.core.groups import MISSING
 from demur.core.predictions import OUTSIDE
+from demur.core.reasons import REASON
 from demur.monitor.answers import Answer, Queued
 from demur.monitor.inputs import ItemBatch, group_columns
 from demur.monitor.learning import Query, logit_of, score_of
@@ -90,6 +91,7 @@ def answers(rounds: Sequence[StoredRound], setup: Setup) -> list[Answer]:
                 probability=probability,
                 abstain=abstain,
                 version=each.version or 1,
+                reason=groups_of(each).get(REASON) if REASON in (each.groups or "") else None,
             )
         )
     return found

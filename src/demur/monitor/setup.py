@@ -27,7 +27,16 @@ from demur.tables.labels import ClassIndex, typed_classes
 from demur.words import listed, quoted, setting
 
 _Class = StrictStr | StrictInt | StrictBool
-_DEPLOYED_PARTS = ("classes", "calibrator", "rule", "rule_reads", "groups", "unseen", "keep_case")
+_DEPLOYED_PARTS = (
+    "classes",
+    "calibrator",
+    "rule",
+    "rule_reads",
+    "groups",
+    "unseen",
+    "keep_case",
+    "abstain_on",
+)
 # The bounds and the learner rest on these, so not even a roll-over changes them.
 _FOR_GOOD = ("method", "seed", "confidence_level", "horizon", "thresholds", "classes")
 

@@ -121,15 +121,15 @@ class _Step:
         hands_over_more = plan.front.use.hands_over_more
         handed = items.abstain | ((items.choice != EVENT) & hands_over_more)
         passed, chances = [], self._chances.tolist()
-        each = (codes, logits, np.sqrt(np.maximum(doubts, 0)), self._coins)
-        for place, (code, logit, interest, coin) in enumerate(
+        each = (codes, logits, np.sqrt(np.maximum(doubts, 0)), self._coins, items.is_gated)
+        for place, (code, logit, interest, coin, is_gated) in enumerate(
             zip(*(own.tolist() for own in each), strict=True)
         ):
             if event:
                 passes = logit >= cutoffs[code]
                 interest *= rate if passes else 1 - rate
             else:
-                passes = name is None or self._answers(groups[code], logit)
+                passes = name is None or (not is_gated and self._answers(groups[code], logit))
                 interest *= passes
             passed.append(passes)
             if spending:
@@ -152,7 +152,8 @@ class _Step:
         if self._deciding == "answers":
             self._abstain[places] = np.logical_not(passes)
         elif self._deciding:
-            self._choice[places], self._abstain[places] = passes, passes & is_handed
+            self._choice[places] = passes
+            self._abstain[places] = passes & is_handed | self._items.is_gated[places]
 
     def _answers(self, group: tuple[str, ...], confidence: float) -> bool:
         """Whether an item is answered. Only answers teach the cutoff, so after an outage it would

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Annotated, Any, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
 import numpy as np
 from pydantic import Discriminator, Field, NonNegativeInt, Tag
@@ -77,6 +77,7 @@ class _Document(Strict):
     calibrator: _Calibrator
     rule: _Rule
     rule_reads: RuleReads = "calibrated"
+    abstain_on: tuple[Literal["contested", "unfamiliar"], ...] = ()
     guarantee: Guarantee
     groups: dict[str, tuple[str, ...]]
     unseen: Unseen
@@ -101,12 +102,14 @@ def to_document(policy: FittedPolicy) -> dict[str, Any]:
         del written["rule"][field]
     if policy.rule_reads == "calibrated":
         del written["rule_reads"]
+    if not policy.abstain_on:
+        del written["abstain_on"]
     return written
 
 
 def _version(policy: FittedPolicy) -> int:
     is_new = policy.rule_reads == "model" or policy.columns.prediction is not None
-    return 2 if is_new else max(policy.calibrator.version, policy.rule.version)
+    return 2 if is_new or policy.abstain_on else max(policy.calibrator.version, policy.rule.version)
 
 
 def from_document(content: Any, title: str) -> FittedPolicy:

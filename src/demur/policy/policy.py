@@ -15,6 +15,7 @@ from demur.core.groups import MISSING, renamed
 from demur.core.predictions import Feature, Predictions
 from demur.core.records import as_json
 from demur.decide.rule import Decided, Guarantee, Rule, decide_rows
+from demur.policy.gate import gated, handed_over
 from demur.policy.results import FitReport
 from demur.words import folded, listed, quoted
 
@@ -56,6 +57,7 @@ class FittedPolicy:
     `classes` are the negative and the positive for a binary policy. `groups` lists the names
     that were seen in each column that the calibrator or the rule reads. If `rule_reads` is
     "model", the rule decides on the model's own score, and the calibrator gives only probabilities.
+    A row whose reason is in `abstain_on` is handed over, whatever the rule makes of it.
     """
 
     classes: tuple[str, ...]
@@ -70,6 +72,7 @@ class FittedPolicy:
     data: Provenance
     notes: tuple[str, ...] = ()
     rule_reads: RuleReads = "calibrated"
+    abstain_on: tuple[str, ...] = ()
     _report: FitReport | None
     _trace: Trace | None = field(default=None, compare=False)
 
@@ -137,7 +140,10 @@ def decide(
     if policy.calibrator.keeps_precision:
         calibrated = replace(calibrated, precision=rows.precision)
     read = rows if policy.rule_reads == "model" else calibrated
-    return calibrated, decide_rows(policy.rule, read, draws)
+    decided = decide_rows(policy.rule, read, draws)
+    if policy.abstain_on:
+        decided = handed_over(decided, gated(policy.abstain_on, rows))
+    return calibrated, decided
 
 
 def other_spellings(name: str, seen: Collection[str]) -> list[str]:

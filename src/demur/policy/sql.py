@@ -27,6 +27,10 @@ def to_sql(policy: FittedPolicy, output: str, dialect: Dialect = PORTABLE) -> st
 
     NULL stands for a missing or impossible input, an unseen group, or an abstention.
     """
+    if policy.abstain_on and output == "decision":
+        raise DemurError(
+            "This policy reads a head's reason, which --sql does not. Use demur apply."
+        )
     if policy.columns.classes is not None:
         raise DemurError(
             "--sql needs a policy that reads one score. Fit one with --score or --logit, or "

@@ -48,3 +48,19 @@ def training_progress(is_wanted: bool) -> Iterator[Callable[[int, float], None]]
         yield lambda epoch, loss: bar.update(
             task, description=f"Epoch {epoch}, validation loss {loss:.4f}"
         )
+
+
+@contextmanager
+def encoding_progress(
+    is_wanted: bool,
+) -> Iterator[tuple[Callable[[int], None], Callable[[int], None]]]:
+    """Gives two functions: to call with the rows that are to come, and with those just done."""
+    if not is_wanted:
+        yield (lambda rows: None), (lambda rows: None)
+        return
+    with _bar() as bar:
+        task = bar.add_task("Encoding", total=0)
+        yield (
+            lambda rows: bar.update(task, total=(bar.tasks[0].total or 0) + rows),
+            lambda rows: bar.advance(task, rows),
+        )

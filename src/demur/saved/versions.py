@@ -19,6 +19,14 @@ class Strict(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Gives an older pickle the defaults of the fields that came later."""
+        fields = type(self).model_fields.items()
+        later = {
+            n: f.get_default(call_default_factory=True) for n, f in fields if not f.is_required()
+        }
+        super().__setstate__(state | {"__dict__": later | state["__dict__"]})
+
 
 def damaged(title: str, cause: str, remedy: str) -> DemurError:
     return DemurError(f"{title} is cut off or damaged ({printable(cause)}). {remedy}")

@@ -5,7 +5,7 @@ import hashlib
 import re
 from importlib.metadata import version
 from importlib.resources import files
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import Body, FastAPI, Query
 from fastapi.exceptions import RequestValidationError
@@ -21,8 +21,16 @@ from demur.service.large_bodies import LargeBodies, LargeBodyRoute
 from demur.service.metrics import scrape
 from demur.service.refusals import refusal
 
+if TYPE_CHECKING:
+    from demur.service.head import ServedHead
 
-def create_app(monitor: Monitor, token: str | None, reader: Monitor | None = None) -> FastAPI:
+
+def create_app(
+    monitor: Monitor,
+    token: str | None,
+    reader: Monitor | None = None,
+    head: "ServedHead | None" = None,
+) -> FastAPI:
     """The service for an open monitor. With a `token`, all but the health check need it.
 
     `reader` is the same monitor on another connection, so that a slow status delays no decision.
@@ -31,7 +39,11 @@ def create_app(monitor: Monitor, token: str | None, reader: Monitor | None = Non
     # FastAPI's own documentation pages would load scripts from another site.
     app = FastAPI(title="demur", version=version("demur"), docs_url=None, redoc_url=None)
     app.router.route_class = LargeBodyRoute
-    app.state.bodies = LargeBodies(len(monitor._books.setup.order))
+    width = len(monitor._books.setup.order)
+    if head is not None:
+        head.check_fits(monitor)
+        width = max(width, head.head.settings.shape.features)
+    app.state.bodies = LargeBodies(width)
     app.add_middleware(Guard, token=token)
     app.add_exception_handler(DemurError, refusal)
     app.add_exception_handler(RequestValidationError, refusal)
@@ -41,17 +53,7 @@ def create_app(monitor: Monitor, token: str | None, reader: Monitor | None = Non
     def decide(body: Annotated[OneOrBatch[Item], Body()]) -> Answer | list[Answer]:
         """A decision and a set, or a query, for one item or each of a list: all, or none."""
         items = body if isinstance(body, list) else [body]
-        probs = [item.probs for item in items if item.probs is not None]
-        logits = [item.logits for item in items if item.logits is not None]
-        if {len(probs), len(logits)} != {0, len(items)}:
-            raise DemurError("Give every item its probs, or every item its logits.")
-        answers = monitor.decide_many(
-            None if logits else probs,
-            logits=logits or None,
-            ids=[item.id for item in items],
-            items=[item.item for item in items],
-            by=[item.by for item in items],
-        )
+        answers = _decided(monitor, items) if head is None else head.decide(monitor, items)
         return answers if isinstance(body, list) else answers[0]
 
     @app.post("/v1/labels")
@@ -114,6 +116,25 @@ def create_app(monitor: Monitor, token: str | None, reader: Monitor | None = Non
         return HTMLResponse(page, headers=_page_headers(page))
 
     return app
+
+
+def _decided(monitor: Monitor, items: list[Item]) -> list[Answer]:
+    probs = [item.probs for item in items if item.probs is not None]
+    logits = [item.logits for item in items if item.logits is not None]
+    if any((item.text, item.image, item.feature) != (None,) * 3 for item in items):
+        raise DemurError(
+            "This service has no --head to read a text, image or feature. Send probs, and "
+            "anything for a reviewer as item."
+        )
+    if {len(probs), len(logits)} != {0, len(items)}:
+        raise DemurError("Give every item its probs, or every item its logits.")
+    return monitor.decide_many(
+        None if logits else probs,
+        logits=logits or None,
+        ids=[item.id for item in items],
+        items=[item.item for item in items],
+        by=[item.by for item in items],
+    )
 
 
 def _page_headers(page: str) -> dict[str, str]:

@@ -40,11 +40,17 @@ class _Body(BaseModel):
 
 
 class Item(_Body):
-    """One number for each class, as a list or by name; with two classes, the second's will do."""
+    """One number for each class, as a list or by name; with two classes, the second's will do.
+
+    A service with a head takes what that reads instead: `text`, `image` (Base64) or `feature`.
+    """
 
     id: str | int | None = None
     probs: _Numbers | None = Field(None, validation_alias=AliasChoices("probs", "probabilities"))
     logits: _Numbers | None = None
+    text: str | None = None
+    image: str | None = None
+    feature: Annotated[list[float], _FAIL_FAST] | None = None
     item: str | None = None
     by: _Groups | None = None
 

@@ -4,7 +4,7 @@ import re
 import socket
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from demur.core.errors import DemurError, missing_extra
 from demur.monitor.monitor import Monitor, open_to_read
@@ -20,6 +20,9 @@ try:
 except ImportError as error:
     raise missing_extra("serve", "demur serve") from error
 
+if TYPE_CHECKING:
+    from demur.service.head import ServedHead
+
 # Left to itself, uvicorn would wait for ever for a stalled client before it stopped.
 _GRACE_SECONDS = 5
 
@@ -31,6 +34,7 @@ def serve(
     port: int,
     token: str | None,
     announce: Callable[[Monitor, str], None],
+    head: "ServedHead | None" = None,
 ) -> None:
     """Serves until interrupted. The monitor is opened last, so a refusal makes no state file."""
     if token is not None and not re.fullmatch("[!-~]+", token):
@@ -45,11 +49,12 @@ def serve(
         Monitor.open(state, **settings) as monitor,
         open_to_read(state) as reader,
     ):
+        app = create_app(monitor, token, reader, head)
         name = f"[{host}]" if ":" in host else host
         announce(monitor, f"http://{name}:{listener.getsockname()[1]}/")
         if token is None:
             warnings.warn(PROXY_WARNING, stacklevel=1)
-        http_server(create_app(monitor, token, reader)).run(sockets=[listener])
+        http_server(app).run(sockets=[listener])
 
 
 def http_server(app: ASGIApp) -> uvicorn.Server:

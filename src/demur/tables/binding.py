@@ -11,6 +11,7 @@ import pyarrow as pa
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Feature
+from demur.core.reasons import TRAINED
 from demur.tables import cells, keys, labels, outputs, picks
 from demur.tables.cells import CellError, Numbers
 from demur.tables.columns import expand_patterns, find_class_columns, find_column, has_column
@@ -58,6 +59,8 @@ class Binding:
         self._where: dict[int, list[Filter]] = {}
         self._comparisons: list[tuple[int, Comparison]] = []
         for condition in columns.where:
+            if table.is_supplement and not has_column(table, condition.column):
+                continue
             at = find_column(table, condition.column, "where")
             if condition.compares:
                 is_time = at == self.roles.get("time")
@@ -73,7 +76,9 @@ class Binding:
         taken |= {*self._where, *compared, *self.features.values()}
         is_export = picks.is_export(columns, table) and has_column(table, picks.QUERY)
         self.queried = find_column(table, picks.QUERY, "chance") if is_export else None
-        taken |= {at for at in (self.key, self.queried) if at is not None}
+        is_judged = "label" in self.roles and self._output and has_column(table, TRAINED)
+        self.trained = find_column(table, TRAINED, "where") if is_judged else None
+        taken |= {at for at in (self.key, self.queried, self.trained) if at is not None}
         self.class_columns: dict[str, dict[str, int]] = {}
         in_classes: list[int] = []
         # The longer pattern goes first, as 'p_*' also fits the columns of 'p_old_*'.
@@ -114,6 +119,10 @@ class Binding:
         if self._comparisons and batch.size and not (meets := self._compared(batch)).all():
             return batch.filtered(meets)
         return batch
+
+    def marked(self, batch: Batch, position: int, values: Sequence[str]) -> Array:
+        """Marks the rows that have any of these values in a column."""
+        return matching(self.names(batch, position), [Filter("", value) for value in values])[0]
 
     def _compared(self, batch: Batch) -> Array:
         """Marks the rows that meet every comparison. A row lost to a missing cell is told of."""

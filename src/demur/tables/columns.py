@@ -45,6 +45,9 @@ class Columns:
     date_order: str | None = None
     baseline_classes: tuple[str, ...] | None = None
     key: str | None = None
+    # What a fit sets aside: the rows that its model was made from, and those with these reasons.
+    drops_trained: bool = False
+    gate: tuple[str, ...] = ()
 
     @property
     def chance(self) -> Literal["given", "uniform"] | None:

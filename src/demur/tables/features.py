@@ -23,11 +23,11 @@ _FEATURE = Number(takes_lists=True)
 def feature_columns(
     given: ColumnKeywords, feature: Any, early: Any, wanted: tuple[str, ...] = ()
 ) -> Columns:
-    """The columns, with the features and any early layer's as `matrices`."""
-    if feature is None:
+    """The columns, with any features and any early layer's as `matrices`."""
+    if feature is None and given.roles["text"] is None and given.roles["image"] is None:
         raise DemurError(
-            "Name the features with --feature: a pattern such as 'f_*', a column "
-            "of lists, or each column in turn."
+            "Name the rows' --text or --image, or their features with --feature: a pattern such "
+            "as 'f_*', a column of lists, or each column in turn."
         )
     matrices = {"feature": feature, "early": early}
     named = {name: found for name, value in matrices.items() if (found := _as_names(value))}
@@ -67,7 +67,7 @@ class FeatureReader(Scan):
         """The rows that --where keeps. `whole` batches have every column."""
         for binding, batch in self._selected(whole=whole):
             matrices = {role: _matrix(binding, batch, at) for role, at in binding.matrices.items()}
-            parts = {role: binding.read(batch, role) for role in binding.roles}
+            parts = {role: binding.read(batch, role) for role in binding.roles if role != "image"}
             names = {
                 role: [part.values.names[code] for code in part.values.codes.tolist()]
                 for role, part in parts.items()

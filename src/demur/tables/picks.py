@@ -24,6 +24,7 @@ from demur.words import counted, quoted
 CHANCE, PICK, ROW = "demur_chance", "demur_pick", "demur_row"
 # Mark a monitor's export, in which a label with no chance came unasked.
 VERSION, QUERY = "demur_version", "demur_query"
+OUTSIDE_LABEL = "(none of these)"
 _SPELLING = r"^ *(?P<turn>[1-9]\d{0,8}) of (?P<size>[1-9]\d{0,8}) from (?P<rows>\d{1,15}) *$"
 
 

@@ -12,8 +12,9 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.matrix import Matrix
 from demur.core.predictions import Kind, Predictions
+from demur.core.reasons import TRAINED_NOTE
 from demur.core.reduce import tally_batches
-from demur.core.rows import FILTERED, WEIGHTLESS, Rows, lacking
+from demur.core.rows import FILTERED, GATED, LEARNT, WEIGHTLESS, Rows, lacking
 from demur.core.tally import Cutpoints, Layout, Sums
 from demur.tables import picks, proxy
 from demur.tables.binding import Binding, check_dates
@@ -56,7 +57,7 @@ class Scan:
         self.request = replace(request, columns=self.columns)
         check_design(self.request)
         self.bindings = [Binding(table, self.request) for table in tables]
-        self.rows, self._on_progress = Rows(), on_progress
+        self.rows, self._on_progress, self._has_trained = Rows(), on_progress, False
         # Whether a row with no label had a chance: each answer that was met.
         self.unlabelled_with_chance: set[bool] = set()
 
@@ -65,7 +66,8 @@ class Scan:
         """What was assumed in reading, and what should be checked."""
         of_tables = (note for binding in self.bindings for note in binding.table.notes)
         of_join = () if self.join is None else self.join.notes
-        return (*of_tables, *of_join, *self._choices, *self._findings())
+        of_rows = [TRAINED_NOTE] if self._has_trained else []
+        return (*of_rows, *of_tables, *of_join, *self._choices, *self._findings())
 
     def check_some_used(self) -> None:
         check_dates(self.bindings)
@@ -79,6 +81,8 @@ class Scan:
         causes = "; ".join(f"{reason}: {n:,}" for reason, n in self.rows.left_out.items())
         is_swapped = any(each.value.startswith(("<", ">")) for each in self.columns.where)
         hint = " A comparison in --where is written >= or <=." if is_swapped else ""
+        if LEARNT in self.rows.left_out:
+            hint += " A policy is fitted to rows that its model has not seen: hold some back."
         raise DemurError(
             f"No row of {title} can be used ({causes}). Check the columns and flags named.{hint}"
         )
@@ -97,11 +101,32 @@ class Scan:
                 if kept.size and self.join is not None:
                     with binding.blamed(kept, None):
                         self.join.count(kept)
-                if kept.size:
+                if kept.size and (kept := self._not_set_aside(binding, kept)).size:
                     yield binding, kept
                 if self._on_progress is not None:
                     share = batch.progress and (done + batch.progress) / len(self.bindings)
                     self._on_progress(self.rows.read, share)
+
+    def _not_set_aside(self, binding: Binding, batch: Batch) -> Batch:
+        """The batch without the rows that a fit must not learn from."""
+
+        def without(marks: Array, reason: str) -> Batch:
+            self.rows += Rows(0, {reason: int(marks.sum())})
+            return batch.filtered(~marks)
+
+        at = binding.trained
+        if at is not None and (marks := binding.marked(batch, at, ("true", "1"))).any():
+            if self.columns.drops_trained:
+                batch = without(marks, LEARNT)
+            elif self.request.strict:
+                raise DemurError(TRAINED_NOTE)
+            else:
+                self._has_trained = True
+        if self.columns.gate and batch.size:
+            batch = without(
+                binding.marked(batch, binding.roles["reason"], self.columns.gate), GATED
+            )
+        return batch
 
     def _account(
         self, parts: Mapping[str, Numbers | Names], batch: Batch, binding: Binding

@@ -104,6 +104,8 @@ _TABLE = (
     Role("baseline", None, is_required=False, is_incidental=True),
     Role("id", Name(repeats=False), is_incidental=True),
     Role("text", Name(repeats=False), is_required=False, is_incidental=True),
+    Role("image", Name(repeats=False), is_required=False, is_incidental=True),
+    Role("reason", Name(), is_incidental=True),
     Role("validation", Name(), is_required=False),
 )
 ROLES = {role.name: role for role in _TABLE}

@@ -62,6 +62,9 @@ class Wanted:
 class Table(ABC):
     """Named columns that can be read in batches. Text is never converted here."""
 
+    # Whether --where passes over it, for want of the column, instead of refusing it.
+    is_supplement = False
+
     def __init__(self, title: str, names: Sequence[str]) -> None:
         self.title = title
         self.names = list(names)

@@ -17,18 +17,27 @@ def outline(head: Trained) -> tuple[str, str]:
 @outline.section(0)
 def facts(head: Trained) -> Iterator[Block]:
     own, course, blend = head.settings, head.settings.course, head.settings.blend
-    columns = words.listed(own.columns["feature"], 3)
+    width = words.counted(own.shape.features, "feature")
+    if (encoder := own.encoder) is None:
+        reads = f"{width}, from {words.listed(own.columns['feature'], 3)}."
+    else:
+        revision = f" at revision {encoder.revision[:12]}" if encoder.revision else ""
+        reads = f"{encoder.kind.capitalize()}s, as {width} from {encoder.name}{revision}."
+    best = f"Epoch {course.best_epoch} of {course.epochs} was best."
+    if own.folds:
+        best = f"{words.counted(course.epochs, 'epoch')}, as was best over {own.folds} folds."
     rows = {
-        "Reads": f"{words.counted(own.shape.features, 'feature')}, from {columns}.",
+        "Reads": reads,
         "Classes": f"{words.listed(own.classes)}.",
-        "Training": f"{own.training_rows:,} rows. Epoch {course.best_epoch} of {course.epochs} "
-        "was best.",
+        "Training": f"{own.training_rows:,} rows. {best}",
         "Validation": f"Accuracy {words.percent(own.validation_accuracy)} and log loss "
         f"{words.number(own.validation_log_loss)} on {own.validation_rows:,} rows. "
         "They also stopped the training, so audit new rows before relying on these.",
-        "Calibration": f"Temperature {1 / blend.sharpness:.3g}; neighbours' weight "
+        "Calibration": f"Temperature {1 / blend.sharpness:.3g}; distance's weight "
         f"{blend.neighbour_weight:.3g}.",
         "Unfamiliar": f"Past a novelty of {own.unfamiliar_above:.3g}, as about "
         f"{words.percent(own.unfamiliar_share)} of ordinary rows are.",
     }
+    if "bank" in head.memory:
+        rows["Examples"] = "The file holds the training rows. --no-examples leaves them out."
     yield TextTable((), list(rows.items()))
