@@ -1,6 +1,7 @@
 """Results kept on disk as they come, so that an interrupted benchmark resumes."""
 
 import json
+import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,3 +25,10 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print()
+
+
+def with_spread(values: Sequence[float]) -> str:
+    """The mean with the standard deviation over seeds, or blank if there are no values."""
+    if len(values) < 2:
+        return "".join(f"{value:.1f}" for value in values)
+    return f"{statistics.mean(values):.1f} ±{statistics.stdev(values):.1f}"

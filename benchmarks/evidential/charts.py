@@ -10,14 +10,12 @@ import vl_convert
 from benchmarks.evidential.comparison import Results
 from benchmarks.evidential.scoring import ACCURACY
 from benchmarks.evidential.verdict import columns_of, in_order, mean_and_spread
-from benchmarks.images import Array
 
 _FAMILIES = {
     "Softmax": "#5b6470",
     "The paper's methods": "#d55e00",
     "With our extensions": "#1d4e89",
 }
-_LINES = ["#5b6470", "#009e73", "#e69f00", "#d55e00", "#1d4e89"]
 
 
 def draw_comparison(tables: dict[str, Results], path: Path) -> None:
@@ -42,26 +40,6 @@ def draw_comparison(tables: dict[str, Results], path: Path) -> None:
     header = alt.Header(labelExpr="split(datum.value, '|')", labelFontSize=11, title=None)
     panels = alt.Facet("panel:N", sort=_in_turn(points, "panel"), header=header)
     _save((bars + dots).facet(panels, columns=5).resolve_scale(x="independent"), path)
-
-
-def draw_labelling(found: dict[str, dict[str, Array]], path: Path) -> None:
-    """Each array is seeds × rounds × (labels, accuracy)."""
-    points = [
-        {"task": task, "strategy": strategy, "labels": int(at[0, 0])}
-        | _bar(float(at[:, 1].mean()), float(at[:, 1].std(ddof=len(at) > 1)))
-        for task, strategies in found.items()
-        for strategy, runs in strategies.items()
-        for at in runs.swapaxes(0, 1)
-    ]
-    free, order = alt.Scale(zero=False), _in_turn(points, "strategy")
-    base = alt.Chart(alt.Data(values=points), width=320, height=220).encode(
-        alt.X("labels:Q", scale=free, title="Labels"),
-        alt.Color("strategy:N", scale=alt.Scale(domain=order, range=_LINES), title=None),
-    )
-    lines = base.mark_line(point=True).encode(alt.Y("mean:Q", scale=free, title="Accuracy, %"))
-    bars = base.mark_rule().encode(alt.Y("low:Q", scale=free), alt.Y2("high:Q"))
-    panels = (bars + lines).facet(alt.Column("task:N", title=None, sort=list(found)))
-    _save(panels.resolve_scale(x="independent", y="independent"), path)
 
 
 def _bar(mean: float, spread: float) -> dict[str, Any]:

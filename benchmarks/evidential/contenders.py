@@ -83,7 +83,7 @@ def _densities(classes: int) -> list[Settings]:
 _CONSTANT_KL = {"anneal_epochs": 0}
 SOFTMAX = Contender("Softmax", "softmax", published=False)
 EXTENDED = Contender("MoDEX, extended", "modex", published=False)
-PUBLISHED = Contender("MoDEX as published", "modex")
+PUBLISHED = Contender("MoDEX as published", "modex", fixed={"kl": "forward", "spectral": "all"})
 PAPERS = (
     Contender("MC Dropout", "mc-dropout", lambda _: [{"rate": rate} for rate in (0.2, 0.05, 0.5)]),
     Contender("EDL", "edl", _kl_weights, _CONSTANT_KL),

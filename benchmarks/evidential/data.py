@@ -1,18 +1,17 @@
-"""Features for the benchmarks: embeddings of texts, and raw pixels.
+"""Features for the benchmarks: embeddings of texts and photographs, and raw pixels."""
 
-The embeddings need: pip install transformers
-"""
-
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
-from benchmarks.checkpoints import RESULTS
 from benchmarks.images import Array, load
+from demur.evidential.encoders import USUAL_ENCODERS, Encoder, Kind
+from demur.evidential.encoding import encode
+from demur.evidential.feature_cache import FeatureCache
 
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+ENCODER = USUAL_ENCODERS["text"]
 
 
 def texts(data: Path, name: str, *, tiny: bool = False) -> tuple[pd.DataFrame, Array]:
@@ -23,27 +22,24 @@ def texts(data: Path, name: str, *, tiny: bool = False) -> tuple[pd.DataFrame, A
     if tiny:
         few = rows.intent.isin(rows.intent[rows.out_of_scope == 0].unique()[:3])
         rows = rows[few | (rows.out_of_scope == 1)].groupby(["split", "intent"]).head(20)
-    cache = RESULTS / f"{name}{'-tiny' * tiny}.npy"
-    if not cache.exists():
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        with cache.with_suffix(".part").open("wb") as draft:
-            np.save(draft, _embedded(rows.text))
-        cache.with_suffix(".part").replace(cache)
-    return rows, np.load(cache)
+    return rows, _encoded("text", rows.text)
 
 
-def _embedded(text: pd.Series) -> Array:
-    """Mean-pooled and normalised. Texts of like length share a batch, to save padding."""
-    from transformers import AutoModel, AutoTokenizer
+def photographs(data: Path, name: str, split: str, most: int) -> tuple[Array, Array]:
+    """The features that --image gives the first rows of each class, and their labels."""
+    rows = pd.read_parquet(data / f"images/{name}_{split}.parquet")
+    rows = rows.groupby("label").head(most // rows.label.nunique())
+    return _encoded("image", rows.image), rows.label.to_numpy()
 
-    tokenizer, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
-    embeddings = np.empty((len(text), model.config.hidden_size), dtype=np.float32)
-    for part in np.array_split(np.argsort(text.str.len().to_numpy()), len(text) // 100 + 1):
-        tokens = tokenizer(text.iloc[part].tolist(), padding=True, return_tensors="pt")
-        with torch.inference_mode():
-            summed = (model(**tokens).last_hidden_state * tokens.attention_mask[..., None]).sum(1)
-        embeddings[part] = torch.nn.functional.normalize(summed).numpy()
-    return embeddings
+
+def _encoded(kind: Kind, items: pd.Series) -> Array:
+    encoder = _encoder(kind)
+    return encode(encoder, items.tolist(), FeatureCache(encoder.key))[0]
+
+
+@cache
+def _encoder(kind: Kind) -> Encoder:
+    return Encoder(kind, USUAL_ENCODERS[kind])
 
 
 def images(data: Path, name: str, split: str) -> tuple[Array, Array]:

@@ -12,8 +12,9 @@ from benchmarks.checkpoints import RESULTS
 from benchmarks.evidential.contenders import Contender, Settings
 from benchmarks.evidential.tasks import Rows, Task
 from benchmarks.images import Array
+from demur.evidential.fitting import Plan, TrainingRows, extend
 from demur.evidential.network import Network, Shape
-from demur.evidential.trained import Trained, TrainingRows, extend
+from demur.evidential.trained import Trained
 from demur.evidential.training import Course, Recipe, fit_network, held_out
 
 # Those of `demur.train`.
@@ -55,10 +56,11 @@ class Fitted:
 
     def extended(self, train: Rows, *, balanced: bool) -> Trained:
         """With all that `demur.train` adds after training. `train` is already embedded."""
-        classes, names = tuple(map(str, range(self.shape.classes))), [""] * len(train)
-        rows = TrainingRows(train.matrices, train.label, self.is_held, names, classes, {})
-        trained = self.shape, self.recipe, self.course
-        return extend(self.network, rows, *trained, share=0.05, balanced=balanced)
+        classes = tuple(map(str, range(self.shape.classes)))
+        rows = TrainingRows(train.matrices, train.label, self.is_held, None, classes, {})
+        return extend(
+            self.network, rows, Plan(self.shape, self.recipe, balanced=balanced), self.course
+        )
 
 
 def fit_on_features(run: Run, *, epochs: int, device: str = "cpu") -> Fitted:
@@ -78,7 +80,7 @@ def fit_on_features(run: Run, *, epochs: int, device: str = "cpu") -> Fitted:
     if not run.weights.exists():
         network.fit_scale(train[0])
         course = fit_network(
-            network.to(device), train, held, recipe, published=False, on_epoch=lambda *_: None
+            network.to(device), train, held, recipe, schedule="own", on_epoch=lambda *_: None
         )
         save_state(run.weights, {"network": network.state_dict(), "course": course.model_dump()})
     state = torch.load(run.weights, map_location="cpu", weights_only=True)

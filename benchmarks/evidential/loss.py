@@ -26,7 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     comparison = on_features("frozen", given)
     task = next(each for each in frozen_tasks(given) if each.name == "CIFAR-100")
     settings = comparison.tuned(task, PUBLISHED)
-    changed = [replace(PUBLISHED, name=name, fixed=change) for name, change in CHANGES.items()]
+    changed = [
+        replace(PUBLISHED, name=name, fixed=PUBLISHED.fixed | change)
+        for name, change in CHANGES.items()
+    ]
     results = {
         each.name: [
             comparison.figures(Run(comparison.name, task, each, settings, seed))[each.name]

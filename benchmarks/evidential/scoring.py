@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
+from torch.nn.functional import normalize
 
 from benchmarks.evidential.contenders import EXTENDED, SOFTMAX
 from benchmarks.evidential.fitting import Fitted, Run
 from benchmarks.evidential.tasks import Rows
 from benchmarks.images import Array
 from demur.evidential.explain import explain
+from demur.evidential.neighbours import search
 from demur.evidential.network import Network
-from demur.evidential.trained import Trained, raw_scores
+from demur.evidential.trained import Trained
 from demur.evidential.training import EVALUATION_ROWS
 
 ACCURACY, MISTAKES = "Accuracy", "Mistakes"
@@ -42,13 +44,14 @@ def extended_answers(head: Trained, rows: Rows) -> Answers:
     """By the top probability and the novelty, which give the reasons."""
     found = explain(head, rows.matrices).rows
     doubt = np.sort(found.probability, axis=1)[:, :-1].sum(axis=1)
-    return Answers(found.probability.argmax(axis=1), doubt, found.novelty)
+    return Answers(found.decision.astype(int), doubt, found.novelty)
 
 
-def neighbour_distance(head: Trained, rows: Rows) -> Array:
+@torch.no_grad()
+def neighbour_distance(network: Network, train: Rows, rows: Rows) -> Array:
     """To the five nearest training rows, by direction in the last layer below the head."""
-    parts = raw_scores(head.network, head.memory, torch.from_numpy(rows.inputs), None).parts
-    return parts.get("hidden", parts["distance"]).numpy()
+    bank, own = (normalize(network.inner(torch.from_numpy(x.inputs))).cpu() for x in (train, rows))
+    return search(own, bank, torch.tensor([len(bank)])).distances.sqrt().mean(dim=1).numpy()
 
 
 def separation(name: str, low: Array, high: Array) -> Figures:
@@ -101,12 +104,12 @@ def scored(run: Run, fitted: Fitted) -> dict[str, Figures]:
         name = EXTENDED.name if run.contender is EXTENDED else "Softmax, extended"
         head = fitted.extended(replace(train, early=None), balanced=task.is_long_tailed)
         if run.contender is SOFTMAX:
-            own = rows[SOFTMAX.name]
+            own, kept = rows[SOFTMAX.name], train[~fitted.is_held]
             rows = {
                 "Softmax, top probability": [replace(each, strangeness=each.doubt) for each in own],
                 "Softmax, energy": own,
                 "Softmax, neighbour distance": [
-                    replace(each, strangeness=neighbour_distance(head, these))
+                    replace(each, strangeness=neighbour_distance(fitted.network, kept, these))
                     for each, these in zip(own, sets, strict=True)
                 ],
             }

@@ -81,7 +81,7 @@ def share_of_a_network() -> None:
 def each_method(rows: int, classes: int, timed: Callable[[Callable[[], object]], float]) -> None:
     print(f"From 384 features to a decision and both scores, for {classes} classes\n")
     features, label = torch.randn(rows, 384), torch.arange(rows) % classes
-    batches = [Rows(features[:size].numpy(), label[:size].numpy()) for size in (1, BATCH)]
+    batches = [Rows(torch.randn(size, 384).numpy(), label[:size].numpy()) for size in (1, BATCH)]
     table = []
     for contender in SOFTMAX, *PAPERS:
         network = contender.network(contender.shape(384, classes, hidden=256), {}).eval()
@@ -91,8 +91,9 @@ def each_method(rows: int, classes: int, timed: Callable[[Callable[[], object]],
         table.append((contender.name, *(f"{each:.2f}" for each in taken)))
     head = demur.train(feature=features.numpy(), label=label.numpy(), epochs=1, device="cpu")
     taken = (timed(partial(explain, head, batch.matrices)) for batch in batches)
-    name = f"{EXTENDED.name}, searching {head.settings.training_rows:,} rows"
-    table.append((name, *(f"{each:.2f}" for each in taken)))
+    table.append((EXTENDED.name, *(f"{each:.2f}" for each in taken)))
+    taken = (timed(partial(head.explain, feature=batch.inputs)) for batch in batches)
+    table.append(("The same through head.explain", *(f"{each:.2f}" for each in taken)))
     print_table(("Head", "One row, ms", f"{BATCH} rows, ms"), table)
 
 

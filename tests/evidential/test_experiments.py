@@ -17,6 +17,7 @@ from benchmarks.evidential.scoring import separation
 from benchmarks.evidential.verdict import standings
 from demur.evidential.explain import explain
 from tests.conftest import DATA
+from tests.helpers import need_model
 
 FOLDER = DATA.resolve()
 
@@ -38,12 +39,7 @@ def tiny(capsys):
 
     def run(experiment, *flags, model=None):
         if model:
-            from transformers import AutoConfig
-
-            try:
-                AutoConfig.from_pretrained(model)
-            except OSError:
-                pytest.skip(f"needs the model {model}")
+            need_model(model)
         experiment.main([str(FOLDER), "--tiny", "--seeds", "1", *flags])
         return capsys.readouterr().out
 
@@ -86,10 +82,9 @@ def test_the_loss_table_runs(tiny):
     assert all(len(rows_named(name, printed)) == 1 for name in loss.CHANGES)
 
 
-def test_labelling_runs(tiny, tmp_path):
-    printed = tiny(labelling, "--charts", str(tmp_path), model=images.BACKBONE)
-    assert all(len(rows_named(name, printed)) == 2 for name in labelling.STRATEGIES)
-    assert (tmp_path / "modex-labelling.png").exists()
+def test_labelling_runs(tiny):
+    printed = tiny(labelling, model=ENCODER)
+    assert all(len(rows_named(f"{name} |", printed)) == 2 for name in labelling.STRATEGIES)
 
 
 def test_every_method_is_timed(capsys, monkeypatch):
