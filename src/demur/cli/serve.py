@@ -33,7 +33,7 @@ def serve(
     ] = None,
     **options: Any,
 ) -> None:
-    """Run a monitor as an HTTP service with a review page.
+    """Run a monitor as an HTTP service with a review page and a dashboard.
 
     \b
     demur serve live.db --policy policy.json --coverage 0.9 --query-rate 0.05
@@ -48,7 +48,8 @@ def serve(
     def announce(monitor: demur.Monitor, address: str) -> None:
         store = monitor._store
         opening = "Started a new" if store.is_new else "Resumed the"
-        tell("note", f"{opening} monitor in {store.title}, with its review page at {address}")
+        pages = f"its review page at {address} and its dashboard at {address}dashboard"
+        tell("note", f"{opening} monitor in {store.title}, with {pages}")
 
     path, encoder, head = options.pop("head"), options.pop("encoder"), None
     if path is not None:

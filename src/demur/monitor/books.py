@@ -1,7 +1,7 @@
 """A live monitor's setups, state and sums, as one transaction of its store sees them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby
 from typing import TypeAlias
 
@@ -79,10 +79,14 @@ class Books:
     def unsummed(self) -> list[StoredRound]:
         return self.store.rounds(self.pace.summed, self.head.rounds, _UNSUMMED)
 
-    def days(self, first: int, last: int) -> dict[int, Ledger]:
-        """The ledger of each of these days that had a round, or of `ALL_DAYS`."""
+    def whole(self) -> Ledger:
+        return self.days(ALL_DAYS, ALL_DAYS)[ALL_DAYS]
+
+    def days(self, first: int, last: int, keys: Collection[Key] | None = None) -> dict[int, Ledger]:
+        """The ledger of each of these days that had a round. Given `keys`, it may lack others."""
+        names = None if keys is None else [key.to_json() for key in keys]
         found: dict[int, Ledger] = defaultdict(dict)
-        for (day, name), vector in self.store.sums(first, last).items():
+        for (day, name), vector in self.store.sums(first, last, names).items():
             found[day][Key.from_json(name)] = vector
         if self._tail is None:
             self._tail = self.by_day(self.unsummed(), ledger.of_decisions)

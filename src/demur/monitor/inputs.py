@@ -137,12 +137,15 @@ class ItemParser:
 
     def label(self, value: object) -> int:
         """The place of a label among the classes, or `OUTSIDE` for none of them."""
+        if value is None:
+            # As text, it would be taken for a class called "none".
+            return OUTSIDE
         text = str(value).strip()
         if (found := self.index.find(text)) is not None:
             return found
         if self._picks and self.outputs.find(text) is not None:
             return 0
-        if value is None or text.strip("()").lower() == NONE_OF_THESE:
+        if text.strip("()").lower() == NONE_OF_THESE:
             return OUTSIDE
         raise DemurError(
             f"The label {quoted(value)} is not one of the classes, "

@@ -35,6 +35,10 @@ class Alarms(NamedTuple):
     of_class: tuple[int, ...] = ()
     cleared: int = 0
 
+    @property
+    def is_sounding(self) -> bool:
+        return len(self.rounds) > self.cleared
+
     def dealt_with(self) -> "Alarms":
         errors, events = self.errors.cleared(), self.events.cleared()
         return self._replace(errors=errors, events=events, cleared=len(self.rounds))

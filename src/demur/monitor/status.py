@@ -11,14 +11,14 @@ import numpy as np
 from demur.core.errors import DemurError
 from demur.monitor import ledger
 from demur.monitor.answers import Estimates, Status
-from demur.monitor.books import ALL_DAYS, DAY_SECONDS, NO_DAY, Books
+from demur.monitor.books import DAY_SECONDS, NO_DAY, Books
 from demur.monitor.estimates import Estimator
 from demur.monitor.ledger import Key, Ledger
 from demur.monitor.records import groups_of
 from demur.words import listed, quoted
 
 Moment: TypeAlias = int | str | date | None
-_RECENT_ROUNDS, _RECENT_DAYS = 1000, 7
+_RECENT_ROUNDS, RECENT_DAYS = 1000, 7
 _PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 _FIRST_DAY, _LAST_DAY = date(1970, 1, 1), 2**31 - 1
 
@@ -47,11 +47,11 @@ class Span:
 def status_of(books: Books, span: Span) -> Status:
     setup, head, alarms = books.setup, books.head, books.state.alarms
     plan, mixture = setup.plan, setup.mixture(head.rounds)
-    whole = books.days(ALL_DAYS, ALL_DAYS)[ALL_DAYS]
+    whole = books.whole()
     asked, days = _ledgers(books, span, whole)
     estimator, periods = Estimator(ledger.pooled(asked), plan, mixture), defaultdict(list)
     for day in sorted(set(days) - {NO_DAY}):
-        name = (_FIRST_DAY + timedelta(day)).strftime(_PERIODS[span.period or "day"])
+        name = period_of(day, span.period or "day")
         periods[name].append({key: own for key, own in days[day].items() if not key.groups})
     estimates = Estimates(
         **vars(estimator.figures()),
@@ -85,13 +85,18 @@ def status_of(books: Books, span: Span) -> Status:
         coverage_high=coverage.guaranteed_high,
         mean_set_size=head.members / head.sets if head.sets else None,
         recent_set_size=recent_members / recent_sets if recent_sets else None,
-        alarm=len(alarms.rounds) > alarms.cleared,
+        alarm=alarms.is_sounding,
         alarms=alarms.rounds,
         class_alarms=alarms.of_class,
         version=books.pace.version,
         promises=list(promised.promises(setup.classes, setup.since)),
         estimates=estimates,
     )
+
+
+def period_of(day: int, unit: str) -> str:
+    """The name of the day, week or month that a day from 1970 is in."""
+    return (_FIRST_DAY + timedelta(day)).strftime(_PERIODS[unit])
 
 
 def _ledgers(books: Books, span: Span, whole: Ledger) -> tuple[Ledger, dict[int, Ledger]]:
@@ -105,7 +110,7 @@ def _ledgers(books: Books, span: Span, whole: Ledger) -> tuple[Ledger, dict[int,
     else:
         first, last = ((e - _FIRST_DAY).days if isinstance(e, date) else None for e in ends)
         if span.is_whole and span.period is None:
-            first = int(books.head.time // DAY_SECONDS) - _RECENT_DAYS + 1
+            first = int(books.head.time // DAY_SECONDS) - RECENT_DAYS + 1
         days = books.days(max(first or 0, 0), _LAST_DAY if last is None else last)
         if span.is_whole:
             return whole, days

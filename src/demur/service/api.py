@@ -1,20 +1,19 @@
-"""The HTTP API of a monitor: its routes and its review page."""
+"""The HTTP API of a monitor: its routes and its pages."""
 
-import base64
-import hashlib
-import re
+from dataclasses import dataclass
 from importlib.metadata import version
-from importlib.resources import files
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from fastapi import Body, FastAPI, Query
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from fastapi.responses import PlainTextResponse, Response
 
 from demur.core.errors import DemurError
 from demur.monitor.answers import Answer, Queued, Status
 from demur.monitor.monitor import Monitor
+from demur.service import pages
 from demur.service.bodies import Item, Label, Lease, OneOrBatch
+from demur.service.dashboard import dashboard
 from demur.service.guard import OPEN_PATH, Guard
 from demur.service.lane import Lane
 from demur.service.large_bodies import LargeBodies, LargeBodyRoute
@@ -23,6 +22,16 @@ from demur.service.refusals import refusal
 
 if TYPE_CHECKING:
     from demur.service.head import ServedHead
+
+
+@dataclass(frozen=True)
+class Review:
+    """`began` is the time of the first round that is kept, which tells one monitor from another."""
+
+    classes: tuple[Any, ...]
+    queued: int
+    alarm: bool
+    began: float | None
 
 
 def create_app(
@@ -47,7 +56,6 @@ def create_app(
     app.add_middleware(Guard, token=token)
     app.add_exception_handler(DemurError, refusal)
     app.add_exception_handler(RequestValidationError, refusal)
-    page = (files("demur.service") / "templates" / "review.html").read_text(encoding="utf-8")
 
     @app.post("/v1/decisions")
     def decide(body: Annotated[OneOrBatch[Item], Body()]) -> Answer | list[Answer]:
@@ -82,6 +90,14 @@ def create_app(
         """The items that wait for a label, oldest first, from the round past `after`."""
         return monitor.queue(limit, after=after)
 
+    @app.get("/v1/review")
+    def review() -> Review:
+        """What a reviewer's page needs to know. It costs far less than the status."""
+        with monitor._reading() as books:
+            first = books.store.rounds(0, books.head.rounds, 1)
+            began, alarm = first[0].time if first else None, books.state.alarms.is_sounding
+            return Review(books.setup.classes, books.store.queue_length(), alarm, began)
+
     @app.get("/v1/status")
     async def status(
         since: str | None = None, until: str | None = None, by: str | None = None
@@ -112,8 +128,19 @@ def create_app(
         return {"status": "ok"}
 
     @app.get("/", include_in_schema=False)
-    async def review() -> Response:
-        return HTMLResponse(page, headers=_page_headers(page))
+    async def review_page() -> Response:
+        return pages.response("review", pages.rendered("review"))
+
+    @app.get("/dashboard", include_in_schema=False)
+    async def dashboard_page(
+        by: Literal["day", "week", "month"] | None = None,
+        column: str | None = None,
+        group: str = "",
+        promise: int | None = None,
+    ) -> Response:
+        groups = () if column is None else ((column, group),)
+        page = await reading.run(dashboard, watched, by, groups, promise)
+        return pages.response("dashboard", page)
 
     return app
 
@@ -135,22 +162,3 @@ def _decided(monitor: Monitor, items: list[Item]) -> list[Answer]:
         items=[item.item for item in items],
         by=[item.by for item in items],
     )
-
-
-def _page_headers(page: str) -> dict[str, str]:
-    """Headers under which only the page's own script and style run, and no site can frame it."""
-
-    def digest(tag: str) -> str:
-        (content,) = re.findall(f"<{tag}>(.*?)</{tag}>", page, re.DOTALL)
-        encoded = base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()
-        return f"{tag}-src 'sha256-{encoded}'"
-
-    policy = (
-        f"default-src 'none'; {digest('script')}; {digest('style')}; connect-src 'self'; "
-        "img-src data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
-    )
-    return {
-        "Content-Security-Policy": policy,
-        "X-Content-Type-Options": "nosniff",
-        "Cache-Control": "no-store",
-    }

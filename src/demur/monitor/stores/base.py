@@ -146,8 +146,8 @@ class Store(Protocol):
     def add_sums(self, sums: DailySums) -> None:
         """Adds each vector to the one held under its day and name, which has the same length."""
 
-    def sums(self, first_day: int, last_day: int) -> DailySums:
-        """The vectors of these days, both included."""
+    def sums(self, first_day: int, last_day: int, names: Sequence[str] | None = None) -> DailySums:
+        """The vectors of these days, both included: all, or those of a few names."""
 
     def queue(self, after: int, limit: int) -> list[StoredRound]:
         """The oldest rounds past a number that have a reason and no label."""

@@ -140,15 +140,16 @@ class SqlStore(Session[Connection]):
 
     def add_sums(self, sums: DailySums) -> None:
         rows = [
-            (day, hashlib.blake2b(name.encode(), digest_size=16).digest(), name, self._packed(more))
-            for (day, name), more in sums.items()
+            (day, _hashed(name), name, self._packed(more)) for (day, name), more in sums.items()
         ]
         or_add = f"ON CONFLICT (day, hash) DO UPDATE SET vector = {self.dialect.added_vectors}"
         self._write(f"INSERT INTO demur_sums VALUES (?, ?, ?, ?) {or_add}", *rows)
 
-    def sums(self, first_day: int, last_day: int) -> DailySums:
+    def sums(self, first_day: int, last_day: int, names: Sequence[str] | None = None) -> DailySums:
         query = "SELECT day, name, vector FROM demur_sums WHERE day BETWEEN ? AND ?"
-        rows = self._read(f"{query} ORDER BY day, hash", (first_day, last_day))
+        hashes = [_hashed(name) for name in names or ()]
+        among = "" if names is None else f"AND hash IN ({','.join('?' * len(hashes))})"
+        rows = self._read(f"{query} {among} ORDER BY day, hash", (first_day, last_day, *hashes))
         return {(day, name): self._unpacked(vector) for day, name, vector in rows}
 
     def queue(self, after: int, limit: int) -> list[StoredRound]:
@@ -232,3 +233,7 @@ class SqlStore(Session[Connection]):
         return StorageError(
             f"There is no monitor in {self.title}. Check the name, or start one with demur serve."
         )
+
+
+def _hashed(name: str) -> bytes:
+    return hashlib.blake2b(name.encode(), digest_size=16).digest()

@@ -10,7 +10,7 @@ from demur.report.wording import share
 
 METHOD_NAMES = {"tracker": "the tracker", "ocpq": "OCPQ", "aci": "ACI, which sees every label"}
 # About what the alarm needs to see an error rate double.
-_FEW_LABELS = 200
+FEW_LABELS = 200
 _MOST_ALARMS, _MOST_PROMISES = 8, 12
 _TITLES = {
     "accuracy": "Accuracy",
@@ -63,7 +63,7 @@ def promises(status: Status) -> Iterator[Block]:
 
     shown = status.promises
     if len(shown) > _MOST_PROMISES:
-        shown = sorted(shown, key=lambda each: (gravity(each), _headroom(each)))[:_MOST_PROMISES]
+        shown = sorted(shown, key=lambda each: (gravity(each), headroom(each)))[:_MOST_PROMISES]
         yield Text(f"These are the weakest of {len(status.promises):,}. --json has all.", "quiet")
     for each in shown:
         text = _promise_text(each)
@@ -134,7 +134,7 @@ def _standing(promise: Promise) -> str:
     return " ".join(sentences)
 
 
-def _headroom(promise: Promise) -> float:
+def headroom(promise: Promise) -> float:
     """How far the estimate is on the good side of the target."""
     room = 0.0 if promise.estimate.value is None else promise.estimate.value - promise.target
     return -room if promise.figure == "answered_error" else room
@@ -145,7 +145,7 @@ def bounds_sentence(low: float, high: float, level: float) -> str:
 
 
 def alarms_sentence(rounds: Sequence[int], labels: float, of_class: Sequence[int] = ()) -> str:
-    if not rounds and labels < _FEW_LABELS:
+    if not rounds and labels < FEW_LABELS:
         return f"None, but with {words.counted(labels, 'label')} a rise could well go unseen."
     if not rounds:
         return "No rise in the model's error rate was seen."
