@@ -12,15 +12,17 @@ from demur.api.gathering import Tallying, gather
 from demur.api.handover import Handover, Notes
 from demur.api.monitored import audited, is_state
 from demur.api.row_work import with_row_work
-from demur.api.source import open_source, warn_of
+from demur.api.source import Source, open_source, warn_of
 from demur.core import limits
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind
+from demur.core.tally import Sums
 from demur.metrics.doubts import withheld
 from demur.metrics.evaluate import evaluate
 from demur.metrics.grouping import GroupRules
 from demur.metrics.results import Results
 from demur.metrics.settings import Settings, Tolerance, tolerances
+from demur.metrics.stored_decisions import with_decisions
 from demur.options import Numeric
 from demur.report.showing import Shown, full_text
 from demur.saved.atomic import PathLike, strict_json, write_text
@@ -200,6 +202,13 @@ def audit(
     rounds = audited(data, roles, positive, threshold) if is_state(data) else None
     if rounds is not None:
         data, roles, positive = rounds.table, rounds.roles, rounds.positive
+    has_score = any(roles.get(role) is not None for role in ("score", "logit"))
+    stored = roles.pop("prediction", None) if has_score and confidence is None else None
+    if stored is not None and any(each is not None for each in (threshold, reject_cost, baseline)):
+        raise DemurError(
+            "Beside a score, --prediction is the decision, so --threshold, --reject-cost and "
+            "--baseline have none to make. Drop them, or drop --prediction."
+        )
     given = ColumnKeywords(
         roles,
         where,
@@ -225,7 +234,9 @@ def audit(
         data, runner, outputs=outputs, progress=progress, takes_tallies=True, labels=labels
     ) as source:
         sums, kept = gather(source, request, tallying)
-        layout = sums.layout
+        layout, decisions = sums.layout, None
+        if stored is not None:
+            decisions = _stored_decisions(source, request, given, stored, tallying)
         is_uncut = layout.kind is Kind.RATING and threshold is None and not source.tallies()
     _check_direction(layout.kind, adverse, reversed)
     settings = Settings(
@@ -240,8 +251,16 @@ def audit(
         has_threshold=not is_uncut,
         costs=costs,
     )
-    sums = replace(sums, notes=(*sums.notes, *_cost_notes(settings)))
-    found = evaluate(sums, settings, rules)
+    sums = replace(sums, notes=(*sums.notes, *(_cost_notes(settings) if stored is None else ())))
+
+    def evaluated(settings: Settings) -> Results:
+        own = evaluate(sums, settings, rules)
+        if decisions is None:
+            return own
+        as_decided = replace(settings, kind=Kind.DECISION, precision=decisions.precision)
+        return with_decisions(own, evaluate(decisions, as_decided, rules))
+
+    found = evaluated(settings)
     if rounds is not None:
         notes = [*(doubt.summary for doubt in rounds.doubts), *found.notes, *rounds.notes]
         doubts = [*rounds.doubts, *(found.doubts or ())] or None
@@ -252,7 +271,7 @@ def audit(
     def for_family(size: int) -> Results:
         """A bound uses one tail of each interval, so two groups need no correction."""
         wider = replace(settings, confidence_level=1 - 2 * (1 - level) / size)
-        again = evaluate(sums, wider, rules)
+        again = evaluated(wider)
         if found.baseline is None:
             return again
         return with_row_work(again, [replace(r, features={}) for r in kept], keep_case, strict)
@@ -265,6 +284,20 @@ def audit(
     if json is not None:
         write_text(json, strict_json(result.to_dict()))
     return result
+
+
+def _stored_decisions(
+    source: Source, request: Request, given: ColumnKeywords, stored: Any, tallying: Tallying
+) -> Sums:
+    """The tally of the decisions that stand beside the scores, from a second pass."""
+    roles = {**given.roles, "score": None, "logit": None, "prediction": stored}
+    columns = replace(given, roles=roles, feature=None).columns(request.columns.wanted)
+    if source.tallies():
+        raise DemurError("A tally keeps a score or a --prediction, not both. Give the rows.")
+    sums = gather(source, replace(request, columns=columns), tallying)[0]
+    if sums.layout.kind is not Kind.DECISION:
+        raise DemurError("Beside a score, --prediction must be a yes or a no. Check the column.")
+    return sums
 
 
 def _costs(cost_fp: Numeric | None, cost_fn: Numeric | None) -> tuple[Fraction, Fraction] | None:

@@ -10,7 +10,7 @@ from demur.api.policy import Policy
 from demur.api.source import Source, open_source, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
-from demur.core.reasons import REASON, TRAINED, TRAINED_NOTE
+from demur.core.reasons import MISREAD, REASON, TRAINED, TRAINED_NOTE
 from demur.core.rows import FILTERED, LEARNT, lacking
 from demur.core.sampling import concatenated
 from demur.core.tally import Cutpoints, Sums
@@ -25,7 +25,7 @@ from demur.policy.plan import Plan
 from demur.policy.policy import TOP_LABEL_CLASSES, FittedPolicy, Inputs, fit_report
 from demur.saved.atomic import PathLike
 from demur.tables import picks
-from demur.tables.columns import has_column
+from demur.tables.columns import AND, classes_of, has_column
 from demur.tables.labels import Outcomes
 from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
@@ -240,7 +240,8 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
     classes = reader.interpreter.classes
     inputs = Inputs(role, columns.roles[role], id=columns.roles.get("id"))
     if role in CLASS_ROLES:
-        inputs = replace(inputs, classes=columns.classes or classes, positive=columns.positive)
+        in_turn = classes_of(inputs.column) if AND in inputs.column else classes
+        inputs = replace(inputs, classes=columns.classes or in_turn, positive=columns.positive)
     names = classes if reader.kind is Kind.CLASSES else reader.interpreter.outcome_names
     if reader.kind is Kind.TOP_LABEL:
         inputs, names = replace(inputs, prediction=columns.roles["prediction"]), TOP_LABEL_CLASSES
@@ -250,6 +251,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         policy = fit_policy(data, plan, inputs, names, reader.rows, unpicked, keep_case=keep_case)
     if columns.where:
         policy = _filtered(policy, f"--where {listed(columns.where, _MOST_FILTERS)}")
+    misread = [note for note in reader.notes if note.startswith(MISREAD)]
     if columns.gate:
         policy = with_gate(policy, columns.gate, reader.rows)
     if learnt := reader.rows.left_out.get(LEARNT):
@@ -257,6 +259,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         policy = replace(policy, notes=(note, *policy.notes))
     policy = _doubted(policy, gap)
     warn_of(policy.notes)
+    policy = replace(policy, notes=(*misread, *policy.notes))
     # Labels outside the classes have become negatives, so only the reader knows of them.
     if inputs.positive is not None and (outside := " ".join(reader.interpreter.doubts())):
         note = f"{outside} The policy calls every negative {quoted(names[0])}."

@@ -83,7 +83,7 @@ def _gathered(
     if flags and source.on_spark:
         raise DemurError(
             f"Auditing with {flags} needs the rows on one machine, and Spark gives only sums. "
-            "Audit a random sample without Spark, as in frame.sample(0.01).toArrow()."
+            "Audit a random sample without Spark, as in frame.sample(0.01).toPandas()."
         )
     if not source.has_rows and source.labels is not None:
         raise DemurError("--labels are joined to rows, which a tally no longer has. Give the rows.")

@@ -162,6 +162,11 @@ def columns_for(
     role = next((name for name in OUTPUT_ROLES if roles.get(name) is not None), inputs.role)
     has_classes = inputs.classes is not None
     has_top_label = inputs.prediction is not None
+    if role == "logprobs":
+        if has_classes or inputs.role == "rating":
+            raise DemurError(f"This policy reads --{inputs.role}, so it cannot take --logprobs.")
+        positive = None if has_top_label else policy.classes[1]
+        return _with_groups(policy, replace(given, positive=positive), keeps_by=keeps_by)
     if has_top_label != (role in ("prediction", "confidence")) or (
         roles.get("confidence") is not None and not has_top_label
     ):
@@ -179,8 +184,19 @@ def columns_for(
         raise DemurError(f"This policy was fitted on --{inputs.role}, so it cannot take --{role}.")
     if roles.get(role) is None:
         roles[role] = inputs.column
-    if given.classes is None and inputs.classes and column_names(roles[role]) is None:
+    own = roles[role]
+    is_listed = (
+        given.has_data and isinstance(own, list | tuple) and all(isinstance(n, str) for n in own)
+    )
+    if given.classes is None and inputs.classes and column_names(own) is None and not is_listed:
         given = replace(given, classes=inputs.classes)
+    given = replace(given, roles=roles, positive=inputs.positive)
+    return _with_groups(policy, given, keeps_by=keeps_by)
+
+
+def _with_groups(policy: plain.FittedPolicy, given: ColumnKeywords, *, keeps_by: bool) -> Columns:
+    """The columns, with those that the policy reads beside the model's output."""
+    inputs, roles = policy.columns, dict(given.roles)
     if not policy.abstain_on:
         roles["reason"] = None
     elif roles.get("reason") is None:
@@ -201,4 +217,4 @@ def columns_for(
         given = replace(given, by=list(policy.groups))
     if given.feature is None and given.has_data:
         given = replace(given, feature=list(policy.calibrator.features) or None)
-    return replace(given, roles=roles, positive=inputs.positive).columns(wanted=())
+    return replace(given, roles=roles).columns(wanted=())

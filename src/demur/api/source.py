@@ -119,7 +119,8 @@ class Source:
         tables = tables or [labels_table(self.labels)]
         request = with_labels(replace(request, options=options), tables)
         assert request.labels is not None
-        needs_id = self.on_spark or (self.files and request.labels.is_in_order)
+        has_tables = not all(file.is_array for file in self.files)
+        needs_id = self.on_spark or (has_tables and request.labels.is_in_order)
         if request.columns.key is None and needs_id:
             raise DemurError(
                 "--labels needs --id: the column of both tables by which a label finds its row."

@@ -17,7 +17,7 @@ from demur.saved.versions import Strict
 EVALUATION_ROWS = 2048
 _FEWEST_STEPS_PER_CHECK = 40
 _PATIENCE: dict[Schedule, int] = {"own": 3, "summary": 20, "authors": 30}
-_WEIGHT_DECAY = 0.05
+_WEIGHT_DECAY, _FLAWLESS = 0.05, 0.005
 
 # Is told each epoch's number and its validation loss.
 OnEpoch = Callable[[int, float], None]
@@ -85,6 +85,8 @@ def fit_network(
             raise _diverged(epoch)
         on_epoch(epoch, loss)
         is_better = accuracy > best_accuracy if schedule == "authors" else loss < best * (1 - 1e-3)
+        # Where the classes are far apart, the loss would go on falling to no purpose.
+        is_better &= not (is_own and best < _FLAWLESS)
         stalled, best_accuracy = 0 if is_better else stalled + 1, max(accuracy, best_accuracy)
         if loss < best or schedule == "authors":
             best, best_epoch, kept = loss, epoch, copy.deepcopy(network.state_dict())

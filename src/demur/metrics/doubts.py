@@ -8,7 +8,7 @@ from typing import TypeVar
 from demur import words
 from demur.core.groups import MISSING
 from demur.core.predictions import Kind
-from demur.core.reasons import TRAINED_NOTE
+from demur.core.reasons import MISREAD, TRAINED_NOTE
 from demur.core.tally import Sums
 from demur.metrics.between_groups import GroupResults
 from demur.metrics.figures import FIGURES, OF_EVERY_ROW
@@ -52,6 +52,7 @@ def find_doubts(
     design = settings.design
     found = [
         Doubt("trained", TRAINED_NOTE) if TRAINED_NOTE in tally.notes else None,
+        *(Doubt("reading", note) for note in tally.notes if note.startswith(MISREAD)),
         scores_doubt(tally, every_row, design),
         lost_labels_doubt(tally),
         *of_labels,

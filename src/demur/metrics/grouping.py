@@ -170,6 +170,11 @@ def _by_column(
         column, [round(size) for size in sizes(name_of, tally.groups, rows).values()], tally
     )
     names, notes = sorted(set(shown.values()), key=group_order), _spelling_notes(column, shown)
+    if twin := next((n for n in names if n.endswith(".0") and n[:-2] in shown), None):
+        notes.append(
+            f"In {words.quoted(column)}, {words.listed([twin[:-2], twin])} are two groups. If they "
+            "are one, saved once as a float, spell it one way."
+        )
 
     stated = set(map(words.folded, rules.unknown))
     unknown = [name for name in names if words.folded(name) in stated]

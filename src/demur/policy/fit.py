@@ -8,7 +8,7 @@ import numpy as np
 from demur import words
 from demur.calibrate.base_rate import Resampling
 from demur.calibrate.select import can_validate
-from demur.core.arithmetic import floats, ranks, run_starts
+from demur.core.arithmetic import floats, ranks
 from demur.core.errors import DemurError
 from demur.core.groups import combinations, group_order, with_usual_spellings
 from demur.core.predictions import Kind, Predictions
@@ -32,8 +32,6 @@ from demur.policy.review import Judged, largest_gaps, review
 from demur.policy.warm_start import warm_start
 
 _FEWEST_TO_VALIDATE_A_RULE = 200
-# With fewer rows to a class, renaming would seem to help by chance.
-_ROWS_TO_SUSPECT = 20
 _MOST_NAMED = 3
 _MANY_OVERRULED = 0.01
 
@@ -117,11 +115,6 @@ def fit_policy(
         notes += resampling.mismatch(rows)
     if rows.is_outside.any():
         notes.append(_outside_note(rows))
-    if _seem_misordered(rows, overall):
-        notes.append(
-            "The top class is rarely right, but would often be if the classes were renamed. "
-            "Check that they are in the order of the columns."
-        )
     if count := calibrator.fallbacks(rows):
         notes.append(f"{words.counted(count, 'row')} got 0 for every class, and kept their input.")
     if plan.trace and fitted.trace is None:
@@ -251,20 +244,3 @@ def _judge_rule(
             return whole, "fitting rows"
         parts.append(Judged(recounted(rows, test), recounted(after, test), rule, reads_model))
     return parts, "cross-validated"
-
-
-def _seem_misordered(rows: Predictions, overall: Compared) -> bool:
-    """Whether renaming the classes would raise a poor accuracy by more than a quarter."""
-    width = len(rows.classes)
-    if rows.kind is not Kind.CLASSES or rows.total_count < _ROWS_TO_SUSPECT * width:
-        return False
-    accuracy = overall.estimates("before")["accuracy"].value or 0.0
-    if accuracy >= 0.5:
-        return False
-    mass, rows = float(rows.mass.sum()), rows.take(np.flatnonzero(~rows.is_outside))
-    (top,) = rows.matrix.per_row(lambda block: [block.argmax(axis=1)])
-    pairs, pair = ranks(top * width + rows.outcome)
-    share = np.bincount(pair, floats(rows.mass)) / mass
-    renamed = np.maximum.reduceat(share, run_starts(pairs // width)).sum()
-    commonest = np.bincount(pairs % width, share).max()
-    return bool(renamed > max(accuracy, commonest) + 0.25)

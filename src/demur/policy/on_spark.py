@@ -99,7 +99,8 @@ def apply_on_spark(
     recipe = reader.recipe
     names = [column.name for column in extender.columns(header, empty.batch, added)]
     schema = pa.schema({name: values.type for name, values in added.items()})
-    frame = reader.source.extended(reader.bindings[0].positions, extend, schema, names)
+    binding = reader.bindings[0]
+    frame = reader.source.extended(binding.table.stored(binding.positions), extend, schema, names)
     if out is None:
         return frame, extender.notes
     with explained_failures():

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +12,18 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Feature
 from demur.core.reasons import TRAINED
-from demur.tables import cells, keys, labels, outputs, picks
+from demur.tables import cells, keys, labels, nested, outputs, picks
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import expand_patterns, find_class_columns, find_column, has_column
+from demur.tables.columns import (
+    AND,
+    expand_patterns,
+    find_class_columns,
+    find_column,
+    has_column,
+    is_several,
+    left_out_note,
+    named_class_columns,
+)
 from demur.tables.date_guesses import doubt_of
 from demur.tables.dates import Dates, read_dates
 from demur.tables.filters import Comparison, Filter, matching
@@ -22,8 +31,12 @@ from demur.tables.formats.header import match_pattern, name_key
 from demur.tables.parsers import Key, Name, Names, Number
 from demur.tables.request import OWN_PROXY, Request
 from demur.tables.roles import CLASS_ROLES, ROLES
-from demur.tables.table import Batch, Table, Wanted
+from demur.tables.table import Batch, Table, Wanted, without_views
+from demur.tables.totals import without_totals
+from demur.tables.wrapped import as_lists, is_text
 from demur.words import quoted
+
+_FIRST_CELLS = 20
 
 
 class Binding:
@@ -34,7 +47,9 @@ class Binding:
         self.table, self._output, self._exact = table, columns.output, request.population
         self._strict, self._date_order = request.strict, columns.date_order
         per_class = (*CLASS_ROLES, "baseline") if self._output in CLASS_ROLES else ()
-        patterns = {r: n for r, n in columns.roles.items() if r in per_class and "*" in n}
+        patterns = {
+            r: n for r, n in columns.roles.items() if r in per_class and is_several(table, n)
+        }
         self.roles = {
             role: find_column(table, name, role)
             for role, name in columns.roles.items()
@@ -46,7 +61,9 @@ class Binding:
         self.segments = {name: find_column(table, name, "segment") for name in columns.segments}
         self.by = {name: find_column(table, name, "by") for name in columns.by}
         own = {name_key(name) for name in columns.roles.values()}
-        own |= {name_key(n) for n in table.names for p in patterns.values() if match_pattern(p, n)}
+        own |= {name_key(name) for each in patterns.values() for name in each.split(AND)}
+        starred = [each for each in patterns.values() if "*" in each]
+        own |= {name_key(n) for n in table.names for p in starred if match_pattern(p, n)}
         searched = expand_patterns(table, "feature", columns.features, own)
         self.features = {name: find_column(table, name, "feature") for name in searched}
         self.matrices = {
@@ -80,10 +97,19 @@ class Binding:
         self.trained = find_column(table, TRAINED, "where") if is_judged else None
         taken |= {at for at in (self.key, self.queried, self.trained) if at is not None}
         self.class_columns: dict[str, dict[str, int]] = {}
+        # The classes that the last batch's cells named, for a role whose cells are records.
+        self.cell_classes: dict[str, list[str]] = {}
+        self._unproven = {role for role, name in patterns.items() if AND not in name}
         in_classes: list[int] = []
+        rows = [at for at, name in enumerate(table.names) if name == picks.ROW]
         # The longer pattern goes first, as 'p_*' also fits the columns of 'p_old_*'.
         for role in sorted(patterns, key=lambda role: -len(patterns[role])):
-            found = find_class_columns(table, patterns[role], role, {*taken, *in_classes})
+            if AND in patterns[role]:
+                found = named_class_columns(table, patterns[role], role, columns.classes)
+            else:
+                found = find_class_columns(
+                    table, patterns[role], role, {*taken, *in_classes, *rows}
+                )
             self.class_columns[role] = found
             in_classes += found.values()
 
@@ -95,6 +121,11 @@ class Binding:
         self.positions = sorted({*taken, *numeric})
         self._numeric = set(numeric)
         self._few_valued = taken - self._numeric - distinct - compared - {self.key}
+        shares = [at for role, at in self.roles.items() if role in ("score", "confidence")]
+        shares += self.class_columns.get("probs", {}).values()
+        # Probabilities under a heading such as 'p (%)'. A survey says if they `are_percent`.
+        self.percent_headed = [at for at in shares if "%" in table.names[at]]
+        self.are_percent = False
         self._style = cells.NumberStyle(decimal, is_stated=True)
         if decimal is None:
             sample = (cell for at in numeric[:20] for cell in table.sample(at))
@@ -103,9 +134,30 @@ class Binding:
 
     def batches(self, *, whole: bool = False) -> Iterator[Batch]:
         """The bound columns, or with `whole` every column of the table as it is stored."""
+        named, wanted = [*self.by.values(), *self.segments.values()], self.positions
         if whole:
-            return self.table.batches(Wanted(range(len(self.table.names)), numbers=self._numeric))
-        return self.table.batches(Wanted(self.positions, self._few_valued, self._numeric))
+            wanted, named = list(range(len(self.table.names))), [0, *named]
+        batches = self.table.batches(
+            Wanted(wanted, () if whole else self._few_valued, self._numeric)
+        )
+        if not self.table.has_end or not named:
+            return batches
+        at = self.roles.get("count")
+
+        def counts(batch: Batch) -> Array:
+            return cells.numbers(batch.columns[at or 0], self._style).values
+
+        return without_totals(self.table, batches, named, None if at is None else counts)
+
+    def has_percentages(self) -> bool:
+        """Whether a `percent_headed` column has a value that no probability can be."""
+        style = replace(self._style, is_share=True)
+        for batch in self.table.batches(Wanted(self.percent_headed)) if self.percent_headed else ():
+            with suppress(CellError):
+                found = (cells.numbers(batch.columns[at], style) for at in self.percent_headed)
+                if any(each.values.max(initial=0) > 1.001 for each in found):
+                    return True
+        return False
 
     def selected(self, batch: Batch) -> Batch:
         """The rows that `--where` keeps: those that meet every comparison, and have any of a
@@ -208,18 +260,30 @@ class Binding:
         """A role's numbers: from its own column and by its own parser, unless others are given."""
         at, chosen = self.roles[role] if at is None else at, parser or ROLES[role].parser
         assert isinstance(chosen, Number)
+        column = batch.columns[at]
         with self.blamed(batch, at):
-            found = chosen.read(batch.columns[at], role, self._style, self._exact)
+            if self.are_percent and at in self.percent_headed:
+                column = cells.as_percentages(column)
+            found = chosen.read(column, role, self._style, self._exact)
         return replace(found, precision=self.table.precision(at) or found.precision)
 
     def class_matrix(self, batch: Batch, role: str, *, is_logit: bool) -> Numbers:
         """One column for each class, from several columns or from one of lists."""
         output = str(self._output)
         if role in self.class_columns:
+            if role in self._unproven:
+                self._drop_names(batch, role)
             positions = self.class_columns[role].values()
             found = outputs.side_by_side([self.numbers(batch, output, at) for at in positions])
         else:
-            found = self.numbers(batch, output, self.roles[role])
+            at = self.roles[role]
+            with self.blamed(batch, at):
+                column = without_views(batch.columns[at])
+                if not (is_text(column.type) and nested.has_names(column)):
+                    column = as_lists(column, is_sure=True)
+                if nested.has_names(column):
+                    self.cell_classes[role], column = nested.as_matrix(column)
+            found = self.numbers(replace(batch, columns={at: column}), output, at)
         if found.values.ndim != 2 and role != output:
             raise DemurError(
                 f"Beside --{output}, --{role} needs one column for each class too, named by a "
@@ -233,6 +297,21 @@ class Binding:
             )
         with self.blamed(batch, self.roles.get(role)):
             return outputs.with_possible_class(found) if is_logit else outputs.normalised(found)
+
+    def _drop_names(self, batch: Batch, role: str) -> None:
+        """Leaves out of a pattern each column whose first cells are all names of its classes."""
+        self._unproven.remove(role)
+        found = self.class_columns[role]
+        keys = set(map(labels.class_key, found))
+        for name, at in list(found.items()) if len(found) > 2 else ():
+            kind = batch.columns[at].type
+            if pa.types.is_floating(kind) or pa.types.is_nested(kind):
+                continue
+            first = cells.names(batch.columns[at].slice(0, _FIRST_CELLS)).names
+            own = {labels.class_key(cell) for cell in first if not labels.is_missing(cell)}
+            if own and own <= keys and not any(map(_may_be_number, first)):
+                del found[name]
+                self.table.notes.append(left_out_note(self.table.names[at], role))
 
     @contextmanager
     def blamed(self, batch: Batch, position: int | None) -> Iterator[None]:
@@ -258,3 +337,7 @@ def _positions(table: Table, role: str, names: Sequence[str]) -> list[int]:
     places = {name: at for at, name in enumerate(table.names)}
     is_plain = len(places) == len(table.names)
     return [places[n] if is_plain and n in places else find_column(table, n, role) for n in names]
+
+
+def _may_be_number(text: str) -> bool:
+    return text.lstrip("+-.,")[:1].isdigit()

@@ -15,9 +15,10 @@ from demur.core.arithmetic import Array, rounded_to
 from demur.core.cells import compact
 from demur.core.predictions import Categories, Feature
 from demur.tables.table import without_views
+from demur.tables.wrapped import unwrapped
 from demur.words import quoted
 
-MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
+MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "."})
 _MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}
 _INFINITIES = {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 _EMPTY_TIME = re.compile(r"( 00:00:00(\.0+)?|\.0+)$")
@@ -119,13 +120,23 @@ def numbers(column: pa.Array, style: NumberStyle, *, exact: bool = False) -> Num
     if is_typed:
         style = NumberStyle(".")
     if exact:
-        return _parsed(column, style, exact=True)
+        return _parsed(column if is_typed else unwrapped(encodable(column)), style, exact=True)
     if pa.types.is_floating(kind):
         return _from_floats(_to_numpy(column), f"float{kind.bit_width}")
     if pa.types.is_integer(column.type):
         return _from_floats(_to_numpy(column.cast(pa.float64(), safe=False)))
     cast = None if is_typed else _cast(encodable(column), style)
+    if cast is None and not is_typed:
+        column = unwrapped(encodable(column))
+        cast = _cast(column, style)
     return _parsed(column, style, exact=False) if cast is None else _from_floats(_to_numpy(cast))
+
+
+def as_percentages(column: pa.Array) -> pa.Array:
+    """The cells as text, with a % sign after each number that has none."""
+    found = names(column)
+    texts = [f"{name}%" if name[-1:].isdigit() else name for name in found.names]
+    return pa.array(texts, pa.string()).take(found.codes)
 
 
 def as_feature(column: Categories, style: NumberStyle) -> Feature:

@@ -1,6 +1,7 @@
 """The columns that a call asks for, and finding each in a table."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -14,6 +15,13 @@ from demur.tables.parsers import Number
 from demur.tables.roles import OUTPUT_ROLES, ROLES, Role
 from demur.tables.table import Table
 from demur.words import listed, natural_order, quoted
+
+AND = " | "
+_MOST_GUESSED = 1000
+_SOURCE = re.compile(r"[^.(*]+?(?=\.[^*]+$| \((top |if |probability of ))")
+_OPENING = re.compile(
+    r"(?i)\W*(logits?|p|prob[a-z]*|pred[a-z]*|scores?|out[a-z]*)[_. ](?=.)|p(?=\d+$)"
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,18 @@ class Columns:
         blocks = (name for names in self.matrices.values() for name in names[:20])
         asked = (*self.roles.values(), *self.by, *blocks, *(each.column for each in self.where))
         asked += (*self.segments, *filter(None, [self.key]))
+        asked = tuple(part for name in asked for part in name.split(AND))
+        # A derived column's name opens with that of its source.
+        asked += tuple({found[0] for n in asked if (found := _SOURCE.match(n))} - set(asked))
         return Hints(asked, tuple(name for role in self.unnamed for name in role.usual))
+
+    @property
+    def named(self) -> list[str]:
+        """Every name that must be a column's."""
+        names = [*self.roles.values(), *self.by, *self.segments, *self.features]
+        names += [name for own in self.matrices.values() for name in own]
+        names += [*(each.column for each in self.where), *filter(None, [self.key])]
+        return [part for name in names for part in name.split(AND)]
 
     @property
     def unnamed(self) -> list[Role]:
@@ -124,7 +143,7 @@ def find_column(table: Table, name: str, flag: str) -> int:
             f"{' and '.join(str(at + 1) for at in close[:5])}). Rename or remove all but one."
         )
     if not close:
-        keys = {name_key(found): found for found in table.names if found}
+        keys = {name_key(n): n for n in table.names[:_MOST_GUESSED] if 0 < len(n) < _MOST_GUESSED}
         nearest = [keys[near] for near in difflib.get_close_matches(key, keys)]
         guess = f" Did you mean {' or '.join(map(quoted, nearest))}?" if nearest else ""
         raise DemurError(
@@ -134,6 +153,33 @@ def find_column(table: Table, name: str, flag: str) -> int:
     return close[0]
 
 
+def is_several(table: Table, name: str) -> bool:
+    """Whether a name stands for a column for each class: a pattern, or names with `AND` between."""
+    return ("*" in name or AND in name) and ("*" in name or name not in table.names)
+
+
+def classes_of(columns: str) -> tuple[str, ...]:
+    """The class of each of several columns: its name, less a shared opening such as logit_."""
+    names = columns.split(AND)
+    openings = {(found := _OPENING.match(name)) and found[0] for name in names}
+    opening = (len(openings) == 1 and openings.pop()) or ""
+    return tuple(name.removeprefix(opening) for name in names)
+
+
+def named_class_columns(
+    table: Table, columns: str, flag: str, classes: Sequence[str] | None
+) -> dict[str, int]:
+    """Each class with its column, where those were named one by one."""
+    names, own = columns.split(AND), classes or classes_of(columns)
+    if len(own) != len(names):
+        raise DemurError(f"Give --{flag} once for each of the classes {listed(own)}.")
+    check_classes(own, flag)
+    found_at = {
+        name: find_column(table, column, flag) for name, column in zip(own, names, strict=True)
+    }
+    return dict(sorted(found_at.items(), key=lambda match: natural_order(match[0])))
+
+
 def find_class_columns(table: Table, pattern: str, flag: str, taken: set[int]) -> dict[str, int]:
     """Each class that the pattern's `*` stands for, with its column, in a fixed order."""
     matches = [
@@ -141,6 +187,10 @@ def find_class_columns(table: Table, pattern: str, flag: str, taken: set[int]) -
         for at, found in enumerate(table.names)
         if at not in taken and (name := match_pattern(pattern, found))
     ]
+    # In tidymodels that is the predicted class, which may well be a number.
+    if len(matches) > 2 and (top := [m for m in matches if table.names[m[1]] == ".pred_class"]):
+        matches.remove(top[0])
+        table.notes.append(left_out_note(".pred_class", flag))
     if len(matches) < 2:
         raise DemurError(
             f"--{flag} {quoted(pattern)} must fit one column for each class, but it fits "
@@ -148,6 +198,10 @@ def find_class_columns(table: Table, pattern: str, flag: str, taken: set[int]) -
         )
     check_classes([name for name, _ in matches], flag)
     return dict(sorted(matches, key=lambda match: natural_order(match[0])))
+
+
+def left_out_note(column: str, flag: str) -> str:
+    return f"Left {quoted(column)} out of --{flag}: it holds names, not a class's numbers."
 
 
 def expand_patterns(table: Table, role: str, patterns: Sequence[str], taken: set[str]) -> list[str]:
@@ -182,4 +236,6 @@ def first_repeated(names: Iterable[str], key: Callable[[str], str]) -> str | Non
 
 def _columns_there(table: Table) -> str:
     names = [name for name in table.names if name]
-    return f"The columns are {listed(names, 20)}." if names else "There are no columns."
+    is_data = any(re.fullmatch(r"-?\d*[.,]\d+", name) for name in names[:20])
+    hint = " If that is a row of data, give --no-header." * is_data
+    return f"The columns are {listed(names, 20)}.{hint}" if names else "There are no columns."

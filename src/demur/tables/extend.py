@@ -20,8 +20,8 @@ class Extender:
     def __init__(self, tables: Sequence[Table], added: Sequence[str]) -> None:
         first = tables[0]
         self._orders = {id(table): _order(first, table) for table in tables}
-        self._names, self.notes = list(first.names), []
-        for place, name in enumerate(first.names):
+        self._names, self.notes = _written(first), []
+        for place, name in enumerate(_written(first)):
             while name in added and self._names[place] in (*added, *first.names):
                 self._names[place] = _OLD_PREFIX + self._names[place]
         if clashing := [name for name in first.names if name in added]:
@@ -47,13 +47,18 @@ def spread(values: pa.Array, used: Array | None) -> pa.Array:
     return values if used is None else values.take(pa.array(np.cumsum(used) - 1, mask=~used))
 
 
+def _written(table: Table) -> list[str]:
+    return table.names[: len(table.names) - table.unwritten]
+
+
 def _order(first: Table, table: Table) -> list[int]:
-    if table.names == first.names:
-        return list(range(len(first.names)))
-    if sorted(table.names) != sorted(set(first.names)):
-        odd = sorted(set(table.names) ^ set(first.names))
+    ours, theirs = _written(first), _written(table)
+    if theirs == ours:
+        return list(range(len(ours)))
+    if sorted(theirs) != sorted(set(ours)):
+        odd = sorted(set(theirs) ^ set(ours))
         raise DemurError(
             f"{table.title} and {first.title} differ in their columns ({listed(odd)}), so they "
             "cannot go into one output. Take them one at a time."
         )
-    return [table.names.index(name) for name in first.names]
+    return [theirs.index(name) for name in ours]

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -17,13 +17,17 @@ from demur.core.errors import DemurError
 from demur.saved import TALLY_HEADER
 from demur.saved.atomic import PathLike
 from demur.saved.databases import SQLITE_HEADER, check_no_database, is_held
-from demur.tables.formats.header import Hints
+from demur.tables.formats.header import Hints, name_key
+from demur.tables.formats.unread import check_format_is_read, check_no_lake
 from demur.tables.table import ReadOptions, Table
+from demur.tables.widened import Partitioned
 from demur.words import printable
 
 _OWN_JSON = re.compile(rb'\s*\{\s*"format":\s*"demur\.')
+_JSON = re.compile(rb"\s*(\{|\[(\s*\{|[\r\n]))")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_ARROW_FILE, _ARROW_STREAM, _NUMPY = b"ARROW1", b"\xff\xff\xff\xff", b"\x93NUMPY"
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,18 @@ class File:
 
     @property
     def is_workbook(self) -> bool:
-        return self.start().startswith((_ZIP, _OLD_EXCEL))
+        start = self.start()
+        return start.startswith(_OLD_EXCEL) or (start.startswith(_ZIP) and not self._is_zipped_text)
+
+    @property
+    def _is_zipped_text(self) -> bool:
+        from demur.tables.formats.streams import lone_member
+
+        return lone_member(self.path) is not None
+
+    @property
+    def is_array(self) -> bool:
+        return self.start().startswith(_NUMPY)
 
     @property
     def is_tally(self) -> bool:
@@ -89,9 +104,12 @@ def existing_files(name: PathLike) -> list[Path]:
 def open_table(file: File, hints: Hints, options: ReadOptions) -> Table:
     """The file as a table, with a note for each option that its format has no use for."""
     table, kind, taken = _opened(file, hints, options)
-    for name in ("separator", "encoding", "sheet"):
-        if getattr(options, name) is not None and name not in taken:
-            table.notes.append(f"--{name} had no effect on {kind}.")
+    for name in ("separator", "encoding", "sheet", "no_header"):
+        if getattr(options, name) not in (None, False) and name not in taken:
+            table.notes.append(f"--{name.replace('_', '-')} had no effect on {kind}.")
+    stored = set(map(name_key, table.names)) if file.partition else set()
+    if lacking := {n: value for n, value in file.partition.items() if name_key(n) not in stored}:
+        return Partitioned(table, lacking)
     return table
 
 
@@ -107,26 +125,36 @@ def _opened(file: File, hints: Hints, options: ReadOptions) -> tuple[Table, str,
         from demur.tables.formats.parquet import ParquetTable
 
         return ParquetTable(file.path, file.title, file.partition), "Parquet", []
-    if start.startswith((_ZIP, _OLD_EXCEL)):
+    check_format_is_read(file.path, file.title, file.start(2**12))
+    if start.startswith((_ARROW_FILE, _ARROW_STREAM, _NUMPY)):
+        from demur.tables.formats.arrays import ArrowTable, numpy_table
+
+        if file.is_array:
+            return numpy_table(file.path, file.title), "an array", []
+        return ArrowTable(file.path, file.title, is_stream=start[:4] == _ARROW_STREAM), "Arrow", []
+    hints = replace(hints, has_header=not options.no_header)
+    if file.is_workbook:
         from demur.tables.formats.excel import ExcelTable
 
-        return ExcelTable(file.path, file.title, hints, options.sheet), "a workbook", ["sheet"]
+        sheet = ExcelTable(file.path, file.title, hints, options.sheet)
+        return sheet, "a workbook", ["sheet", "no_header"]
 
     from demur.tables.formats.streams import TextFile
 
     text = TextFile(file.path, file.title, options.encoding)
-    first_block = next((block for block, _ in text.blocks(2**12) if block.strip()), b"")
+    first_block = text.start()
     if _OWN_JSON.match(first_block):
         raise DemurError(
             f"{file.title} is a result that demur wrote, not rows. Open it with demur show."
         )
-    if first_block.lstrip().startswith((b"{", b"[{", b"[\n", b"[\r")):
+    if _JSON.match(first_block):
         from demur.tables.formats.jsonlines import JsonLinesTable
 
-        return JsonLinesTable(text), "JSON Lines", ["encoding"]
+        return JsonLinesTable(text), "JSON", ["encoding"]
     from demur.tables.formats.delimited import DelimitedTable
 
-    return DelimitedTable(text, hints, options.separator), "CSV", ["separator", "encoding"]
+    taken = ["separator", "encoding", "no_header"]
+    return DelimitedTable(text, hints, options.separator), "CSV", taken
 
 
 def _expand(name: str, cleanup: ExitStack) -> list[File]:
@@ -145,6 +173,7 @@ def _expand(name: str, cleanup: ExitStack) -> list[File]:
     if not found:
         lack = "holds no files" if path.is_dir() else "does not exist"
         raise DemurError(f"{title} {lack}. Check the name and the current folder.")
+    check_no_lake(found)
     return [File(path, printable(str(path)), _partition(path)) for path in found]
 
 

@@ -4,7 +4,7 @@ Which value is the event, and which classes there are, hold for a whole table. S
 sees every batch, and refuses a value that contradicts an earlier one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -21,6 +21,7 @@ from demur.tables.binding import Binding
 from demur.tables.cells import Numbers
 from demur.tables.census import Census
 from demur.tables.columns import Columns, check_classes
+from demur.tables.derived import is_of_class
 from demur.tables.roles import CLASS_ROLES
 from demur.tables.table import Batch
 from demur.words import counted, listed, natural_order, quoted
@@ -67,7 +68,7 @@ class Interpreter:
             role: labels.Outcomes(
                 role,
                 _positive_for(role, columns.positive, decisions),
-                against_rest=has_many_classes,
+                against_rest=has_many_classes or is_of_class(columns.roles.get("score", "")),
                 probabilities=population and role == "label",
             )
             for role in ("label", "prediction")
@@ -93,6 +94,11 @@ class Interpreter:
         classes = self._index.classes
         return classes[1 - event] if len(classes) == 2 else f"not {classes[event]}", classes[event]
 
+    @property
+    def labelled_classes(self) -> Mapping[str, int]:
+        """The rows of each class that has been met as a label."""
+        return {} if self._census is None else self._census.counts.inside
+
     def doubts(self) -> Iterator[str]:
         """What the values met so far give reason to check."""
         label, prediction = self._outcomes["label"], self._outcomes["prediction"]
@@ -116,6 +122,14 @@ class Interpreter:
         """Refuses, once all are read, labels or a baseline that do not match the classes."""
         if self._census is not None:
             self._census.check()
+        true, given = (self._outcomes[role].seen.keys() for role in ("label", "prediction"))
+        if not self.kind.is_binary and min(len(true), len(given)) > 1 and not true & given:
+            names = list(self._class_numbers)
+            ours, theirs = (listed(sorted(names[int(n)] for n in own)) for own in (true, given))
+            raise DemurError(
+                f"No prediction is ever a label: the labels are {ours}, and the predictions "
+                f"{theirs}. Give both the same names."
+            )
         if self._baseline_sums_to_one == {True}:
             raise DemurError(
                 "Each row of --baseline adds up to 1, so it holds probabilities, and beside "
@@ -207,8 +221,10 @@ class Interpreter:
         width, columns = matrix.values.shape[1], self._columns
         if not width or self._index is None:
             return Numbers(np.zeros((batch.size, len(self.classes))), np.ones(batch.size, bool))
-        named = binding.class_columns.get("baseline") or columns.baseline_classes or columns.classes
-        classes = list(named or map(str, range(width)))
+        named = binding.class_columns.get("baseline") or binding.cell_classes.get("baseline")
+        classes = list(
+            named or columns.baseline_classes or columns.classes or map(str, range(width))
+        )
         places = [self._index.find(name) for name in classes]
         if len(classes) != width or None in places or len(set(places)) != len(self.classes):
             raise DemurError(
@@ -257,8 +273,11 @@ class Interpreter:
         width = matrix.values.shape[1]
         if not width:
             return matrix
-        named = binding.class_columns.get(self._output) or self._columns.classes
-        classes = list(named or map(str, range(width)))
+        named = binding.class_columns.get(self._output) or binding.cell_classes.get(self._output)
+        classes = list(named or self._columns.classes or map(str, range(width)))
+        is_bare = self._columns.roles[self._output] == "*" and classes == [*map(str, range(width))]
+        if is_bare and self._columns.classes and set(self._columns.classes) != set(classes):
+            classes = list(self._columns.classes)
         if self._columns.classes and set(self._columns.classes) != set(classes):
             raise DemurError(
                 f"The pattern already names the classes ({listed(classes)}), and they differ "
@@ -331,11 +350,6 @@ class Interpreter:
     def _kind(self, has_many_classes: bool) -> Kind:
         has_positive = self._columns.positive is not None
         if "confidence" in self._columns.roles:
-            if has_positive:
-                raise DemurError(
-                    "--confidence gives only the top label's probability, so it cannot audit one "
-                    "class. Drop --positive, or drop --confidence to audit the decisions."
-                )
             return Kind.TOP_LABEL
         if self._output == "prediction":
             # Rows that have a key but no label are being picked for one.

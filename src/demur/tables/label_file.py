@@ -100,6 +100,8 @@ def _label_column(columns: Columns, table: Table) -> tuple[str, list[str]]:
         raise DemurError("With labels=, label= names their column. It cannot be an array too.")
     asked = Columns({r: n for r, n in columns.roles.items() if r == "label"}, wanted=("label",))
     found, notes = with_usual_names(asked, table)
+    if "label" not in found.roles and len(table.names) == 1:
+        return table.names[0], notes
     if "label" not in found.roles:
         raise DemurError(
             f"Name the labels' column with --label. The columns of {table.title} are "

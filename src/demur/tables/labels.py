@@ -11,10 +11,11 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories
 from demur.tables.cells import MISSING_WORDS, CellError, Numbers, NumberStyle, parse_number
-from demur.words import folded, listed, quoted
+from demur.words import folded, listed, natural_order, quoted
 
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _LETTERS = {"t": "1", "y": "1", "f": "0", "n": "0"}
+_NUMBERED = re.compile(r"label_(0|[1-9][0-9]*)|tensor\(\[?([0-9]+)\.?\]?(?:, [^()]*)?\)")
 _PADDED_INTEGER = re.compile(r"\+?(-?\d+)([.,]0+(e[+-]?0+)?)?", re.ASCII)
 
 
@@ -26,8 +27,10 @@ def value_key(text: str) -> str:
 
 
 def class_key(text: str) -> str:
-    """As `value_key`, and true, yes and 1 are one class too."""
+    """As `value_key`, and true, yes, 1, LABEL_1 and tensor(1) are one class too."""
     key = value_key(text)
+    if numbered := _NUMBERED.fullmatch(key):
+        return numbered[1] or numbered[2]
     return _WORDS.get(key, key)
 
 
@@ -52,7 +55,9 @@ def translate(cells: Categories, meaning: Callable[[str], object], dtype: type) 
         try:
             meanings[code] = meaning(cells.names[code])
         except ValueError as error:
-            raise CellError(int(first_rows[code]), str(error)) from None
+            seen = sorted((n for n in cells.names if not is_missing(n)), key=natural_order)
+            shown = f" The values here are {listed(seen)}." * ("--positive" in str(error))
+            raise CellError(int(first_rows[code]), f"{error}{shown}") from None
     missing = np.array([value is None for value in meanings], dtype=bool)
     zero = Fraction(0) if dtype is object else 0
     values: Array = np.array([zero if value is None else value for value in meanings], dtype=dtype)

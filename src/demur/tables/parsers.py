@@ -13,7 +13,11 @@ from demur.core.predictions import Categories
 from demur.tables import cells, keys
 from demur.tables.cells import CellError, Numbers, NumberStyle
 from demur.tables.table import is_list
+from demur.tables.wrapped import as_lists, single
 from demur.words import counted, quoted
+
+# A rounded sum can overshoot 0 or 1. This much is put right.
+_ROUNDING = 5e-5
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,9 @@ class Number:
 
     def read(self, column: pa.Array, role: str, style: NumberStyle, exact: bool) -> Numbers:
         """`style` is how the source writes numbers. With `exact`, they are fractions."""
+        column = as_lists(column) if self.takes_lists else column
+        if not self.takes_lists and (lone := single(column)) is not None:
+            column = lone
         if not is_list(column.type):
             return self._read_cells(column, role, style, exact)
         if self.takes_lists:
@@ -97,13 +104,14 @@ class Number:
             row = int((lengths != width).argmax())
             found = f"this row has {counted(lengths[row], 'value')}, but others have {width:,}"
             raise CellError(int(present[row]), f"{found}. Give every row the same number.")
-        items = column.flatten()
+        # A list was written by a program, whatever the habits of the file around it.
+        items, style = column.flatten(), style if style.is_stated else NumberStyle(".")
         is_plain = items.type in (pa.float32(), pa.float64()) and not items.null_count
         try:
             if is_plain and len(items) and not exact and self._is_sound(stored := items.to_numpy()):
                 flat = Numbers(stored, None, stored.dtype.name)
             else:
-                flat = self.read(items, role, style, exact)
+                flat = self._read_cells(items, role, style, exact)
         except CellError as error:
             raise CellError(int(present[error.row // width]), error.problem) from None
         values = flat.values.reshape(len(present), width)
@@ -130,11 +138,10 @@ class Probability(Number):
         values = found.values
         if not len(values) or (values.min() >= 0 and values.max() <= 1):
             return found
-        # A sum of floats can overshoot 1 by its last digit; that much is put right.
-        slack = 0 if is_exact(values) else min(4 * np.finfo(found.precision).eps, 1e-6)
+        slack = 0 if is_exact(values) else _ROUNDING
         problem = f"is not a probability from 0 to 1. {self.hint}"
-        _refuse((values < 0) | (values > 1 + slack), column, problem)
-        return replace(found, values=floats(np.minimum(values, 1)))
+        _refuse((values < -slack) | (values > 1 + slack), column, problem)
+        return replace(found, values=floats(values.clip(0, 1)))
 
     def _is_sound(self, stored: Array) -> bool:
         # As integers, negative numbers, −0.0 and NaN are all above 1.

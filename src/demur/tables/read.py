@@ -12,14 +12,15 @@ from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
 from demur.core.matrix import Matrix
 from demur.core.predictions import Kind, Predictions
-from demur.core.reasons import TRAINED_NOTE
+from demur.core.reasons import MISREAD, TRAINED_NOTE
 from demur.core.reduce import tally_batches
 from demur.core.rows import FILTERED, GATED, LEARNT, WEIGHTLESS, Rows, lacking
 from demur.core.tally import Cutpoints, Layout, Sums
 from demur.tables import picks, proxy
 from demur.tables.binding import Binding, check_dates
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import Columns, with_usual_names
+from demur.tables.columns import Columns, find_column, with_usual_names
+from demur.tables.derived import TOP_LABEL, listed_classes, with_derived
 from demur.tables.file_shares import FileShares
 from demur.tables.interpreter import Interpreter
 from demur.tables.join import Join
@@ -28,10 +29,11 @@ from demur.tables.parsers import Names
 from demur.tables.periods import periods_of
 from demur.tables.request import Request, check_design
 from demur.tables.roles import CLASS_ROLES, ROLES
+from demur.tables.signs import Signs
 from demur.tables.survey import Survey, survey
 from demur.tables.table import Batch, Table
 from demur.tables.unscored import known, unscored
-from demur.words import quoted
+from demur.words import counted, quoted
 
 OnProgress = Callable[[int, float | None], None]
 
@@ -51,13 +53,14 @@ class Scan:
     def __init__(
         self, tables: Sequence[Table], request: Request, on_progress: OnProgress | None = None
     ) -> None:
+        tables = [with_derived(table, _own_names(request)) for table in tables]
         self.join = None if request.labels is None else Join(request.labels, request.columns)
         tables = tables if self.join is None else self.join.tables(tables)
         self.columns, self._choices = self._settled(request.columns, tables[0])
         self.request = replace(request, columns=self.columns)
         check_design(self.request)
         self.bindings = [Binding(table, self.request) for table in tables]
-        self.rows, self._on_progress, self._has_trained = Rows(), on_progress, False
+        self.rows, self._on_progress, self.signs = Rows(), on_progress, Signs()
         # Whether a row with no label had a chance: each answer that was met.
         self.unlabelled_with_chance: set[bool] = set()
 
@@ -66,13 +69,22 @@ class Scan:
         """What was assumed in reading, and what should be checked."""
         of_tables = (note for binding in self.bindings for note in binding.table.notes)
         of_join = () if self.join is None else self.join.notes
-        of_rows = [TRAINED_NOTE] if self._has_trained else []
-        return (*of_rows, *of_tables, *of_join, *self._choices, *self._findings())
+        of_rows = [TRAINED_NOTE] if self.signs.counts["trained"] else []
+        return (
+            *of_rows,
+            *self._misreadings(),
+            *of_tables,
+            *of_join,
+            *self._choices,
+            *self._findings(),
+        )
 
     def check_some_used(self) -> None:
         check_dates(self.bindings)
         if self.join is not None and self.rows.read:
             self.join.check(self.rows, is_part=self.request.is_part and not self.request.strict)
+        if self.request.strict and (doubt := next(self._misreadings(), None)):
+            raise DemurError(f"{doubt} Without --strict this is only a note.")
         if self.rows.used:
             return
         title = self.bindings[0].table.title if len(self.bindings) == 1 else "the files"
@@ -121,7 +133,7 @@ class Scan:
             elif self.request.strict:
                 raise DemurError(TRAINED_NOTE)
             else:
-                self._has_trained = True
+                self.signs.counts["trained"] += 1
         if self.columns.gate and batch.size:
             batch = without(
                 binding.marked(batch, binding.roles["reason"], self.columns.gate), GATED
@@ -195,6 +207,9 @@ class Scan:
                 with binding.blamed(batch, binding.roles[role]):
                     raise CellError(int(gaps.argmax()), f"the {role} is missing. {advice}")
 
+    def _misreadings(self) -> Iterator[str]:
+        return iter(())
+
     def _findings(self) -> list[str]:
         met = set().union(*(binding.conditions_met for binding in self.bindings))
         return [condition.idle_note for condition in self.columns.where if condition not in met]
@@ -230,6 +245,8 @@ class Reader(Scan):
     ) -> None:
         super().__init__(tables, request, on_progress)
         self._survey = surveyed or survey(self.bindings, self.columns)
+        for binding in self.bindings:
+            binding.are_percent = self._survey.are_percent
         decisions = self._survey.decisions or {}
         self.interpreter = Interpreter(self.columns, decisions, population=request.population)
         self.period = self.columns.period or self._survey.period or "month"
@@ -345,6 +362,11 @@ class Reader(Scan):
             return Converted(binding, batch, used, None)
         if "selected" in main:
             _check_selected(main["selected"], others["count"], batch, binding)
+        self._count_unlisted(batch, binding, used)
+        for at in binding.percent_headed[:1]:
+            self.signs.counts["bare"] += any(
+                n[-1:].isdigit() for n in binding.names(batch, at).names
+            )
         output = main.get("confidence") or main[str(self.columns.output)]
         is_matrix, is_logit = output.values.ndim == 2, self.columns.is_logit
         is_float_matrix = is_matrix and not self.request.population
@@ -368,7 +390,9 @@ class Reader(Scan):
         )
 
         def finished(rows: Predictions, chosen: Array | None) -> Predictions:
-            return self.interpreter.as_asked(rows if chosen is None else rows.take(chosen))
+            rows = rows if chosen is None else rows.take(chosen)
+            self.signs.note(rows)
+            return self.interpreter.as_asked(rows)
 
         usable = finished(predictions, used) if is_any_used else None
         rest = (
@@ -394,12 +418,46 @@ class Reader(Scan):
             dates = binding.dates(column)
             return Names(periods_of(column, dates, self.period, is_given=is_given), None)
 
+    def _count_unlisted(self, batch: Batch, binding: Binding, used: Array | None) -> None:
+        """Counts the rows whose log-probabilities leave out their label."""
+        name = self.columns.roles.get("prediction", "")
+        if name.endswith(TOP_LABEL) and "label" in binding.roles and binding.table.unwritten:
+            at = find_column(binding.table, name.removesuffix(TOP_LABEL), "logprobs")
+            true = binding.names(batch, binding.roles["label"])
+            keys = np.array([class_key(each) for each in true.names], object)[true.codes]
+            pairs = zip(keys, listed_classes(batch.columns[at]), strict=True)
+            marks = np.array([key not in (own or ()) for key, own in pairs])
+            self.signs.counts["unlisted"] += int(marks.sum() if used is None else marks[used].sum())
+
+    def _misreadings(self) -> Iterator[str]:
+        binding, met = self.bindings[0], self.interpreter.labelled_classes
+        yield from self.signs.doubts(
+            self.columns, binding.table.names, self.interpreter.classes, met
+        )
+        if binding.percent_headed and not binding.are_percent and self.signs.counts["bare"]:
+            name = quoted(binding.table.names[binding.percent_headed[0]])
+            yield (
+                f"{MISREAD}{name} is headed as a percentage, but never passes 1, so 0.5 was read "
+                "as a half. If it means 0.5%, add a % sign to each cell; if not, rename the column."
+            )
+
     def _findings(self) -> list[str]:
         notes = [*self.interpreter.doubts(), *super()._findings(), *self.interpreter.limitations()]
+        if unlisted := self.signs.counts["unlisted"]:
+            notes.append(
+                f"In {counted(unlisted, 'row')} the label is not among the classes listed. Each is "
+                "an error, and the mass that is not listed is left as none of these."
+            )
         notes += picks.unused_chance(self.columns, self.bindings[0].table)
         if "time" in self.columns.roles and self.columns.period is None:
             notes.append(f"Took the {self.period} as the period. --period names another.")
         return notes
+
+
+def _own_names(request: Request) -> list[str]:
+    """The names that the rows' own tables must have, which those of --labels are not."""
+    joined = () if request.labels is None else request.labels.columns
+    return [name for name in request.columns.named if name not in joined]
 
 
 def _check_selected(

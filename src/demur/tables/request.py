@@ -10,8 +10,9 @@ import numpy as np
 from demur.core.errors import DemurError
 from demur.options import choice
 from demur.tables.bands import parse_bands
-from demur.tables.columns import Columns, first_repeated
+from demur.tables.columns import AND, Columns, first_repeated
 from demur.tables.date_spellings import PERIODS, field_order
+from demur.tables.derived import with_derived_roles
 from demur.tables.filters import is_array, parse_filters
 from demur.tables.formats.frames import are_equal, column_names
 from demur.tables.formats.header import name_key
@@ -77,6 +78,11 @@ class ColumnKeywords:
         ordered = {**dict.fromkeys(ROLES), **self.roles}
         given = {role: value for role, value in ordered.items() if value is not None}
         _check_roles(given)
+        for role in (*CLASS_ROLES, "baseline"):
+            own = given.get(role)
+            is_list = self.has_data and isinstance(own, list | tuple) and own
+            if is_list and all(isinstance(name, str) for name in own or ()):
+                given[role] = AND.join(own or ())
         if is_uniform := isinstance(given.get("chance"), str) and given["chance"] == "uniform":
             del given["chance"]
         arrays = {role: value for role, value in given.items() if not isinstance(value, str)}
@@ -121,11 +127,13 @@ class ColumnKeywords:
             )
         classes = column_names(matrix) if self.classes is None else self.classes
         baseline_classes = column_names(given.get("baseline"))
+        positive = None if self.positive is None else str(self.positive).strip()
+        names = with_derived_roles(names, positive)
         return Columns(
-            roles=names,
+            roles={role: names[role] for role in ROLES if role in names},
             by=tuple(groups),
             where=tuple(where),
-            positive=None if self.positive is None else str(self.positive).strip(),
+            positive=positive,
             classes=None if classes is None else tuple(str(name).strip() for name in classes),
             arrays=arrays | group_arrays,
             wanted=wanted,

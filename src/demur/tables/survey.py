@@ -26,27 +26,35 @@ class Survey:
         decisions: The values of hard decisions and their labels; None if they are no decisions.
         period: The period that suits the first date, where --period is not given.
         has_fractions: The proxy holds probabilities, so its 0 and 1 are no classes' names.
+        are_percent: Probabilities with a % in their heading go past 1.
     """
 
     decisions: DecisionValues | None = field(default_factory=dict)
     period: str | None = None
     has_fractions: bool = False
+    are_percent: bool = False
 
     def __add__(self, other: "Survey") -> "Survey":
         first, second, decisions = self.decisions, other.decisions, None
         if first is not None and second is not None:
             decisions = {r: first.get(r, set()) | second.get(r, set()) for r in first | second}
         has_fractions = self.has_fractions or other.has_fractions
-        return Survey(decisions, self.period or other.period, has_fractions)
+        return Survey(
+            decisions,
+            self.period or other.period,
+            has_fractions,
+            self.are_percent or other.are_percent,
+        )
 
 
-def needs_survey(columns: Columns) -> bool:
-    return has_bare_decisions(columns) or _lacks_period(columns) or _has_unsure_proxy(columns)
+def needs_survey(binding: Binding, columns: Columns) -> bool:
+    is_open = has_bare_decisions(columns) or _lacks_period(columns) or _has_unsure_proxy(columns)
+    return is_open or bool(binding.percent_headed)
 
 
 def survey(bindings: Sequence[Binding], columns: Columns) -> Survey:
     """Reads as few columns and rows as will settle what these columns leave open."""
-    if not needs_survey(columns):
+    if not any(needs_survey(binding, columns) for binding in bindings):
         return Survey()
     for binding in bindings:
         binding.table.hold(binding.positions)
@@ -55,6 +63,7 @@ def survey(bindings: Sequence[Binding], columns: Columns) -> Survey:
         survey_decisions(bindings) if has_bare_decisions(columns) else {},
         _usual_period(bindings) if _lacks_period(columns) else None,
         _has_unsure_proxy(columns) and any(map(proxy.has_fractions, proxies)),
+        any(binding.has_percentages() for binding in bindings),
     )
 
 

@@ -64,6 +64,10 @@ class Table(ABC):
 
     # Whether --where passes over it, for want of the column, instead of refusing it.
     is_supplement = False
+    # How many of its last columns are worked out for reading alone, and go into no output.
+    unwritten = 0
+    # Whether its last row is the last of its source, where a total would stand.
+    has_end = True
 
     def __init__(self, title: str, names: Sequence[str]) -> None:
         self.title = title

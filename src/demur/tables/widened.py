@@ -10,6 +10,7 @@ import pyarrow as pa
 from demur.tables.formats.header import name_key
 from demur.tables.picks import ROW
 from demur.tables.table import Batch, Table, Wanted
+from demur.tables.writers import json_cells
 
 
 class Widened(Table):
@@ -23,6 +24,7 @@ class Widened(Table):
         own = [f"input_{name}" if name_key(name) in keys else name for name in table.names]
         super().__init__(table.title, [*own, *added])
         self.notes, self.hints_at_commas = table.notes, table.hints_at_commas
+        self.is_supplement, self.has_end = table.is_supplement, table.has_end
         self._table, self._width, self._needs = table, len(own), needs
 
     @abstractmethod
@@ -37,6 +39,10 @@ class Widened(Table):
     def sample(self, position: int) -> Sequence[str]:
         return self._table.sample(position) if position < self._width else ()
 
+    def origin(self, batch: Batch, row: int, position: int | None) -> str:
+        is_own = position is None or position < self._width
+        return self._table.origin(batch, row, position if is_own else None)
+
     def precision(self, position: int) -> str | None:
         return self._table.precision(position) if position < self._width else None
 
@@ -50,14 +56,27 @@ class Widened(Table):
         return sorted({*(at for at in positions if at < self._width), *self._needs})
 
     def _with(self, batch: Batch, added: Mapping[int, pa.Array]) -> Batch:
-        """The batch with more columns, by position. As JSON they must be numbers."""
+        """The batch with more columns, by position."""
         own = batch.as_json
 
         def as_json(at: int) -> pa.Array:
             assert own is not None
-            return added[at].cast(pa.string()) if at in added else own(at)
+            return json_cells(added[at]) if at in added else own(at)
 
         return replace(batch, columns={**batch.columns, **added}, as_json=own and as_json)
+
+
+class Partitioned(Widened):
+    """A table with the columns that a partitioned folder keeps in its paths."""
+
+    def __init__(self, table: Table, values: Mapping[str, str]) -> None:
+        super().__init__(table, list(values))
+        self._values = list(values.values())
+
+    def _widened(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            added = enumerate(self._values, self._width)
+            yield self._with(batch, {at: pa.repeat(value, batch.size) for at, value in added})
 
 
 class Numbered(Widened):

@@ -127,7 +127,7 @@ class _JsonLinesWriter:
             raise DemurError(f"JSON cannot hold two columns called {listed(repeated)}. Write CSV.")
         members = []
         for place, column in enumerate(columns):
-            values = _as_json(column.values) if column.as_json is None else column.as_json
+            values = json_cells(column.values) if column.as_json is None else column.as_json
             opening = "{" if place == 0 else ""
             closing = "}" if place == len(columns) - 1 else ""
             key = json.dumps(column.name, ensure_ascii=False)
@@ -201,7 +201,7 @@ class _ParquetWriter:
 
 def _as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_nested(values.type):
-        return pc.if_else(values.is_valid(), _as_json(values), None)
+        return pc.if_else(values.is_valid(), json_cells(values), None)
     try:
         return values.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -209,10 +209,11 @@ def _as_text(values: pa.Array) -> pa.Array:
         return pa.array(texts, pa.large_string())
 
 
-def _as_json(values: pa.Array) -> pa.Array:
+def json_cells(values: pa.Array) -> pa.Array:
+    """Each value as JSON text."""
     kind = values.type
     if pa.types.is_dictionary(kind):
-        return _as_json(values.dictionary).take(values.indices).fill_null("null")
+        return json_cells(values.dictionary).take(values.indices).fill_null("null")
     if pa.types.is_floating(kind):
         values = values.cast(pa.float32()) if pa.types.is_float16(kind) else values
         values = pc.if_else(pc.is_finite(values), values, None)

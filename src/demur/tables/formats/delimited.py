@@ -12,7 +12,7 @@ import pyarrow.csv
 from demur.core import limits
 from demur.core.errors import DemurError
 from demur.tables.formats.dialect import detect_dialect, records, split_lines
-from demur.tables.formats.header import Hints, NonDataRows, filled_width
+from demur.tables.formats.header import Hints, NonDataRows, check_is_header, filled_width
 from demur.tables.formats.streams import TextFile, count_lines
 from demur.tables.table import Batch, Table, Wanted, by_line, text_columns
 from demur.words import counted
@@ -30,6 +30,8 @@ class DelimitedTable(Table):
         dialect = detect_dialect(_start_of(file), hints, separator)
         if dialect is None:
             raise DemurError(f"{file.title} is empty. It needs a header and at least one row.")
+        if hints.has_header:
+            check_is_header(dialect.header, file.title)
         super().__init__(file.title, dialect.names)
         # Semicolons are what spreadsheets write where the decimal mark is a comma.
         self.hints_at_commas = dialect.separator == ";"

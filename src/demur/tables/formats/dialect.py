@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from demur.core import limits
 from demur.core.errors import DemurError
-from demur.tables.formats.header import Hints, filled_width
+from demur.tables.formats.header import Hints, filled_width, numbered_names
 from demur.words import quoted
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
@@ -75,7 +75,9 @@ def detect_dialect(start: str, hints: Hints, separator: str | None) -> Dialect |
     if len(found) > 1:
         # Spaces also occur inside names and titles, so they must earn their place.
         found = [each for each in found if each.separator != " " or each.rank.makes_columns]
-    return max(found, key=lambda dialect: dialect.rank, default=None)
+    # With no names to go by, a comma beside another mark is the decimal one.
+    order = found if hints.has_header else sorted(found, key=lambda each: each.separator in ", ")
+    return max(order, key=lambda dialect: dialect.rank, default=None)
 
 
 def _checked(separator: str) -> str:
@@ -94,8 +96,14 @@ def _with_separator(lines: list[str], separator: str, hints: Hints) -> Dialect |
     if not numbered:
         return None
     rows = [row for _, row in numbered]
-    place = hints.find_header(rows)
+    place = hints.find_header(rows) if hints.has_header else 0
     header, body, lines_read = rows[place], rows[place + 1 :], numbered[place][0]
+    if not hints.has_header:
+        header, body, lines_read = (
+            numbered_names(mode(map(len, rows))),
+            rows,
+            int(lines[0].isspace()),
+        )
 
     usual_width = mode(map(len, body)) if body else len(header)
     usually_filled = mode(map(filled_width, body)) if body else 0
@@ -108,12 +116,16 @@ def _with_separator(lines: list[str], separator: str, hints: Hints) -> Dialect |
         separator=separator,
         names=[name.strip() for name in names],
         padding=max(usual_width - len(names), len(header) - len(names), 0),
-        header=header,
+        header=header if hints.has_header else [],
         titles=rows[:place],
         sample=[row for row in body if len(row) >= len(names)],
         body_start=len("".join(lines[:lines_read]).encode()),
         lines_above_body=lines_read,
-        rank=_Rank(hints.matches(header), len(names) > 1 and regularity >= 0.5, regularity),
+        rank=_Rank(
+            hints.matches(header) * hints.has_header,
+            len(names) > 1 and regularity >= 0.5,
+            regularity,
+        ),
     )
 
 

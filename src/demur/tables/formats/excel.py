@@ -5,11 +5,20 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from demur.core import limits
 from demur.core.errors import DemurError
-from demur.tables.formats.header import ROWS_SEARCHED, Hints, NonDataRows, filled_width, name_key
+from demur.tables.formats.error_cells import error_cells
+from demur.tables.formats.header import (
+    ROWS_SEARCHED,
+    Hints,
+    NonDataRows,
+    check_is_header,
+    filled_width,
+    name_key,
+    numbered_names,
+)
 from demur.tables.table import Batch, Table, Wanted, batch_rows, by_line, text_columns
 from demur.words import counted, listed, quoted
 
@@ -25,10 +34,13 @@ class ExcelTable(Table):
         tops = {name: list(islice(_rows(cells), ROWS_SEARCHED)) for name, cells in sheets.items()}
         name = _choose_sheet({name: top for name, top in tops.items() if top}, title, hints)
         top = [row for _, row in tops[name]]
-        place = hints.find_header(top)
-        super().__init__(title, [cell.strip() for cell in top[place]])
-        self._sheet, self._above_body = sheets[name], place + 1
-        self._non_data = NonDataRows(top[: place + 1])
+        above = hints.find_header(top) + 1 if hints.has_header else 0
+        header = top[above - 1] if above else numbered_names(len(top[0]))
+        if above:
+            check_is_header(header, title)
+        super().__init__(title, [cell.strip() for cell in header])
+        self._sheet, self._above_body, place = sheets[name], above, max(above - 1, 0)
+        self._non_data, self._errors = NonDataRows(top[:above]), error_cells(path, name)
         if len(sheets) > 1:
             self.notes.append(f"Read the sheet {quoted(name)} of {title}. --sheet names another.")
         if place:
@@ -40,13 +52,22 @@ class ExcelTable(Table):
         return [cell for cell in cells if isinstance(cell, str)]
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
-        body = islice(_rows(self._sheet, wanted.numbers), self._above_body, None)
+        body = islice(self._with_errors(_rows(self._sheet, wanted.numbers)), self._above_body, None)
         data = self._without_total(each for each in body if each[1] not in self._non_data)
         while numbered := list(islice(data, batch_rows(8 * len(self.names)))):
             lines, rows = zip(*numbered, strict=True)
             progress = lines[-1] / (self._sheet.total_height + 1)
             columns = text_columns(rows, wanted.positions)
             yield Batch(columns, len(rows), by_line(lines, "row"), progress)
+
+    def _with_errors(self, rows: Iterator[_Row]) -> Iterator[_Row]:
+        """The rows with each error as the sheet shows it, and as a CSV file would have it."""
+        left = (self._sheet.start or (0, 0))[1]
+        for number, row in rows:
+            for column, text in self._errors.get(number - 1, {}).items():
+                if 0 <= column - left < len(row):
+                    row[column - left] = text
+            yield number, row
 
     def _without_total(self, rows: Iterator[_Row]) -> Iterator[_Row]:
         """Drops a last row that alone opens with a word such as Total, and has a blank cell."""
@@ -72,9 +93,10 @@ def _open_sheets(path: Path, title: str, wanted: str | None) -> dict[str, Calami
     try:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        names = workbook.sheet_names
+        shown = (s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
+        names = list(shown) or workbook.sheet_names
         if wanted is not None:
-            names = [name for name in names if name_key(name) == name_key(wanted)]
+            names = [name for name in workbook.sheet_names if name_key(name) == name_key(wanted)]
             if not names:
                 raise DemurError(
                     f"{title} has no sheet called {quoted(wanted)}. "

@@ -1,5 +1,6 @@
 """Reads data frames and arrays that are in memory, without importing any frame library."""
 
+import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -38,7 +39,7 @@ class StreamTable(Table):
             return
         done = 0
         for rows in self._stream:
-            yield from _sliced({at: rows[at] for at in wanted.positions}, rows.num_rows, done)
+            yield from sliced({at: rows[at] for at in wanted.positions}, rows.num_rows, done)
             done += rows.num_rows
 
 
@@ -60,7 +61,7 @@ class ArrayTable(Table):
         if len(sizes) > 1:
             found = ", ".join(f"{quoted(name)} has {size:,}" for size, name in sizes.items())
             raise DemurError(f"Every column needs one value for each row, but {found}.")
-        yield from _sliced(columns, next(iter(sizes)), 0)
+        yield from sliced(columns, next(iter(sizes)), 0)
 
     def _check_indexes(self, positions: Sequence[int]) -> None:
         """Refuses pandas columns whose indexes differ."""
@@ -79,11 +80,11 @@ def frame_table(data: Any, arrays: Mapping[str, Any]) -> Table:
     if is_spark_frame(data):
         raise DemurError(
             "This runs on one machine, and would pull every row of the Spark DataFrame to it. "
-            "Give files, or a sample such as frame.sample(0.01).toArrow()."
+            "Give files, or a sample such as frame.sample(0.01).toPandas()."
         )
     if _is(data, "polars", "LazyFrame"):
         data = data.collect()
-    if _is_arrow_table(data) and not arrays:
+    if _is_arrow_table(data) and not arrays and not _is(data, "polars", "DataFrame"):
         return StreamTable(data)
     kept = [(name, values) for name, values in _columns_of(data) if name not in arrays]
     return ArrayTable([*kept, *arrays.items()])
@@ -96,7 +97,10 @@ def labels_table(labels: Any) -> Table:
     is_column = getattr(labels, "ndim", 2) == 1 and not getattr(labels.dtype, "names", None)
     if is_array or is_column or _is(labels, "polars", "Series"):
         raise DemurError("labels= takes a file or a table. For one label on each row, use label=.")
-    table = frame_table(labels.toArrow() if is_spark_frame(labels) else labels, {})
+    if is_spark_frame(labels):
+        # toArrow came with Spark 4.0.
+        labels = labels.toArrow() if hasattr(type(labels), "toArrow") else labels.toPandas()
+    table = frame_table(labels, {})
     table.title = "the table of labels"
     return table
 
@@ -132,6 +136,8 @@ def _columns_of(data: Any) -> list[tuple[str, Any]]:
         return []
     if isinstance(data, Mapping) or _is(data, "pandas", "DataFrame"):
         return [(str(name), values) for name, values in data.items()]
+    if _is(data, "polars", "DataFrame"):
+        return [(name, data[name]) for name in data.columns]
     if _is_arrow_table(data):
         table = pa.table(data)
         return list(zip(table.column_names, table.columns, strict=True))
@@ -164,7 +170,10 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if _is(values, "polars", "Series"):
-        return pa.chunked_array(values)
+        try:
+            return pa.chunked_array(values)
+        except pa.ArrowException:  # Such as Int128, which Arrow lacks.
+            return _as_text(values.to_list())
     if _is(values, "torch", "Tensor"):
         values = values.detach().cpu()
         values = (values.float() if str(values.dtype).endswith("bfloat16") else values).numpy()
@@ -209,6 +218,8 @@ def _as_text(values: list[Any]) -> pa.Array:
         is_missing = value is None or type(value).__name__ in ("NAType", "NaTType")
         if is_missing or (isinstance(value, float | np.floating) and np.isnan(value)):
             return None
+        if isinstance(value, Mapping):
+            return json.dumps({str(key): item for key, item in value.items()}, default=float)
         return str(value.item() if _is(value, "torch", "Tensor") else value)
 
     if values and all(isinstance(value, list | tuple | np.ndarray) for value in values):
@@ -220,7 +231,7 @@ def _joined(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def _sliced(columns: Mapping[int, Any], rows: int, done: int) -> Iterator[Batch]:
+def sliced(columns: Mapping[int, Any], rows: int, done: int) -> Iterator[Batch]:
     """The columns' `rows` in batches of bounded size. `done` rows came before them."""
     size = batch_rows(sum(map(width_of, columns.values())))
     for start in range(0, rows, size):

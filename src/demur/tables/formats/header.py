@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mode
 
-from demur.words import folded
+from demur.core.errors import DemurError
+from demur.words import folded, listed
 
 ROWS_SEARCHED = 60
+_MOST_COMPARED, _LONGEST_NAME = 50_000, 1000
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?%?")
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def name_key(name: str) -> str:
@@ -31,9 +35,11 @@ class Hints:
 
     asked: tuple[str, ...] = ()
     usual: tuple[str, ...] = ()
+    has_header: bool = True
 
     def matches(self, row: Sequence[str]) -> int:
         """How many of the names the row holds. One that was asked for counts twice."""
+        row = [cell for cell in row[:_MOST_COMPARED] if len(cell) < _LONGEST_NAME]
         keys = {name_key(cell) for cell in row}
         asked = sum(
             name_key(name) in keys
@@ -57,6 +63,22 @@ class Hints:
             return self.matches(row), is_full, -place
 
         return max(range(min(len(rows), ROWS_SEARCHED)), key=rank)
+
+
+def numbered_names(width: int) -> list[str]:
+    return [str(place + 1) for place in range(width)]
+
+
+def check_is_header(row: Sequence[str], title: str) -> None:
+    """Refuses a row of numbers as a header, unless they are years or pandas' own 0, 1, 2."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    if not all(len(cell) < _LONGEST_NAME and _NUMBER.fullmatch(cell) for cell in cells):
+        return
+    if cells != [str(n) for n in range(len(cells))] and not all(map(_YEAR.fullmatch, cells)):
+        raise DemurError(
+            f"The first row of {title} is numbers ({listed(cells, 4)}), not names. Give "
+            "--no-header, and name the columns by their places, as in --label 1 --score 2."
+        )
 
 
 def filled_width(row: Sequence[str]) -> int:

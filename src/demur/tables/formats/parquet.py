@@ -1,11 +1,13 @@
 """Reads Parquet files, with the columns that a partitioned folder keeps in its paths."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -44,6 +46,7 @@ class ParquetTable(Table):
                 columns = {at: rows.column(at if is_all else self.names[at]) for at in stored}
                 for position, column in columns.items():
                     self._check_text(position, column)
+                    columns[position] = self._with_periods(position, column)
                 for position in set(wanted.positions) - set(stored):
                     value = pa.scalar(self._partition[self.names[position]])
                     columns[position] = pa.repeat(value, rows.num_rows)
@@ -61,6 +64,25 @@ class ParquetTable(Table):
                 f"{self.title}: the text in column {quoted(self.names[position])} is not UTF-8, "
                 "as Parquet requires. Export it again."
             ) from None
+
+    def _with_periods(self, position: int, column: pa.Array) -> pa.Array:
+        """pandas' periods by name. Unless pandas is loaded, Arrow gives only their numbers."""
+        about = self._schema[position].metadata or {}
+        if about.get(b"ARROW:extension:name") != b"pandas.period":
+            return column
+        try:
+            import pandas as pd  # type: ignore[import-untyped]
+        except ImportError:
+            raise DemurError(
+                f"{self.title}: {quoted(self.names[position])} holds pandas' periods, which only "
+                "pandas can name. Install it, or save that column with .astype(str)."
+            ) from None
+        frequency = json.loads(about[b"ARROW:extension:metadata"])["freq"]
+        numbers = getattr(column, "storage", column)
+        periods = pd.PeriodIndex.from_ordinals(numbers.fill_null(0).to_numpy(), freq=frequency)
+        return pa.array(
+            periods.astype(str).tolist(), pa.string(), mask=np.asarray(numbers.is_null())
+        )
 
     def _width(self, file: pq.ParquetFile, positions: Sequence[int]) -> int:
         """Numbers per row. A column of lists shows its length only in the count of its values."""

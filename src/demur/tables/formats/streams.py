@@ -8,6 +8,7 @@ import codecs
 import json
 import os
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -64,13 +65,32 @@ class TextFile:
         if pending := pending.removesuffix(_DOS_END_OF_FILE):
             yield self._as_utf8(pending), 1.0
 
+    def start(self) -> bytes:
+        """Its first bytes as UTF-8, past any white space."""
+        return next((chunk for chunk, _ in self._chunks(2**12) if chunk.strip()), b"")
+
+    def pieces(self) -> Iterator[tuple[str, float]]:
+        """Its text in pieces that may end anywhere, with the share of the file read so far."""
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        try:
+            yield from ((decoder.decode(chunk), share) for chunk, share in self._chunks(2**21))
+        except UnicodeError:
+            raise self._undecodable() from None
+
     def _chunks(self, size: int) -> Iterator[tuple[bytes, float]]:
         length = max(self.path.stat().st_size, 1)
         # Opened by descriptor, the file has no name for xopen to trust above its content.
         with open(os.open(self.path, os.O_RDONLY), "rb") as raw:  # noqa: PTH123
             try:
-                unpacked: Any = xopen(raw, "rb", threads=0)
-                named = self.encoding or json.detect_encoding(unpacked.peek(4)).removesuffix("-sig")
+                member = lone_member(self.path)
+                unpacked: Any = (
+                    xopen(raw, "rb", threads=0)
+                    if member is None
+                    else zipfile.Path(raw, member).open("rb")
+                )
+                named = self.encoding or json.detect_encoding(unpacked.peek(4)[:4]).removesuffix(
+                    "-sig"
+                )
                 stream = pa.transcoding_input_stream(pa.PythonFile(unpacked, "r"), named, "utf-8")
                 chunk = stream.read(max(size, 64)).removeprefix(codecs.BOM_UTF8)
                 while chunk:
@@ -114,6 +134,17 @@ class TextFile:
             f"{self.title} is not whole text in {tried}. Unless it is cut off or holds binary "
             "data, name its encoding with --encoding."
         )
+
+
+def lone_member(path: Path) -> str | None:
+    """The one file in a zip archive, if it is one with no other but a Mac's bookkeeping."""
+    try:
+        with path.open("rb") as file:
+            names = zipfile.ZipFile(file).namelist() if file.read(2) == b"PK" else []
+    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError):
+        return None
+    own = [n for n in names if not n.endswith(("/", ".DS_Store")) and not n.startswith("__MACOSX")]
+    return own[0] if len(own) == 1 else None
 
 
 def count_lines(block: bytes) -> int:

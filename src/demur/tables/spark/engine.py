@@ -27,7 +27,7 @@ class Engine:
         if is_frame and engine == "embedded":
             raise DemurError(
                 "A Spark DataFrame is read on Spark. Drop engine=, or bring its rows to this "
-                "machine with .toArrow()."
+                "machine with .toPandas()."
             )
         if master is not None and (is_frame or engine != "spark"):
             fix = "A DataFrame has its own session: drop it." if is_frame else "Give that too."

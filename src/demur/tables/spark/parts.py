@@ -34,6 +34,8 @@ class PartitionTable(Table):
     With no rows it is a header, which is all that the driver sees.
     """
 
+    has_end = False
+
     def __init__(
         self, title: str, names: Sequence[str], sent: Sequence[int] = (), rows: Iterable[Any] = ()
     ) -> None:

@@ -61,7 +61,7 @@ class SparkReader(Reader):
         self.source = source
         self.recipe = Instructions(source.header, request, Survey())
         self._begin()
-        if needs_survey(self.columns):
+        if needs_survey(self.bindings[0], self.columns):
             report = self._run(lambda reader, _: survey(reader.bindings, reader.columns), add)
             if report.refusal is not None:
                 raise DemurError(report.refusal[1])
@@ -108,11 +108,13 @@ class SparkReader(Reader):
         what, value = sighting
         binding = self.bindings[0]
         if what == "note":
-            binding.table.notes.append(value)
+            binding.table.notes += [value] * (value not in binding.table.notes)
         elif what == "matches" and self.join is not None:
             self.join.meet(value)
         elif what == "chance":
             self.unlabelled_with_chance.add(value)
+        elif what == "signs":
+            self.signs.add(value)
         elif what == "shares":
             self.shares.add(value)
         elif what == "dates":
@@ -125,6 +127,7 @@ class SparkReader(Reader):
 
 def _sightings(reader: Reader) -> Iterator[Sighting]:
     yield from reader.interpreter.sightings()
+    yield "signs", reader.signs
     yield from (("chance", met) for met in reader.unlabelled_with_chance)
     if reader.join is not None:
         yield "matches", reader.join.matches()

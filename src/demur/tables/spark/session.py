@@ -25,10 +25,14 @@ _CAUSE = re.compile(r"^(?:Caused by: |: |Exception in .*? )?[\w.$]+(?:Exception|
 def spark_session(master: str | None, settings: Mapping[str, str] | None = None) -> Iterator[Any]:
     """The session that is running, or a new one that ends with the block."""
     try:
-        from pyspark import SparkContext
         from pyspark.sql import SparkSession
     except ImportError:
         raise missing_extra("spark", "--engine spark") from None
+
+    if master is None and is_connect(active := SparkSession.getActiveSession()):
+        yield active
+        return
+    from pyspark import SparkContext
 
     running = SparkContext._active_spark_context
     if running is not None and master not in (None, running.master):
@@ -47,16 +51,21 @@ def spark_session(master: str | None, settings: Mapping[str, str] | None = None)
         yield session
 
 
+def is_connect(thing: object) -> bool:
+    """Whether a session or a DataFrame is Spark Connect's."""
+    return type(thing).__module__.startswith("pyspark.sql.connect")
+
+
 @contextmanager
 def explained_failures() -> Iterator[None]:
     """Turns a job's failure into its cause. The trace stays attached for those who want it."""
-    from py4j.protocol import Py4JError  # type: ignore[import-untyped]
-    from pyspark.errors import PySparkException
-
     try:
         with _without_pandas_warning():
             yield
-    except (Py4JError, PySparkException) as error:
+    except Exception as error:
+        # By module, since a client of Spark Connect may have no py4j to import.
+        if not type(error).__module__.startswith(("py4j", "pyspark")):
+            raise
         text = str(error)
         if lacking := re.search(r"No module named '(demur|numpy|pyarrow)", text):
             raise DemurError(
@@ -86,7 +95,7 @@ def _check_java() -> None:
 
 def _started(master: str, settings: Mapping[str, str], cleanup: ExitStack) -> Any:
     """A new SparkContext, which `cleanup` stops. A local one listens on loopback alone."""
-    from py4j.protocol import Py4JError
+    from py4j.protocol import Py4JError  # type: ignore[import-untyped]
     from pyspark import SparkConf, SparkContext
     from pyspark.errors import PySparkException
     from pyspark.java_gateway import launch_gateway

@@ -5,7 +5,7 @@ import pickle
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from demur.tables.files import File, open_table
 from demur.tables.formats.frames import TITLE, is_spark_frame
 from demur.tables.request import Request
 from demur.tables.spark.parts import Part, PartitionTable, Piece, partition, tasks_for
-from demur.tables.spark.session import check_pandas, explained_failures
+from demur.tables.spark.session import check_pandas, explained_failures, is_connect
 from demur.tables.table import Batch
 from demur.words import printable, quoted
 
@@ -48,6 +48,8 @@ class SparkSource(ABC):
         self._start()
         with explained_failures():
             results = self._results(positions, work)
+            if isinstance(results, Iterator):
+                return reduce(merge, results, nothing)
             depth = math.ceil(math.log(max(results.getNumPartitions(), 2), _BRANCHES))
             merged: Result = results.treeAggregate(nothing, merge, merge, depth)
         return merged
@@ -57,18 +59,13 @@ class SparkSource(ABC):
 
     @abstractmethod
     def _results(self, positions: Sequence[int], work: Work[Any]) -> Any:
-        """An RDD of each part's result."""
+        """An RDD of each part's result; or on Spark Connect, which has none, an iterator."""
 
 
 class FrameSource(SparkSource):
     """A DataFrame, of which each partition is a part."""
 
     def __init__(self, frame: Any) -> None:
-        if type(frame).__module__.startswith("pyspark.sql.connect"):
-            raise DemurError(
-                "This DataFrame is from Spark Connect, which has no RDDs to merge tallies with. "
-                "Use a classic session, as spark-submit gives."
-            )
         if frame.isStreaming:
             raise DemurError("A streaming DataFrame has no end. Call demur inside foreachBatch.")
         check_pandas()
@@ -119,6 +116,8 @@ class FrameSource(SparkSource):
             yield pa.record_batch({"result": pa.array([pickle.dumps(result)], pa.binary())})
 
         results = self._mapped([self._column(at) for at in positions], task, "result binary")
+        if is_connect(results):
+            return (pickle.loads(row[0]) for row in results.toLocalIterator())
         return results.rdd.map(lambda row: pickle.loads(row[0]))
 
     def _mapped(self, columns: Sequence[Any], task: _Task, schema: Any) -> Any:
@@ -162,7 +161,11 @@ class FileSource(SparkSource):
         self._tasks, self._session = tasks_for(files), cache(start)
 
     def _start(self) -> None:
-        self._session()
+        if is_connect(self._session()):
+            raise DemurError(
+                "Spark Connect cannot run demur's own file readers. Give Parquet by an address "
+                "such as s3a:// or file://, or pass a DataFrame."
+            )
 
     def _results(self, positions: Sequence[int], work: Work[Any]) -> Any:
         hints, options = self._hints, self._options
