@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import demur
+from demur.report.showing import full_text
 from tests.helpers import assert_same_audit, calibrated
 
 
@@ -69,10 +70,9 @@ def test_with_too_few_clusters_nothing_holds(clusters):
 
 def test_an_undecided_claim_counts_the_clusters_or_labels_that_would_settle_it():
     rows = repeated(calibrated(40) | {"site": np.arange(40)}, 50)
-    summary = demur.audit(rows, label="y", score="p", cluster="site").overall.calibration.summary
-    assert summary.startswith("Too few clusters")
-    needed = int(summary.split("about ")[1].split(" clusters")[0].replace(",", ""))
-    assert needed > 1000
+    found = demur.audit(rows, label="y", score="p", cluster="site").overall.calibration
+    assert found.summary.startswith("Too few clusters")
+    assert found.rows_needed > 1000
     few = demur.audit(labelled_by(calibrated(5000), 0.05), label="y", score="p", chance="uniform")
     assert "labels would settle it" in few.overall.calibration.summary
     assert "Gather more labels" in str(few)
@@ -159,7 +159,7 @@ def test_segments_make_no_parity_claim_and_a_failing_one_is_among_the_verdicts()
     assert [name for name, own in grades.items() if own.calibration.verdict == "fails"] == ["10"]
     assert grades["10"].observed_expected.low < 3 < grades["10"].observed_expected.high
     assert not audit.fairness
-    assert "Calibration in each grade. It fails in 1 of 12: '10'." in str(audit)
+    assert "Calibration in each grade. It fails in 1 of 12: '10'." in full_text(audit)
 
 
 def test_a_change_over_time_is_found_and_gated():

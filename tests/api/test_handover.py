@@ -15,7 +15,7 @@ REPORTING = ("audit", "fit", "replay")
 
 
 def files_of(*inputs):
-    return Handover.of(None, None, full=False, html=None).about(*inputs).files
+    return Handover.of(None, None, full=False, html=None, table=None).about(*inputs).files
 
 
 @pytest.mark.parametrize("command", REPORTING)
@@ -30,7 +30,8 @@ def test_a_title_notes_and_files_are_printed_saved_and_shown_again(cli, write, t
         "notes": {"Model": "v4", "Rule": "p=0.5"},
         "files": ["q3.csv"],
     }
-    assert cli("show", tmp_path / "r.json").out == ran.out
+    shown = cli("show", tmp_path / "r.json").out
+    assert shown.partition("What to do next")[0] == ran.out.partition("What to do next")[0]
 
 
 @pytest.mark.parametrize("command", REPORTING)

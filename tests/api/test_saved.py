@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import demur
+from demur.report.showing import full_text
 from tests.helpers import assert_same_audit, calibrated, grid_after
 from tests.laws.test_design_laws import table
 
@@ -111,7 +112,7 @@ def test_version_1_tally_says_that_it_lost_its_unlabelled_rows():
 def test_audits_pickled_by_the_first_release_are_shown():
     for audit in pickle.loads((FIXTURES / "audits-v1.pickle").read_bytes()):
         assert audit.overall.brier.value == pytest.approx(0.2775)
-        for page in (str(audit), audit.to_html(), json.dumps(audit.to_dict())):
+        for page in (full_text(audit), audit.to_html(), json.dumps(audit.to_dict())):
             assert "north" in page
 
 

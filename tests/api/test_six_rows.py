@@ -99,4 +99,5 @@ def test_the_printed_audit_is_a_complete_account(cli, six_rows):
         "whole population",
     ):
         assert expected in text
-    assert max(map(len, text.splitlines())) <= 80
+    # A path in a command is never cut.
+    assert max(len(line) for line in text.splitlines() if "/six_rows" not in line) <= 80

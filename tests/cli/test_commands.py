@@ -31,9 +31,10 @@ def test_results_go_to_stdout_and_notes_to_stderr(cli, write):
 
 
 def test_a_json_file_is_written_beside_the_text_and_shown_again(cli, write, tmp_path):
-    ran = cli("audit", write(ROWS), "--by", "g", "--json", tmp_path / "a.json")
+    ran = cli("audit", write(ROWS), "--by", "g", "--full", "--json", tmp_path / "a.json")
     assert ran.out.index("Verdicts") < ran.out.index("Brier score")
-    assert cli("show", tmp_path / "a.json").out == ran.out
+    shown = cli("show", tmp_path / "a.json", "--full").out
+    assert shown.partition("Verdicts")[2] == ran.out.partition("Verdicts")[2]
 
 
 def test_tally_merge_show_and_audit(cli, write, tmp_path):
@@ -73,7 +74,8 @@ def test_the_demo_finds_its_planted_fault(cli):
 
 def test_names_cannot_steer_the_terminal(cli, write):
     names = ["[bold red]x[/]", "\x1b[2Jy", "a\u202eb", ":smile:"]
-    ran = cli("audit", write("y,p,g\n" + "".join(f"1,0.5,{name}\n" for name in names)), "--by", "g")
+    path = write("y,p,g\n" + "".join(f"1,0.5,{name}\n" for name in names))
+    ran = cli("audit", path, "--by", "g", "--full")
     assert all(
         shown in ran.out for shown in ("[bold red]x[/]", r"\x1b[2Jy", r"a\u202eb", ":smile:")
     )

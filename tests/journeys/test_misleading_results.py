@@ -6,6 +6,7 @@ import pytest
 
 import demur
 from demur.report.sections.audit import advice
+from demur.report.showing import full_text
 from tests.helpers import calibrated
 
 
@@ -105,7 +106,7 @@ def test_a_fit_shows_who_is_selected_and_which_answers_are_wrong():
     assert before["tpr"]["value"] == pytest.approx(
         np.mean(score[label & (rows["g"] == "a")] >= 0.3)
     )
-    assert "Selection rate before" in str(policy)
+    assert "Selection rate before" in full_text(policy)
 
 
 def test_the_first_page_names_each_failing_column_and_its_commands_run(cli, write, monkeypatch):
@@ -117,7 +118,7 @@ def test_the_first_page_names_each_failing_column_and_its_commands_run(cli, writ
     path = write("\n".join(["y,p,sex,race", *lines]))
     monkeypatch.chdir(path.parent)
     audit = demur.audit(path, by=["sex", "race"], threshold=0.3)
-    assert {"By sex", "By race"} <= {item.text.split(":")[0] for item in advice.findings(audit)}
+    assert all(f"by {name}" in str(audit).partition("at a glance")[0] for name in ("sex", "race"))
     commands = [step.command for step in advice.next_steps(audit) if step.command]
-    assert len({command[-1] for command in commands}) == 3
-    assert [cli(verb, path, *flags).status for _, verb, _, *flags in commands] == [0] * 3
+    assert len({command[-1] for command in commands}) == len(commands) > 1
+    assert {cli(*command[1:]).status for command in commands} == {0}

@@ -26,6 +26,7 @@ from demur.decide.rule import InMonitor, Rule
 from demur.policy import layout
 from demur.policy.monitored import baseline
 from demur.policy.policy import with_rule
+from demur.report.showing import full_text
 from examples import apply_by_hand
 from tests.helpers import batches_of
 
@@ -133,7 +134,7 @@ def test_pickle(case):
 def shows_every_figure(policy):
     titles, after = layout.titles(policy), policy.report["overall"]["after"]
     assert set(after) <= set(titles)
-    shown = " ".join(str(policy).split())
+    shown = " ".join(full_text(policy).split())
     assert all(titles[name] in shown for name in after)
     assert all(remark in shown for remark in layout.remarks(policy))
     assert {name for table in policy.rule.tables for name in table} <= set(titles)

@@ -20,7 +20,7 @@ def test_the_rule_is_readable_and_the_same_in_any_order_or_batch(cli, tmp_path):
     with batches_of(20_000):
         assert demur.audit(tmp_path / "rows.csv", feature="*").subgroups[0] == found
     ran = cli("audit", tmp_path / "rows.csv", "--feature", "*", "--json", tmp_path / "a.json")
-    assert found.rule in ran.out
+    assert found.rule in " ".join(ran.out.split())
     assert cli("show", tmp_path / "a.json").out == ran.out
 
 

@@ -1,5 +1,6 @@
 """A promise that is kept, but not as its reader would take it, says so."""
 
+import shlex
 import warnings
 
 import numpy as np
@@ -53,7 +54,7 @@ GOALS = [
 def test_a_rule_that_never_finds_an_outcome_says_so_beside_its_promise(goal, rate, answer):
     policy = demur.fit(table(rate=rate), label="y", score="p", **goal)
     assert policy.notes[0].startswith(f"The rule answers {answer} for ")
-    assert f"Note {policy.notes[0]}" in flat(policy).partition("Reads")[0]
+    assert policy.notes[0] in flat(policy).partition("The promise")[0]
 
 
 @pytest.mark.parametrize("goal", [{"max_error": 0.2}, *GOALS[1:]], ids=str)
@@ -197,8 +198,13 @@ def test_a_small_group_is_covered_though_none_of_its_heavy_rows_was_drawn():
     assert np.mean(covered) >= 0.9
 
 
-def test_the_advice_names_no_file():
-    assert "demur apply POLICY FILE" in flat(demur.fit(table(), label="y", score="p"))
+def test_the_advice_runs_as_printed(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table().to_csv("my rows.csv", index=False)
+    printed = cli("fit", "my rows.csv", "--out", "lend.json").out
+    (command,) = (line for line in printed.splitlines() if "demur apply" in line)
+    assert cli(*shlex.split(command)[1:]).status == 0
+    assert "demur apply" not in flat(demur.fit(table(), label="y", score="p"))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import openpyxl
 import pytest
 
 import demur
@@ -25,7 +26,7 @@ from demur.report import terminal
 from demur.report.blocks import Text
 from demur.report.sections import audit as audit_sections
 from demur.report.sections.audit import advice
-from demur.report.showing import report_of
+from demur.report.showing import full_text, report_of
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -62,6 +63,12 @@ FAULTS = """() => {
   if (root.scrollWidth > root.clientWidth) faults.push("the page overflows");
   for (const cell of document.querySelectorAll("th, td"))
     if (cell.scrollWidth > cell.clientWidth + 1) faults.push("overflows: " + cell.textContent);
+  for (const node of document.querySelectorAll("main *")) {
+    const { a = 1, b = 0 } = node.getScreenCTM?.() ?? {};
+    const size = parseFloat(getComputedStyle(node).fontSize) * Math.hypot(a, b);
+    if (!node.children.length && node.textContent.trim() && size < 11.9)
+      faults.push("too small: " + node.textContent);
+  }
   for (const svg of document.querySelectorAll("svg")) {
     const frame = svg.getBoundingClientRect();
     const texts = [...svg.querySelectorAll("text")]
@@ -114,7 +121,18 @@ def scored(make, names, **options):
 
 
 RESULTS = {
-    "hostile": lambda: replace(scored(demur.audit, HOSTILE, reject_cost=0.2), **ADDITIONS),
+    "hostile": lambda: replace(
+        scored(demur.audit, HOSTILE, reject_cost=0.2, title=HOSTILE[0], note=dict([HOSTILE[1:3]])),
+        **ADDITIONS,
+    ),
+    "periods": lambda: demur.audit(
+        table(HOSTILE) | {"t": [f"{2010 + n % 15}" for n in range(1500)]},
+        segment=COLUMN,
+        time="t",
+        cost_fp=1,
+        cost_fn=3,
+    ),
+    "rare": lambda: demur.audit(label=np.arange(3000) % 150 == 0, score=table("a", 3000)["p"] ** 6),
     "fifty groups": lambda: scored(demur.audit, [f"Regional office {n}" for n in range(50)]),
     "rating": lambda: demur.audit(table("ab"), label="y", rating="rating", threshold=5, by=COLUMN),
     "decisions": lambda: demur.audit(table("ab"), label="y", prediction="said", by=COLUMN),
@@ -147,14 +165,14 @@ def test_a_page_is_offline_inert_and_tidy_at_both_widths(browser, name):
     for width in (1100, 360):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate(FAULTS) == []
-    assert page.locator("script, img, link, a, i, #out, [onerror]").count() == 0
+    assert page.locator("script, img, link, a:not([href^='#']), i, #out, [onerror]").count() == 0
     assert page.locator("[role=img][aria-label] > svg").count() == page.locator("svg").count() > 0
     if name in ("hostile", "policy"):
         assert all(group in page.inner_text("main") for group in HOSTILE[:5])
         assert "__proto__" in page.locator("svg text").all_text_contents()
         assert page.pdf().startswith(b"%PDF")
     assert requests == []
-    assert not re.search(r"url\(|href|\bNaN\b|complies", html(name))
+    assert not re.search(r"url\(|href=.(?!#)|\bNaN\b|complies", html(name))
     page.close()
 
 
@@ -166,13 +184,13 @@ def test_the_terminal_and_the_page_have_the_same_sections_and_facts(browser, nam
     whole = " ".join(page.inner_text("body").split()).lower()
     page.close()
     # So wide that nothing wraps.
-    text = terminal.render(report_of(result(name)), width=2000)
+    text = terminal.render(report_of(result(name)), width=2000, full=True)
     printed = " ".join(text.split())
 
     titles = re.findall(r"^(.+) -{9,}$", text, re.MULTILINE)
     assert titles == [title for title, _ in sections if title in titles]
     for title, facts in sections:
-        assert title in titles or not title or not facts
+        assert title in (*titles, "Commands") or not title or not facts
         # The terminal may join an interval's ends with a dash.
         ends = [end for fact in facts for end in fact.split(" to ")]
         assert [end for end in ends if " ".join(end.split()) not in printed] == []
@@ -185,12 +203,14 @@ def test_a_section_takes_one_function(monkeypatch):
     report_of(result("rating"))
     monkeypatch.setattr(outline, "_sections", list(outline._sections))
 
-    @outline.section(10, "Doubts")
+    @outline.section(10, "Doubts", "doubts")
     def doubts(audit):
         yield Text(f"Only {audit.overall.count} rows.")
 
     for shown in (str(result("no labels")), result("no labels").to_html()):
-        assert shown.index("Doubts") < shown.index("Only 3 rows.") < shown.index("What was found")
+        assert (
+            shown.index("Doubts") < shown.index("Only 3 rows.") < shown.index("What matters most")
+        )
 
 
 def test_a_new_figure_of_groups_reaches_the_intersections(monkeypatch):
@@ -198,7 +218,7 @@ def test_a_new_figure_of_groups_reaches_the_intersections(monkeypatch):
     audit = demur.audit(rows, label="y", score="p", by=["a", "b"])
 
     def heads():
-        return re.search(r"^Groups .*", terminal.render(report_of(audit), width=2000), re.M)[0]
+        return re.search(r"^Groups .*", terminal.render(report_of(audit), 2000, full=True), re.M)[0]
 
     assert "Log loss" not in heads()
     monkeypatch.setitem(FIGURES, "log_loss", replace(FIGURES["log_loss"], by_group=True))
@@ -224,7 +244,7 @@ def test_a_long_hiring_table_is_whole_in_the_terminal_and_cut_to_its_largest_on_
         score=[0.7] * 60, by=[f"c{n}x" for n in range(60)], count=[*range(1, 61)], hiring=True
     )
     printed, page = (
-        shown.split("Selection rates and")[1] for shown in (str(audit), audit.to_html())
+        shown.split("Selection rates and")[1] for shown in (full_text(audit), audit.to_html())
     )
     assert all(f"c{n}x" in printed for n in range(60))
     assert [n for n in range(60) if f"c{n}x" in page] == [*range(10, 60)]
@@ -260,8 +280,8 @@ def test_the_suggested_commands_run(cli, write, tmp_path, monkeypatch, given):
     steps = advice.next_steps(demur.audit(path, label="y", by=COLUMN, **given))
     commands = [shlex.split(" ".join(step.shell_words)) for step in steps if step.command]
     assert commands
-    for _, verb, _, *flags in commands:
-        ran = cli(verb, path, *flags)
+    for command in commands:
+        ran = cli(*command[1:])
         assert ran.status == 0, ran.err
 
 
@@ -276,10 +296,56 @@ def test_charts_are_valid_altair_charts():
 
 def test_a_report_and_its_suggested_commands_keep_the_event_and_the_filter(tmp_path):
     rows = {"y": ["bad", "good"] * 50, "p": [0.2, 0.9] * 50, "year": [2025] * 60 + [2026] * 40}
+    rows["p"] = [0.4, 0.1] * 50
     audit = demur.audit(rows, label="y", score="p", positive="bad", where="year!=2026")
     audit.save(tmp_path / "audit.json")
     for found in (audit, demur.load(tmp_path / "audit.json")):
         assert "Only the rows where 'year!=2026'." in str(found)
-        command = next(advice.next_steps(found)).command
+        command = next(step.command for step in advice.next_steps(found) if step.command)
         assert command[command.index("--positive") + 1] == "bad"
         assert command[command.index("--where") + 1] == "year!=2026"
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_the_summary_fits_a_screen_unless_it_is_of_a_population(name):
+    lines = str(result(name)).splitlines()
+    assert name == "population" or len(lines) <= 60
+    assert (str(result(name)) == full_text(result(name))) == (name == "population")
+
+
+def test_compas_leads_with_its_false_positives(public_table):
+    flags = {"label": "two_year_recid", "rating": "decile_score", "threshold": 5, "adverse": True}
+    audit = demur.audit(public_table("compas_two_year.csv"), **flags, by=["sex", "race"])
+    first = " ".join(str(audit).partition("FAILS")[2].split())
+    assert first.startswith(
+        "'African-American' is wrongly flagged more often than 'Caucasian': 44.8%"
+    )
+    assert "lead" in audit.charts()
+
+
+def test_a_rare_event_never_leads_with_accuracy():
+    lead = str(result("rare")).partition("What to do next")[0]
+    assert "misses" in lead
+    assert not re.search("(?i)accura|is right", lead)
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_the_table_has_each_figure_once(name):
+    found = result(name).to_arrow().to_pandas().query("section != 'notes'")
+    assert len(found) > 5
+    assert not found.duplicated(["section", "column", "group", "class", "stage", "figure"]).any()
+
+
+def test_a_workbook_of_figures_keeps_names_as_text_and_agrees_with_the_audit(tmp_path):
+    names = ["=1+1", "value", "<r>x</r>"]
+    audit = scored(demur.audit, names, table=tmp_path / "figures.xlsx")
+    header, *rows = openpyxl.load_workbook(tmp_path / "figures.xlsx").active.iter_rows()
+    rows = [{h.value: cell for h, cell in zip(header, row, strict=True)} for row in rows]
+    found = {
+        r["group"].value: r
+        for r in rows
+        if (r["section"].value, r["figure"].value) == ("groups", "tpr")
+    }
+    for name in names:
+        assert found[name]["group"].data_type == "s"
+        assert found[name]["low"].value == pytest.approx(audit.groups[COLUMN][name].tpr.low)

@@ -11,6 +11,7 @@ from demur.api.gate import judge, parse_demands
 from demur.api.gathering import Tallying, gather
 from demur.api.handover import Handover, Notes
 from demur.api.monitored import audited, is_state
+from demur.api.reading import reading_of
 from demur.api.row_work import with_row_work
 from demur.api.source import Source, open_source, warn_of
 from demur.core import limits
@@ -112,6 +113,7 @@ def audit(
     progress: bool = False,
     json: PathLike | None = None,
     html: PathLike | None = None,
+    table: PathLike | None = None,
 ) -> Audit:
     """Judges calibration and fairness, and gives every figure with how sure it is.
 
@@ -171,7 +173,8 @@ def audit(
             such, or a dict. With the names of the files read, they are kept as `about`.
         full: Have `print` give the whole report, and not its summary.
         progress: Show a progress bar on standard error during a long read.
-        json: A path to write the JSON to. `html` is the same for the report.
+        json: A path to write the JSON to. `html` is the same for the report, and `table`
+            for its figures (.csv, .parquet or .xlsx).
         feature: Columns to search for subgroups in which the model is miscalibrated.
         baseline: A second model's output on the same rows, for paired differences. Beside `probs`
             or `logits` it is a pattern or a matrix too.
@@ -188,7 +191,7 @@ def audit(
     # Options are checked before the rows are read, which may take minutes.
     level = options.confidence(confidence_level)
     tolerances(tolerance, population=population)
-    handover = Handover.of(title, note, full=full, html=html)
+    handover = Handover.of(title, note, full=full, html=html, table=table)
     about = handover.about(data, labels)
     demands, costs = parse_demands(require), _costs(cost_fp, cost_fn)
     rules = GroupRules.of(
@@ -237,6 +240,8 @@ def audit(
         layout, decisions = sums.layout, None
         if stored is not None:
             decisions = _stored_decisions(source, request, given, stored, tallying)
+        flags = {"probs": probs, "logits": logits, "keep_case": bool(keep_case)}
+        read_by = reading_of(source, request, flags)
         is_uncut = layout.kind is Kind.RATING and threshold is None and not source.tallies()
     _check_direction(layout.kind, adverse, reversed)
     settings = Settings(
@@ -278,7 +283,7 @@ def audit(
 
     requirements = [judge(demand, found, for_family) for demand in demands]
     found = replace(found, about=about, sheet=sheet, where=[*map(str, columns.where)] or None)
-    result = Audit(**vars(replace(found, requirements=requirements or None)))
+    result = Audit(**vars(replace(found, requirements=requirements or None, _reading=read_by)))
     handover.deliver(result)
     warn_of(result.notes, result.rows)
     if json is not None:

@@ -1,5 +1,6 @@
 """`demur.fit`: repair the probabilities, then decide with a guarantee."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from demur.api.gathering import check_unchanged, merged
 from demur.api.handover import Handover, Notes
 from demur.api.policy import Policy
-from demur.api.source import Source, open_source, warn_of
+from demur.api.source import Source, open_source, paths_in, warn_of
 from demur.core.errors import DemurError
 from demur.core.predictions import Kind, Predictions
 from demur.core.reasons import MISREAD, REASON, TRAINED, TRAINED_NOTE
@@ -97,6 +98,7 @@ def fit(
     full: bool = False,
     progress: bool = False,
     html: PathLike | None = None,
+    table: PathLike | None = None,
     out: PathLike | None = None,
 ) -> Policy:
     """Fits a calibrator and at most one goal, on rows that the model was not trained on.
@@ -137,7 +139,7 @@ def fit(
         seed: Sets how the rows are split.
         trace: Keep each step of isotonic regression or multicalibration, as `Policy.trace`.
         feature: For multicalibration, columns to search for further groups in.
-        out: A path to save the policy to. `html` is one for its report.
+        out: A path to save the policy to. `html` and `table` are ones for its report.
 
     >>> policy = fit(label=[1, 1, 1, 0], score=[0.9] * 4, calibrator="temperature")
     >>> policy.calibrator.temperature
@@ -176,7 +178,7 @@ def fit(
         trace=trace,
         base_rate=base_rate,
     )
-    handover = Handover.of(title, note, full=full, html=html)
+    handover = Handover.of(title, note, full=full, html=html, table=table)
     key = None if labels is None else id
     given = ColumnKeywords(
         roles, where, by, classes, positive, feature, has_data=data is not None, key=key
@@ -199,7 +201,10 @@ def fit(
         fit_on = _fit_rows if source.has_rows else _fit_tallies
         fitted = fit_on(source, request, plan, keep_case)
     report = replace(fit_report(fitted), about=handover.about(data, labels))
-    policy = Policy(**vars(replace(fitted, _report=report)))
+    path, inputs = None if out is None else os.fspath(out), tuple(paths_in(data))
+    if "-" in inputs or source.tally_files or source.addresses:
+        inputs = ()
+    policy = Policy(**vars(replace(fitted, _report=report, _path=path, _inputs=inputs)))
     if out is not None:
         policy.save(out)
     handover.deliver(policy)

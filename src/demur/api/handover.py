@@ -11,9 +11,10 @@ from typing import Self, TypeAlias
 from demur.api.source import paths_in
 from demur.core.about import About
 from demur.core.errors import DemurError
-from demur.report.showing import Shown, print_in_full, write_page
+from demur.report.showing import Shown, print_in_full, write_figures, write_page
 from demur.saved.atomic import PathLike
 from demur.tables.files import existing_files
+from demur.tables.writers import check_ending
 from demur.words import quoted
 
 Notes: TypeAlias = str | Iterable[str] | Mapping[str, object]
@@ -30,17 +31,28 @@ class Handover:
     notes: Mapping[str, str]
     full: bool
     html: PathLike | None
+    table: PathLike | None
 
     @classmethod
     def of(
-        cls, title: str | None, note: Notes | None, *, full: bool, html: PathLike | None
+        cls,
+        title: str | None,
+        note: Notes | None,
+        *,
+        full: bool,
+        html: PathLike | None,
+        table: PathLike | None,
     ) -> Self:
+        if table == "-":
+            raise DemurError("--table needs a file. For a pipe, give --json -.")
+        if table is not None:
+            check_ending(table)
         title = None if title is None else _text("--title", title, _LONGEST_NAME)
-        return cls(title or None, _parse_notes(note), bool(full), html)
+        return cls(title or None, _parse_notes(note), bool(full), html, table)
 
     @property
     def outputs(self) -> list[PathLike | None]:
-        return [self.html]
+        return [self.html, self.table]
 
     def about(self, *inputs: object) -> About | None:
         """What to keep with the result of reading these inputs, if there is anything."""
@@ -52,6 +64,7 @@ class Handover:
         if self.full:
             print_in_full(result)
         write_page(result, self.html)
+        write_figures(result, self.table)
 
 
 def _parse_notes(note: Notes | None) -> dict[str, str]:

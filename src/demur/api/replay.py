@@ -89,6 +89,7 @@ def replay(
     full: bool = False,
     progress: bool = False,
     html: PathLike | None = None,
+    table: PathLike | None = None,
 ) -> Replay:
     """Runs a monitor over the rows in order. It sees only the labels that it queries.
 
@@ -120,7 +121,7 @@ def replay(
     )
     seeds = whole_number("--seeds", seeds, least=1, most=_MOST_SEEDS)
     given.checked()
-    handover = Handover.of(title, note, full=full, html=html)
+    handover = Handover.of(title, note, full=full, html=html, table=table)
     fitted = policy if policy is None or isinstance(policy, FittedPolicy) else read_policy(policy)
     front = Front(fitted)
     named = ColumnKeywords(roles, where, by, classes, positive, has_data=data is not None)

@@ -1,11 +1,14 @@
 """What the command line prints for a saved file, or for a result that has no report of its own."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from demur.api.load import load_file
 from demur.api.monitored import is_state, opened
+from demur.api.policy import Policy
 from demur.report.sections import report_on
 from demur.report.showing import View, report_of
 from demur.saved.atomic import PathLike
@@ -33,6 +36,8 @@ def view_of(path: PathLike) -> View:
             with _blaming(file.title):
                 return View(document, report_on("replay", replay))
         saved = load_file(file)
+    if isinstance(saved, Policy) and path != "-":
+        saved = replace(saved, _path=os.fspath(path))
     with _blaming(file.title):
         return View(saved.to_dict(), report_of(saved))
 

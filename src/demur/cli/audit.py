@@ -24,7 +24,7 @@ def audit(context: typer.Context, files: Files, **options: Any) -> None:
     from demur.report.showing import write_page
 
     json, html = options.pop("json"), options.pop("html")
-    protect_inputs([*files, *filter(None, [options["labels"]])], json, html)
+    protect_inputs([*files, *filter(None, [options["labels"]])], json, html, options["table"])
     result = demur.audit(files, progress=shows_progress(), **given(options))
     notes = note(context, unused_by_audit(options, result))
     result = replace(result, notes=[*notes, *result.notes])

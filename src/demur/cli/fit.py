@@ -32,10 +32,10 @@ def fit(
     from demur.report.showing import write_page
 
     json, html = options.pop("json"), options.pop("html")
-    protect_inputs([*files, *filter(None, [options["labels"]])], out, json, html)
+    protect_inputs([*files, *filter(None, [options["labels"]])], out, json, html, options["table"])
     policy = demur.fit(files, progress=shows_progress(), **given(options))
     notes = note(context, unused_by_fit(options, policy))
-    policy = replace(policy, notes=(*notes, *policy.notes))
+    policy = replace(policy, notes=(*notes, *policy.notes), _path=out)
     if out is not None:
         policy.save(out)
     write_page(policy, html)

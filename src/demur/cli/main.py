@@ -17,10 +17,10 @@ import demur
 from demur.cli.apply import apply
 from demur.cli.audit import VERDICT_STATUSES, audit
 from demur.cli.demo import demo
-from demur.cli.dropped import NotingCommand
 from demur.cli.explain import explain
 from demur.cli.export import export
 from demur.cli.fit import fit
+from demur.cli.headings import Command
 from demur.cli.output import tell
 from demur.cli.replay import replay
 from demur.cli.sample import sample
@@ -47,7 +47,7 @@ app = typer.Typer(
 )
 _OF_ROWS, _OF_MONITORS = (audit, tally, sample, fit, apply), (replay, serve, export)
 for command in (*_OF_ROWS, *_OF_MONITORS, train, explain, show, demo):
-    app.command(cls=NotingCommand)(command)
+    app.command(cls=Command)(command)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -281,6 +281,7 @@ _FLAGS = (
         f"{_READING} show demo",
         "Write the result as JSON; '-' prints it in place of the text.",
     ),
+    Flag("--table PATH", _REPORTING, "Write every figure as a table: .csv, .parquet or .xlsx."),
     Flag("--html PATH", "audit fit replay explain demo", "Write a page for people."),
 )
 

@@ -23,7 +23,9 @@ def replay(context: typer.Context, files: Files, **options: Any) -> None:
     import demur
 
     json = options.pop("json")
-    protect_inputs([*files, *filter(None, [options["policy"]])], json, options["html"])
+    protect_inputs(
+        [*files, *filter(None, [options["policy"]])], json, options["html"], options["table"]
+    )
     note(context, unused_by_replay(options))
     result = demur.replay(files, progress=shows_progress(), **given(options))
     present(result, json, full=options["full"])

@@ -18,7 +18,7 @@ from demur.metrics.intervals import Effect, Mean, normal_quantile, sum_margin
 from demur.metrics.rates import outcome_rate
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design, Population, Sample
-from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending
+from demur.metrics.verdicts import Finding, rows_to_decide, undecided_summary
 
 # The search for a gross error has a wide margin of its own, so it needs little of the 5%.
 _GROSS_SHARE = 0.05
@@ -28,6 +28,7 @@ _MAYBE_GROSS = (
     "That is more than chance, but the rows are too few to tell whether it passes the limit of "
     "0.10, or of a factor of two."
 )
+_GAP = "relative gap"
 _MEAN_BROWNIAN_RANGE = math.sqrt(8 / math.pi)
 
 
@@ -98,15 +99,12 @@ def judge_calibration(
             summary = f"{off.clause('the').capitalize()} {_MAYBE_GROSS}"
             return CalibrationTest(replace(finding, verdict="undecided", summary=summary), off)
         bound = f"at most {words.number(gap.high)} (tolerance {words.setting(tolerance)})"
-        summary = f"{_agreement(settings)}: the gap is {bound}."
+        summary = f"{_agreement(settings)}: the {_GAP} is {bound}."
         return CalibrationTest(replace(finding, summary=summary))
     needed = _rows_needed(histogram, design, gap, float(tolerance), family, effect)
-    summary = (
-        f"Too few {design.scarce[0]} to tell: {undecided_ending(gap, tolerance, needed, design)}"
-    )
-    return CalibrationTest(
-        replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
-    )
+    finding = replace(finding, verdict="undecided", rows_needed=needed)
+    summary = undecided_summary(finding, histogram.rows, design, "The scores' error", "tell", _GAP)
+    return CalibrationTest(replace(finding, summary=summary))
 
 
 def judge_within_groups(
@@ -138,12 +136,15 @@ def judge_within_groups(
         factors = [
             (findings[g].rows_needed or math.inf) / max(group_rows[g], 1) for g in open_groups
         ]
-        needed = rows_to_decide(sum(group_rows.values()), math.sqrt(max(factors)), 1.0)
-        ending = undecided_ending(gap, tolerance, needed, design)
-        summary = f"Too few {design.scarce[0]} to tell in {words.listed(open_groups, 3)}: {ending}"
-        return replace(result, verdict="undecided", summary=summary, rows_needed=needed)
+        rows, too_few = sum(group_rows.values()), f"tell in {words.listed(open_groups, 3)}"
+        needed = rows_to_decide(rows, math.sqrt(max(factors)), 1.0)
+        result = replace(result, verdict="undecided", rows_needed=needed)
+        subject = "The scores' error in some group"
+        return replace(
+            result, summary=undecided_summary(result, rows, design, subject, too_few, _GAP)
+        )
     bound = best_value(gap) if gap.high is None else gap.high
-    size = f": no gap is above {words.number(bound)}" if bound > 0 else ""
+    size = f": no {_GAP} is above {words.number(bound)}" if bound > 0 else ""
     return replace(result, summary=f"The scores are calibrated in every group{size}.")
 
 
@@ -175,7 +176,7 @@ def _judge_population(
         return _failed(finding, histogram, settings, gross)
     ending = ", exactly, at every score"
     if size > 0:
-        ending = f": the gap is {gap} (tolerance {words.setting(tolerance)})"
+        ending = f": the {_GAP} is {gap} (tolerance {words.setting(tolerance)})"
     return CalibrationTest(replace(finding, summary=f"{_agreement(settings)}{ending}."))
 
 

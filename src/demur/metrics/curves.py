@@ -25,6 +25,7 @@ from demur.metrics.variance import Design, Population, Sample
 Curve: TypeAlias = Mapping[str, list[float]]
 
 _MOST_POINTS = 200
+_MOST_THRESHOLDS = 100
 _BAND_SIMULATIONS = 400
 
 
@@ -40,6 +41,7 @@ def curves(histogram: Histogram, settings: Settings) -> dict[str, Curve]:
         found["risk"] = risk_curve(histogram, settings)
     if settings.kind in (Kind.PROBABILITY, Kind.RATING) and 0 < histogram.base_rate < 1:
         found["roc"] = roc_curve(settings.oriented(histogram))
+        found["threshold"] = threshold_curve(histogram, is_reversed=settings.reversed)
     if settings.kind is Kind.PROBABILITY:
         found["net_benefit"] = net_benefit_curve(histogram)
     return found
@@ -71,6 +73,27 @@ def roc_curve(histogram: Histogram) -> Curve:
     bands = histogram.pooled(histogram.band_starts(_MOST_POINTS))
     negatives, positives = running_total(bands.mass[:, ::-1])
     return _curve(fpr=_rising(negatives / negatives[-1]), tpr=_rising(positives / positives[-1]))
+
+
+def threshold_curve(histogram: Histogram, *, is_reversed: bool = False) -> Curve:
+    """What selecting from each of some scores would do. Both outcomes must have rows.
+
+    The scores are evenly spaced among the positives and among all rows, so that the range in which
+    a rare event is caught has its share of them.
+    """
+    sign = -1 if is_reversed else 1
+    scores, mass = sign * floats(histogram.score)[::sign], floats(histogram.mass)[:, ::sign]
+    below = running_total(mass)
+    negatives, positives = below[:, -1]
+    kept = np.arange(len(scores))
+    if len(kept) > _MOST_THRESHOLDS:
+        steps = np.linspace(0, 1, _MOST_THRESHOLDS // 2)
+        shares = _rising(below[1] / positives), _rising(below.sum(axis=0) / (negatives + positives))
+        places = [np.searchsorted(share, steps, side="right") - 1 for share in shares]
+        kept = np.unique(np.clip(np.append(0, places), 0, len(scores) - 1))
+    fpr, tpr = (1 - _rising(own / own[-1])[kept] for own in below)
+    selected = (fpr * negatives + tpr * positives) / (negatives + positives)
+    return _curve(threshold=sign * scores[kept], tpr=tpr, fpr=fpr, selection_rate=selected)
 
 
 def risk_curve(histogram: Histogram, settings: Settings) -> Curve:

@@ -19,7 +19,7 @@ from demur.metrics.impact import FourFifths, all_or_none, favourable, four_fifth
 from demur.metrics.measure import Measure
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design, Population, Sample
-from demur.metrics.verdicts import Finding, rows_to_decide, undecided_ending, would_settle
+from demur.metrics.verdicts import Finding, rows_to_decide, undecided_summary, would_settle
 
 PARITY_CLAIMS = {
     "demographic_parity": ("selection_rate",),
@@ -87,13 +87,16 @@ def judge_parity(
     subject = " and the ".join(_NOUNS[contrast.figure] for contrast in everything)
     if isinstance(design, Sample) and (finding.gap.high or 0) > tolerance:
         needed = _rows_needed(contrasts, rows, float(tolerance), design.alpha)
-        ending = undecided_ending(finding.gap, tolerance, needed, design)
-        summary = f"Too few {design.scarce[0]} to compare the {subject}: {ending}"
-        return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
-    if ratios.pair:
-        return _unsure_ratio(
-            finding, contrasts[0], ratios.pair, rows_to_decide(rows, *ratios.noise), design
+        finding = replace(finding, verdict="undecided", rows_needed=needed)
+        small = _smallest(contrasts, design, tolerance)
+        too_few = f"compare the {subject}{f' of {words.listed(small, 3)}' if small else ''}"
+        summary = undecided_summary(
+            finding, rows, design, f"A difference in the {subject}", too_few
         )
+        return replace(finding, summary=summary)
+    if ratios.pair:
+        finding = replace(finding, rows_needed=rows_to_decide(rows, *ratios.noise))
+        return _unsure_ratio(finding, contrasts[0], ratios.pair, rows, design)
     return replace(finding, summary=_agreement(subject, finding.gap, tolerance))
 
 
@@ -177,10 +180,11 @@ def _agreement(subject: str, gap: Estimate, tolerance: Fraction) -> str:
 
 
 def _unsure_ratio(
-    finding: Finding, rates: Contrast, pair: tuple[int, int], needed: int | None, design: Design
+    finding: Finding, rates: Contrast, pair: tuple[int, int], rows: int, design: Design
 ) -> Finding:
     """The finding as undecided, because a pair's ratio may be under four fifths."""
-    ending = f"; {would_settle(needed, design.scarce)}" if needed else ""
+    clause = would_settle(finding.rows_needed, rows, design.scarce)
+    ending = f"; {clause}" if clause else ""
     higher, lower = (
         f"{words.percent(rates.values[place])} for {words.quoted(rates.names[place])}"
         for place in pair
@@ -190,7 +194,18 @@ def _unsure_ratio(
         f"The {_NOUNS[rates.figure]} is {higher} and {lower}, and too few {few} to tell whether "
         f"their ratio reaches 4/5{ending}."
     )
-    return replace(finding, verdict="undecided", summary=summary, rows_needed=needed)
+    return replace(finding, verdict="undecided", summary=summary)
+
+
+def _smallest(contrasts: list[Contrast], design: Sample, tolerance: Fraction) -> list[str]:
+    """The groups whose own margin passes the tolerance, the widest first, unless all do."""
+    margins: dict[str, float] = {}
+    for contrast in contrasts:
+        widths = contrast.means.high(design.alpha / 2) - contrast.means.low(design.alpha / 2)
+        for name, width in zip(contrast.names, widths.tolist(), strict=True):
+            margins[name] = max(margins.get(name, 0.0), width / 2)
+    wide = [name for name, margin in margins.items() if margin > float(tolerance)]
+    return sorted(wide, key=lambda name: -margins[name]) if len(wide) < len(margins) else []
 
 
 def _rows_needed(

@@ -208,6 +208,16 @@ class Requirement(Record):
     summary: str
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The `words` with which a command reads an audit's files again, and the columns that it
+    `banded` or searched as `features`. Paths belong to one machine, so this is not in the JSON."""
+
+    words: Sequence[str]
+    banded: Sequence[str] = ()
+    features: Sequence[str] = ()
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Breakdown(Record):
     """One score's figures, overall and by group, and its claims."""
@@ -252,6 +262,7 @@ class Results(Breakdown):
     segments: Mapping[str, Mapping[str, Slice]] | None = None
     periods: Mapping[str, Period] | None = None
     about: About | None = None
+    _reading: Reading | None = field(default=None, compare=False)
 
     @property
     def mode(self) -> str:
@@ -259,4 +270,6 @@ class Results(Breakdown):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` writes."""
-        return {"format": FORMAT, "mode": self.mode, "rows": None} | super().to_dict()
+        document = {"format": FORMAT, "mode": self.mode, "rows": None} | super().to_dict()
+        document.pop("_reading", None)
+        return document

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 Verdict: TypeAlias = Literal["holds", "fails", "undecided"]
 
 _HOPELESS_ROWS = 10**10
+# A sentence counts the rows needed up to the first of these, or the second times those given.
+_WITHIN_REACH, _TIMES_AS_MANY = 250_000, 10
+_NEAR = 2
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,27 @@ def rows_to_decide(rows: int, margin: float, room: float) -> int | None:
     return _rounded_up(rows * max((margin / room) ** 2, 1.5))
 
 
-def undecided_ending(
-    gap: Estimate, tolerance: Fraction, rows_needed: int | None, design: "Design"
+def is_near(gap: Estimate, tolerance: float | Fraction) -> bool:
+    """Whether an undecided claim's gap is surely above zero, and surely near its tolerance."""
+    return bool(gap.low and gap.high is not None and gap.high <= _NEAR * tolerance)
+
+
+def undecided_summary(
+    finding: Finding, rows: int, design: "Design", subject: str, too_few: str, noun: str = "gap"
 ) -> str:
-    """The close of an undecided claim's sentence."""
-    limit = f"tolerance {words.setting(tolerance)}"
-    if gap.value is None or gap.high is None:
-        reach = "the gap could be of any size"
-    else:
-        reach = f"the gap may be from {words.number(gap.low or 0.0)} to {words.number(gap.high)}"
-    if rows_needed is None:
-        return f"{reach} ({limit}), and more {design.scarce[0]} are unlikely to settle it."
-    return f"{reach} ({limit}); {would_settle(rows_needed, design.scarce)}."
+    """An undecided claim's sentence. `subject` is what differs, and `too_few` ends the clause
+    "Too few rows to ..."."""
+    gap, needed = finding.gap, finding.rows_needed
+    limit = f"tolerance {words.setting(finding.tolerance)}"
+    opening = f"Too few {design.scarce[0]} to {too_few}"
+    # Such a bound says nothing, and only looks like a figure.
+    if gap.value is None or gap.high is None or gap.high > 1:
+        return f"{opening}."
+    span = f"from {words.number(gap.low or 0.0)} to {words.number(gap.high)} ({limit})"
+    if is_near(gap, finding.tolerance):
+        return f"{subject} is real but near the tolerance: the {noun} is {span}."
+    clause = would_settle(needed, rows, design.scarce)
+    return f"{opening}: the {noun} may be {span}{f'; {clause}' if clause else ''}."
 
 
 def scarcest(rows: float, labelled: float | None, clusters: int | None) -> tuple[str, float]:
@@ -73,10 +85,15 @@ def scarcest(rows: float, labelled: float | None, clusters: int | None) -> tuple
     return ("rows", 1.0) if labelled is None else ("labels", labelled / rows)
 
 
-def would_settle(rows: int, scarce: tuple[str, float]) -> str:
-    """The clause that counts those rows, or the clusters or labels that they would hold."""
+def would_settle(needed: int | None, rows: int, scarce: tuple[str, float]) -> str:
+    """The clause that counts the rows needed, or the clusters or labels that they would hold.
+
+    It is '' where nobody could gather so many.
+    """
+    if needed is None or needed > max(_WITHIN_REACH, _TIMES_AS_MANY * rows):
+        return ""
     noun, per_row = scarce
-    return f"about {_rounded_up(rows * per_row):,} {noun} would settle it"
+    return f"about {_rounded_up(needed * per_row):,} {noun} would settle it"
 
 
 def _rounded_up(needed: float) -> int:

@@ -12,7 +12,11 @@ _COMMON = ("calibration", "accuracy")
 
 def titles(policy: FittedPolicy) -> dict[str, str]:
     """What each figure is called."""
-    own = {"calibration": "Calibration gap", "changed": "Decisions changed", **policy.rule.titles}
+    own = {
+        "calibration": "Relative calibration gap",
+        "changed": "Decisions changed",
+        **policy.rule.titles,
+    }
     return {name: figure.title for name, figure in FIGURES.items()} | own
 
 

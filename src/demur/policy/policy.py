@@ -75,6 +75,9 @@ class FittedPolicy:
     abstain_on: tuple[str, ...] = ()
     _report: FitReport | None
     _trace: Trace | None = field(default=None, compare=False)
+    # Where it was saved or loaded, and the files that it was fitted on, for its advice's commands.
+    _path: str | None = field(default=None, compare=False)
+    _inputs: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def report(self) -> Mapping[str, Any]:

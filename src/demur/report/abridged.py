@@ -41,7 +41,9 @@ _LONGEST_TEXT = 700
 
 def summary(report: Report, room: int, height: Callable[[Section], int]) -> list[Section]:
     """The sections of the summary, within `room` lines as `height` counts them."""
-    whole = [replace(each, blocks=list(_flat(each.blocks))) for each in report.at(*_PLACES)]
+    whole = [
+        replace(each, blocks=list(_flat(each.blocks, each.place))) for each in report.at(*_PLACES)
+    ]
     kept, heights = list(whole), [height(section) for section in whole]
     for place, least in _CUTS:
         own = [at for at, section in enumerate(whole) if section.place == place]
@@ -57,21 +59,27 @@ def clipped(text: str, most: int = _LONGEST_TEXT) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
-def _flat(blocks: Sequence[Block]) -> Iterator[Block]:
+def _flat(blocks: Sequence[Block], place: Place) -> Iterator[Block]:
     """The blocks that the terminal prints, with no subsections and no endless text."""
     for block in blocks:
         match block:
             case Subsections(sections):
                 for section in sections:
-                    yield from _flat([Text(f"{section.title}:"), *section.blocks])
+                    yield from _flat([Text(f"{section.title}:"), *section.blocks], place)
             case Text(text) if block.style not in ("legend", "recap"):
                 yield replace(block, text=clipped(text))
             case Entries(entries, is_recap=False):
                 yield Entries(
                     [replace(e, title=clipped(e.title), text=clipped(e.text)) for e in entries]
                 )
+            case TextTable(rows=rows) if place == "overview":
+                yield replace(block, rows=[[_brief(cell) for cell in row] for row in rows])
             case TextTable():
                 yield block
+
+
+def _brief(cell: Cell | str) -> Cell | str:
+    return replace(cell, detail="") if isinstance(cell, Cell) else cell
 
 
 def _within(section: Section, lines: int, height: Callable[[Section], int]) -> Section:

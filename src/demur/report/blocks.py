@@ -96,7 +96,14 @@ class Entries:
 
 @dataclass(frozen=True)
 class Lines:
-    """A plot of up to three lines: the subject, then those to compare it with."""
+    """A plot of up to three lines: the subject, then those to compare it with.
+
+    Attributes:
+        marked: Points that a finding is about.
+        rules: Places along x, such as a threshold. `alarms` are the same, in red.
+        names: What x = 0, 1, 2 and so on are called, in place of numbers.
+        log_from: For x and for y, the value above which that axis is logarithmic, if it is.
+    """
 
     series: Mapping[str, Points]
     titles: tuple[str, str]
@@ -107,11 +114,19 @@ class Lines:
     band: Sequence[tuple[float, float, float]] = ()
     dots: Points = ()
     alarms: Sequence[float] = ()
+    marked: Points = ()
+    rules: Sequence[float] = ()
+    names: Sequence[str] = ()
+    log_from: tuple[float | None, float | None] = (None, None)
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """A plot with a row for each name, of one estimate or of one for each of two `stages`."""
+    """A plot with a row for each name, of one estimate or of one for each of two `stages`.
+
+    With `labels`, each row's name and label stand over it, which leaves room for long names.
+    `marked` has the places of the rows that a finding is about.
+    """
 
     rows: Sequence[tuple[str, Sequence[Estimate]]]
     title: str
@@ -119,6 +134,9 @@ class Intervals:
     stages: Sequence[str] = ()
     reference: float | None = None
     style: str = "%"
+    labels: Sequence[str] = ()
+    marked: Sequence[int] = ()
+    from_zero: bool = True
 
 
 @dataclass(frozen=True)

@@ -28,12 +28,12 @@ _MOST_SUBSECTIONS, _MOST_WITH_CHARTS = 8, 3
 
 def page(report: Report) -> str:
     """The report's HTML, with its charts drawn."""
-    from demur.report.charts import draw, svg
+    from demur.report.charts import svg
 
     return render(
         "report.html",
         report=replace(report, sections=_fitted(_commands_last(report))),
-        svg=lambda chart: svg(draw(chart.plot)),
+        svg=lambda chart: svg(chart.plot),
         kind=lambda block: type(block).__name__,
     )
 

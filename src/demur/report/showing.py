@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from demur.saved.atomic import PathLike, write_text
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from demur.report.blocks import Report
 
 
@@ -52,6 +54,12 @@ class Shown(Printed):
         from demur.report.html import charts_on_page
 
         return {chart.key: draw(chart.plot) for chart in charts_on_page(self._blocks())}
+
+    def to_arrow(self) -> "pa.Table":
+        """Every figure as one tidy table, with its interval, its counts and any verdict."""
+        from demur.report.tidy import tidy
+
+        return tidy(self.to_dict())
 
     def _repr_html_(self) -> str:
         """The page in a frame, so that its styles and a notebook's leave each other alone."""
@@ -95,3 +103,11 @@ def write_page(result: Shown, path: PathLike | None) -> None:
     """Writes the result's page, if a path was given."""
     if path is not None:
         write_text(path, result.to_html())
+
+
+def write_figures(result: Shown, path: PathLike | None) -> None:
+    """Writes the result's table of figures, if a path was given."""
+    if path is not None:
+        from demur.report.tidy import write_table
+
+        write_table(result.to_arrow(), path)

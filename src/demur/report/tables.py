@@ -1,6 +1,7 @@
 """Figures as cells, tables and charts, for the sections to share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from math import inf
 from typing import Any, TypeVar
 
 from demur import words
@@ -11,6 +12,10 @@ from demur.report.blocks import Block, Cell, Section, Subsections, Text, TextTab
 from demur.report.wording import by, counts_text, interval_ends, shortened, value_text
 
 MOST_ROWS = 25
+TOO_FEW = "too few to tell"
+
+_RATIOS = ("observed_expected", "impact_ratio")
+_WIDEST_RATE, _WIDEST_RATIO = 0.5, 4
 
 _Item = TypeVar("_Item")
 # Figures by name. Calibration is a finding, whose figure is its gap.
@@ -18,7 +23,7 @@ Named = Mapping[str, Estimate | Finding | None]
 
 
 def title_of(name: str) -> str:
-    return "Calibration gap" if name == "calibration" else FIGURES[name].title
+    return "Relative calibration gap" if name == "calibration" else FIGURES[name].title
 
 
 def estimate_of(figure: Estimate | Finding) -> Estimate:
@@ -36,6 +41,25 @@ def cell(figure: Estimate | Finding | None, places: int = 3, *, counts: bool = F
         counts_text(found) if counts else "",
         figure.verdict if isinstance(figure, Finding) else "",
     )
+
+
+def is_too_few(figure: Estimate | Finding | None, name: str = "") -> bool:
+    """Whether a slice's figure has an interval so wide that it says nothing."""
+    if isinstance(figure, Finding):
+        gap = figure.gap
+        return figure.verdict == "undecided" and gap.low is not None and (gap.high or inf) > 1
+    if figure is None or figure.value is None or figure.low is None:
+        return False
+    high = inf if figure.high is None else figure.high
+    if name in _RATIOS:
+        return figure.low < 1 and high > _WIDEST_RATIO
+    return figure.denominator is not None and high - figure.low > _WIDEST_RATE
+
+
+def slice_cell(figure: Estimate | Finding | None, name: str, *, counts: bool = False) -> Cell:
+    """The `cell` of one group, segment or period, or words where its rows are too few."""
+    found = cell(figure, counts=counts)
+    return Cell(TOO_FEW, detail=found.detail) if is_too_few(figure, name) else found
 
 
 def figure_list(figures: Mapping[str, Estimate], heading: str) -> TextTable:
@@ -65,7 +89,7 @@ def group_table(
     rows = [
         [
             Cell(shortened(group), detail=words.counted(counts[group], "row") if counts else ""),
-            *(cell(own.get(name), counts=True) for name in present),
+            *(slice_cell(own.get(name), name, counts=True) for name in present),
         ]
         for group, own in groups.items()
     ]

@@ -1,6 +1,7 @@
 """A report as text for a terminal, whole or as a summary. No text is ever taken as markup."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -117,15 +118,24 @@ def _entry(entry: Entry, console: Console) -> list[Line]:
     mark = Line("-")
     if entry.verdict:
         mark = Line(entry.verdict.upper().ljust(len("undecided")), _VERDICT_STYLES[entry.verdict])
-    command: list[str] = []
-    for word in map(printable, entry.shell_words):
-        if not command:
-            command = [f"  {word}"]
-        elif len(f"{command[-1]} {word} \\") <= console.width - len(mark) - _GAP:
-            command[-1] += f" {word}"
+    lines = _aligned([[[mark], [_titled(entry.title, entry.text)]]], console)
+    return [*lines, *map(Line, _command(entry.shell_words, console.width))]
+
+
+def _command(shell_words: Sequence[str], width: int) -> list[str]:
+    """A command's lines. One may pass the width, since a word that is cut would not run."""
+    parts: list[str] = []
+    for word in map(printable, shell_words):
+        if parts and re.fullmatch(r"--[\w-]+", parts[-1]) and not word.startswith("--"):
+            word = f"{parts.pop()} {word}"
+        parts.append(word)
+    lines = [f"     {part}" for part in parts[:1]]
+    for part in parts[1:]:
+        if len(f"{lines[-1]} {part} \\") <= width:
+            lines[-1] += f" {part}"
         else:
-            command[-1:] = [f"{command[-1]} \\", f"    {word}"]
-    return _aligned([[[mark], [_titled(entry.title, entry.text), *map(Line, command)]]], console)
+            lines[-1:] = [f"{lines[-1]} \\", f"       {part}"]
+    return lines
 
 
 def _fitted(table: TextTable, width: int) -> list[_Grid]:
@@ -150,6 +160,9 @@ def _cell(cell: Cell | str, is_signed: bool) -> list[Line]:
     """A cell's lines. Among minus signs, a dash cannot join an interval's ends."""
     if isinstance(cell, str):
         return [_line(cell)]
+    if cell.verdict and not cell.text:
+        verdict = Line(cell.verdict.upper(), _VERDICT_STYLES[cell.verdict])
+        return [verdict, *(_line(f"  {text}") for text in [cell.detail] if text)]
     first, below = cell.text, [cell.detail, cell.verdict]
     if is_signed:
         below.insert(0, " to ".join(cell.ends))

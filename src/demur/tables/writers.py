@@ -53,9 +53,8 @@ class Writer(Protocol):
     def write(self, columns: Sequence[Column]) -> None: ...
 
 
-@contextmanager
-def row_writer(path: PathLike, *, raw_text: bool) -> Iterator[Writer]:
-    """A writer whose file appears only if the block ends well. '-' is CSV on standard output."""
+def check_ending(path: PathLike) -> str:
+    """The ending that says a file's format. One that cannot be written is refused."""
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in (*_SEPARATORS, *_PARQUET, *_JSON_LINES) and not name.endswith(".xlsx"):
@@ -63,6 +62,13 @@ def row_writer(path: PathLike, *, raw_text: bool) -> Iterator[Writer]:
             f"Rows cannot be written as {quoted(name[name.rindex(suffix) :])}. End the name in "
             ".csv, .tsv, .parquet, .jsonl or .xlsx."
         )
+    return suffix
+
+
+@contextmanager
+def row_writer(path: PathLike, *, raw_text: bool) -> Iterator[Writer]:
+    """A writer whose file appears only if the block ends well. '-' is CSV on standard output."""
+    name, suffix = Path(path).name.lower(), check_ending(path)
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(replacing(path))
         if name.endswith(".gz"):

@@ -23,6 +23,7 @@ class Outline(Generic[_Result]):
 
     def __init__(self, titles: Callable[[_Result], tuple[str, str]]) -> None:
         self._titles = titles
+        self.is_printed_whole: Callable[[_Result], bool] = lambda _: False
         self._sections: list[tuple[int, str, Place, _Builder[_Result]]] = []
 
     def section(
@@ -40,7 +41,8 @@ class Outline(Generic[_Result]):
     def report(self, result: _Result) -> Report:
         ordered = sorted(self._sections, key=lambda entry: entry[:2])
         sections = (Section(title, list(build(result)), at) for _, title, at, build in ordered)
-        return Report(*self._titles(result), [section for section in sections if section.blocks])
+        filled = [section for section in sections if section.blocks]
+        return Report(*self._titles(result), filled, is_printed_whole=self.is_printed_whole(result))
 
 
 def report_on(subject: str, result: object) -> Report:

@@ -20,7 +20,7 @@ from demur.report.blocks import (
     Text,
     TextTable,
 )
-from demur.report.sections import Outline
+from demur.report.sections import Outline, price
 from demur.report.tables import MOST_ROWS, Named, capped, cell, estimate_of, foremost, spread
 from demur.report.wording import by, counts_text, rows_sentence, shortened, value_text
 
@@ -29,7 +29,7 @@ _BASES = {
     "cross-validated": "by five-fold cross-validation",
     "fitting rows": "on the fitting rows themselves",
 }
-_MOST_STEPS = 200
+_MOST_STEPS, _MOST_ADVICE = 200, 4
 
 
 @Outline
@@ -37,18 +37,39 @@ def outline(policy: FittedPolicy) -> tuple[str, str]:
     return "Decision policy", f"Fitted on {words.counted(policy.data.rows, 'row')}"
 
 
-@outline.section(20, "What it promises")
+outline.is_printed_whole = lambda policy: (
+    fit_report(policy).confidence_level is None or policy._trace is not None
+)
+
+
+@outline.section(10, "Check this first", "doubts")
+def notes(policy: FittedPolicy) -> Iterator[Block]:
+    yield from map(Text, policy.notes[:MOST_ROWS])
+
+
+@outline.section(20, "The price and the promise", "lead")
 def promise(policy: FittedPolicy) -> Iterator[Block]:
     level = policy.guarantee.confidence
     sure = "" if level is None else f" (With {100 * level:g}% confidence.)"
-    yield Text(f"{policy.guarantee.claim}{sure}", "lead")
+    promised = Entry("The promise", f"{policy.guarantee.claim}{sure}")
+    failed = [
+        each for each in _calibration(policy) if each.verdict == "fails" and "after" in each.title
+    ]
+    yield Entries([price.price(policy), *price.worse_entries(policy), promised, *failed[:2]])
+
+
+@outline.section(25, place="picture")
+def picture(policy: FittedPolicy) -> Iterator[Block]:
+    if chart := price.picture(policy):
+        yield Charts([chart])
+
+
+@outline.section(50, "What it does", "overview")
+def description(policy: FittedPolicy) -> Iterator[Block]:
     yield TextTable((), list(_description(policy)))
-    yield Entries(list(_calibration(policy)))
 
 
 def _description(policy: FittedPolicy) -> Iterator[tuple[str, str]]:
-    # The notes qualify the promise, so they stand next to it.
-    yield from (("Note", note) for note in policy.notes[:MOST_ROWS])
     inputs = policy.columns
     reads = f"{inputs.role} {words.quoted(inputs.column)}"
     if inputs.prediction is not None:
@@ -69,6 +90,8 @@ def _description(policy: FittedPolicy) -> Iterator[tuple[str, str]]:
     rule = policy.rule.describe()
     if policy.rule_reads == "model" and not policy.calibrator.is_idle:
         rule += " It reads what the model gave, not the calibrated probability."
+    if policy.abstain_on:
+        rule = f"What is {' or '.join(policy.abstain_on)} is handed over. Of the rest: {rule}"
     yield "Rule", rule
     if layout.is_promising(policy):
         yield "Assumes", policy.guarantee.assumes
@@ -89,17 +112,44 @@ def _calibration(policy: FittedPolicy) -> Iterator[Entry]:
             yield Entry(f"Calibration after, by {shortened(column)}", text, "fails")
 
 
-@outline.section(30, "What to do next")
+@outline.section(30, "What to do next", "advice")
 def advice(policy: FittedPolicy) -> Iterator[Block]:
-    text = "The guarantee lasts only while new rows resemble these, so keep auditing the outcomes."
-    command = ("demur", "apply", "POLICY", "FILE", "--out", "decisions.csv")
-    yield Entries([Entry("Apply it to new rows", text, command=command)])
+    yield Entries([*_remedies(policy), *_next_steps(policy)][:_MOST_ADVICE])
+
+
+def _remedies(policy: FittedPolicy) -> Iterator[Entry]:
+    if (price.handed_over(policy) or 0) > 0.5:
+        text = "Most rows go to a person. Ease the goal, fit on more rows, or improve the model."
+        yield Entry("Weigh the price", text)
+    if worse := price.worse_groups(policy):
+        text = f"Decide whether the gain elsewhere is worth it for {words.quoted(worse[0].group)}."
+        yield Entry("Look at who fares worse", text)
+    off = (
+        each for each in _calibration(policy) if each.verdict == "fails" and ", by " in each.title
+    )
+    if any(off) and policy.is_binary and policy.calibrator.kind != "multicalibration":
+        text = "--calibrator multicalibration corrects each group. It then reads the groups in use."
+        yield Entry("Repair each group's probabilities", text)
+    if not fit_report(policy).groups:
+        yield Entry("See who pays", "Fit again with --by, for the price in each group.")
+
+
+def _next_steps(policy: FittedPolicy) -> Iterator[Entry]:
+    """How to use it. A command is given only where all its files are known."""
+    if policy._path is None:
+        yield Entry("Save it", "--out FILE, or save() in Python, writes the file that apply needs.")
+        return
+    path, *inputs = (f"./{n}" if n.startswith("-") else n for n in (policy._path, *policy._inputs))
+    command = ("demur", "apply", path, *inputs, "--out", "decisions.csv") if inputs else ()
+    text = "Its promise lasts only while new rows resemble these, so keep auditing the outcomes."
+    yield Entry("Apply it", text, command=command)
 
 
 @outline.section(100, "Before and after")
 def changes(policy: FittedPolicy) -> Iterator[Block]:
     report = fit_report(policy)
     yield Text(" ".join(_basis(policy)))
+    yield Entries(list(_calibration(policy)))
     yield Charts(list(_charts(policy, "overall", {"All rows": report.overall})))
     yield _stage_table(policy, "Figure", report.overall.stages)
     if report.confidence_level and (changed := report.overall.after.get("changed")):
@@ -245,7 +295,7 @@ def trace(policy: FittedPolicy) -> Iterator[Block]:
         yield Subsections(sections, "traces")
 
 
-@outline.section(900, "Method and data")
+@outline.section(900, "Method and data", "appendix")
 def method(policy: FittedPolicy) -> Iterator[Block]:
     yield Text(rows_sentence(fit_report(policy).rows))
     yield TextTable((), [("Seed", str(policy.seed)), ("Data's SHA-256", policy.data.sha256)])

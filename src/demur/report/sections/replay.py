@@ -1,17 +1,22 @@
 """A replay's report: how a monitor would have done on a labelled history."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import fmean
 
 from demur import words
+from demur.core.estimate import Estimate
 from demur.monitor.replay import Checkpoint, ReplayResult, checkpoints
 from demur.report.blocks import Block, Chart, Charts, Entries, Entry, Lines, Text, TextTable
+from demur.report.pictures import by_group
 from demur.report.sections import Outline
 from demur.report.sections.status import METHOD_NAMES, alarms_sentence, bounds_sentence, size_text
 from demur.report.wording import rows_sentence, share
 
 _HISTORY_LINES = 10
-_MOST_ALARMS = 50
+_MOST_ALARMS, _MOST_CLASSES = 50, 6
+# A coverage this far under its target leads the report.
+_SHORT = 0.1
 
 
 @Outline
@@ -20,25 +25,86 @@ def outline(replay: ReplayResult) -> tuple[str, str]:
     return "Monitor replay", f"{rounds} with {METHOD_NAMES[replay.method]}"
 
 
-@outline.section(20, "What was found")
-def summary(replay: ReplayResult) -> Iterator[Block]:
+@outline.section(10, "Check this first", "doubts")
+def doubts(replay: ReplayResult) -> Iterator[Block]:
     if unlabelled := replay.rows.missing.get("label"):
         yield Text(
             f"Left out {words.counted(unlabelled, 'row')} with no label, so this describes the "
-            "labelled rows alone. If they differ from the others, a live monitor will too.",
-            "lead",
+            "labelled rows alone. If they differ from the others, a live monitor will too."
         )
+
+
+@outline.section(20, "What matters most", "lead")
+def summary(replay: ReplayResult) -> Iterator[Block]:
+    entries = [*_alarm(replay), *_uncovered(replay)]
+    entries += [Entry(sentence, "") for sentence in _promise_sentences(replay)]
+    if replay.coverage is not None:
+        title = (
+            f"The sets held the true class {share(replay.coverage)} of the time, against a target "
+            f"of {share(replay.target)}"
+        )
+        text = (
+            f"On average a set had {size_text(replay.mean_set_size)} of the {replay.classes:,} "
+            f"classes, and {share(replay.queries / replay.rounds)} of the rounds needed a label."
+        )
+        entries.append(Entry(title, text))
+    yield Entries(entries or [Entry("Every round was queried", "")])
     if len(replay.runs) > 1:
         yield Text(f"Figures are means over {len(replay.runs):,} seeds.", "quiet")
-    for sentence in _promise_sentences(replay):
-        yield Text(sentence, "lead")
-    if replay.coverage is not None:
-        yield Text(
-            f"The sets held the true class {share(replay.coverage)} of the time, against a target "
-            f"of {share(replay.target)}. On average a set had {size_text(replay.mean_set_size)} of "
-            f"the {replay.classes:,} classes.",
-            "recap",
+
+
+def _alarm(replay: ReplayResult) -> Iterator[Entry]:
+    if not (firsts := [run.alarms[0] for run in replay.runs if run.alarms]):
+        return
+    text = "From about there, the model did worse than at its baseline."
+    if len(replay.runs) > 1:
+        text += f" It sounded in {len(firsts):,} of the {len(replay.runs):,} runs."
+    sizes = zip(replay.history["round"], replay.history["recent_set_size"], strict=True)
+    known = [(at, size) for at, size in sizes if size is not None]
+    if after := [size for at, size in known[1:] if at >= min(firsts)]:
+        text += f" A set went from {size_text(known[0][1])} classes to {size_text(max(after))}."
+    yield Entry(f"The alarm sounded at round {min(firsts):,} of {replay.rounds:,}", text, "fails")
+
+
+def _uncovered(replay: ReplayResult) -> Iterator[Entry]:
+    """The class, and the group, that the overall coverage hides."""
+    columns = {"class": replay.class_coverage}
+    if replay.min_recall is None and replay.max_error is None:
+        columns |= replay.group_coverage or {}
+    for column, found in columns.items():
+        short = sorted((own, name) for name, own in found.items() if own < replay.target - _SHORT)
+        if short:
+            (least, name), others = short[0], [name for _, name in short[1:]]
+            title = f"The {column} {words.quoted(name)} is covered only {share(least)} of the time"
+            text = f"The target is {share(replay.target)}."
+            text += f" It is also missed for {words.listed(others, 3)}." if others else ""
+            yield Entry(title, text, "fails")
+
+
+@outline.section(25, place="picture")
+def picture(replay: ReplayResult) -> Iterator[Block]:
+    drawn = {chart.key: chart for chart in _charts(replay, checkpoints(replay))}
+    keys = ["recent_recall", "recent_answered_error"] * bool(replay.min_recall or replay.max_error)
+    if replay.max_error is not None:
+        keys.reverse()
+    keys += ["recent_set_size"] * bool(replay.alarms) + ["recent_coverage"]
+    covered, chart = replay.class_coverage, next((drawn[k] for k in keys if k in drawn), None)
+    if not replay.alarms and min(covered.values(), default=1) < replay.target - _SHORT:
+        least = sorted(covered, key=covered.__getitem__)[:_MOST_CLASSES]
+        chart = by_group(
+            "lead",
+            "Coverage of the least covered classes",
+            {name: Estimate(covered[name], denominator=1) for name in least},
+            axis="Coverage",
+            reference=replay.target,
+            marked=[name for name in least if covered[name] < replay.target - _SHORT],
         )
+    if chart is not None:
+        yield Charts([replace(chart, key="lead")])
+
+
+@outline.section(50, "The figures", "overview")
+def facts(replay: ReplayResult) -> Iterator[Block]:
     yield TextTable((), [*_main_facts(replay), *_closer_facts(replay)])
 
 
@@ -132,14 +198,17 @@ def _closer_facts(replay: ReplayResult) -> Iterator[tuple[str, str]]:
         yield "Regret", f"{replay.regret:,.0f}, against {bound}, {promise}."
 
 
-@outline.section(30, "What to do next")
+@outline.section(30, "What to do next", "advice")
 def advice(replay: ReplayResult) -> Iterator[Block]:
+    entries = []
     if any(run.alarms for run in replay.runs):
         text = "Audit the rows after the alarm apart from those before it."
-        yield Entries([Entry("Find what changed", text)])
-    else:
-        text = "Decide whether sets of this size, and this many labels, are affordable."
-        yield Entries([Entry("Weigh the cost", text)])
+        entries.append(Entry("Find what changed", text))
+    if any(_uncovered(replay)) and not replay.per:
+        text = "--per class, or --per and a group's column, keeps the target in each."
+        entries.append(Entry("Promise it where it is missed", text))
+    text = "Decide whether sets of this size, and this many labels, are affordable."
+    yield Entries([*entries, Entry("Weigh the cost", text)])
 
 
 @outline.section(100, "Over time")
@@ -216,7 +285,7 @@ def _promise_charts(replay: ReplayResult, alarms: list[int]) -> Iterator[Chart]:
         yield Chart(key, title, plot, f"It ran from {least} to {most}, and ended at {last}.")
 
 
-@outline.section(900, "Method and data")
+@outline.section(900, "Method and data", "appendix")
 def method(replay: ReplayResult) -> Iterator[Block]:
     yield Text(
         f"{rows_sentence(replay.rows)} They were fed to the monitor in order. Coverage is measured "

@@ -1,6 +1,7 @@
 """An audit's report. Each module here adds its sections to the outline."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from demur import words
 from demur.metrics.results import Breakdown, Fairness, Results, Slice
@@ -20,14 +21,30 @@ def outline(audit: Results) -> tuple[str, str]:
         rows += f" in {words.counted(audit.clusters, 'cluster')}"
     if audit.overall.labelled is not None:
         rows += f", {audit.overall.labelled:,} of them labelled"
-    return "Model audit", f"{rows}, treated as {kind}"
+    if audit.hiring and not audit.settings.labelled:
+        return "Hiring audit", words.counted(audit.overall.count, "applicant")
+    return "Hiring audit" if audit.hiring else "Model audit", f"{rows}, treated as {kind}"
+
+
+# A population's account is an argument, every step of which is needed.
+outline.is_printed_whole = lambda audit: audit.mode == "population"
+
+
+def shown_claims(audit: Breakdown, claims: Fairness | None) -> Fairness:
+    """The claims that get a verdict in the report.
+
+    Demographic parity also asks for a gap within the tolerance, so beside a hiring table its
+    verdict would seem to contradict the ratios. The table says in words what it found.
+    """
+    if isinstance(audit, Results) and audit.hiring and claims:
+        return replace(claims, demographic_parity=None)
+    return claims or Fairness()
 
 
 def comparisons(audit: Breakdown) -> list[tuple[str, Fairness]]:
     """Each way of grouping the rows that has any claims, under its title."""
-    found = [(by(column), claims) for column, claims in audit.fairness.items()]
-    if audit.intersection_fairness:
-        found.append((by(*audit.groups), audit.intersection_fairness))
+    found = [(by(column), shown_claims(audit, own)) for column, own in audit.fairness.items()]
+    found.append((by(*audit.groups), shown_claims(audit, audit.intersection_fairness)))
     return [(title, claims) for title, claims in found if claims.items()]
 
 
@@ -35,6 +52,11 @@ def witnesses(audit: Breakdown, column: str) -> set[str]:
     """The groups that the column's verdicts name."""
     findings = audit.fairness.get(column, Fairness()).items()
     return {name for _, found in findings for name in (found.witness or {}).get("groups", ())}
+
+
+def is_stored(audit: Results) -> bool:
+    """Whether the decisions came in a column, and not from a threshold."""
+    return "prediction" in audit.columns
 
 
 def is_sound(part: Slice) -> bool:

@@ -1,132 +1,52 @@
-"""How an audit's report opens: what was found, and what to do next."""
+"""What to do about an audit's findings, in their order, with commands that run as printed."""
 
-from collections import Counter
 from collections.abc import Iterator
 
+from demur import words
+from demur.core.estimate import best_value
 from demur.core.predictions import Kind
-from demur.metrics.results import Fairness, Results
-from demur.metrics.verdicts import Finding, scarcest, would_settle
+from demur.metrics.impact import FOUR_FIFTHS
+from demur.metrics.results import Hiring, Results
+from demur.metrics.verdicts import scarcest, would_settle
 from demur.report.blocks import Block, Entries, Entry, Text
-from demur.report.sections.audit import comparisons, outline
-from demur.report.sections.audit.strata import latest_change, strata_claims
-from demur.report.wording import by, share
-from demur.words import percent
+from demur.report.sections.audit import outline
+from demur.report.sections.audit.commands import PLACEHOLDER, fit_command, fit_groups
+from demur.report.sections.audit.findings import claims_tested, ranked
+from demur.report.sections.audit.hiring import small_benchmarks
+from demur.report.sections.audit.terms import Concern, is_rare, named, selected
+from demur.report.wording import shortened
 
-# Failures lead the report in this order: what happens to people comes before averages of scores.
-_QUESTIONS = {
-    "calibration_within_groups": "Can the scores be taken at face value in every group?",
-    "demographic_parity": "Are the groups selected equally often?",
-    "equalized_odds": "Are both kinds of mistake equally common in every group?",
-    "equal_opportunity": "Are true cases found equally often in every group?",
-    "predictive_parity": "Is a selection right equally often in every group?",
-    "positive_balance": "Do true cases get the same average score in every group?",
-    "negative_balance": "Do the other cases get the same average score in every group?",
+_MOST_STEPS = 3
+_FAIR = {
+    "selection_rate": ("demographic-parity", "selection rates"),
+    "fnr": ("equal-opportunity", "shares of true cases missed"),
+    "fpr": ("equalized-odds", "error rates"),
 }
-# Each of so many columns that has a failure gets one on the first page.
-_MOST_COLUMNS = 6
-_GOALS = {"--fair": "fair", "--max-error": "review", "--reject-cost": "review"}
-_ROLES = ("label", "score", "logit", "probs", "logits", "rating", "prediction", "confidence")
+_DEFAULT_RECALL = 0.8
 
 
-@outline.section(20, "What was found")
-def summary(audit: Results) -> Iterator[Block]:
-    if headline := " ".join(_headline(audit)):
-        yield Text(headline, "lead")
-    yield Entries(list(findings(audit)), is_recap=True)
-
-
-@outline.section(30, "What to do next")
+@outline.section(50, "What to do next", "advice")
 def advice(audit: Results) -> Iterator[Block]:
     later = "These findings describe the rows given. Repeat the audit as new outcomes arrive."
-    steps = list(next_steps(audit)) or [Entry("Audit again later", later)]
+    steps = list(next_steps(audit))[:_MOST_STEPS] or [Entry("Audit again later", later)]
     yield Entries(steps)
-    if any(step.command for step in steps):
-        hint = "FILE is the audited data. Repeat any flag for reading it, such as --decimal."
-        if audit.settings.chance:
-            hint += " If the labels were in a second file, FILE is that one."
+    if audit._reading is None and any(step.command for step in steps):
+        hint = f"In each command, {PLACEHOLDER} stands for a file of the audited rows."
         yield Text(hint, "quiet")
 
 
-def _headline(audit: Results) -> Iterator[str]:
-    claims: list[Finding | Entry] = [*_all_findings(audit), *strata_claims(audit)]
-    counts, overall = Counter(found.verdict for found in claims), audit.overall
-
-    def counted(count: int, singular: str, plural: str) -> str:
-        return f"{count or 'none'} {singular if count == 1 else plural}"
-
-    if counts.total() > 1:
-        yield (
-            f"Of {counts.total()} claims tested, {counted(counts['fails'], 'fails', 'fail')}, "
-            f"{counted(counts['holds'], 'holds', 'hold')} and "
-            f"{counted(counts['undecided'], 'is', 'are')} undecided."
-        )
-    if overall.accuracy and overall.accuracy.value is not None:
-        is_of_some = audit.rows.missing.get("label") and not audit.settings.chance
-        cases = "labelled cases" if is_of_some else "cases"
-        yield f"The model's decision is right for {share(overall.accuracy.value)} of {cases}."
-    if overall.selection_rate and overall.selection_rate.value is not None:
-        yield f"The model selects {percent(overall.selection_rate.value)} of all cases."
-    if not audit.settings.labelled:
-        yield "No outcomes were given, so nothing here says whether it is right."
-
-
-def findings(audit: Results) -> Iterator[Entry]:
-    """The few findings that lead the report."""
-    if audit.requirements:
-        verdicts = [each.verdict for each in audit.requirements]
-        worst = next(name for name in ("fails", "undecided", "holds") if name in verdicts)
-        text = f"{verdicts.count('holds')} of {len(verdicts)} were shown to hold."
-        yield Entry("Are the stated requirements met?", text, worst)
-    if overall := audit.overall.calibration:
-        yield Entry("Can the scores be taken at face value?", overall.summary, overall.verdict)
-    if failures := _leading_failures(audit):
-        yield from failures
-    elif verdicts := [f.verdict for _, claims in comparisons(audit) for _, f in claims.items()]:
-        text = (
-            f"No claim fails, and {verdicts.count('holds')} of {len(verdicts)} were shown to hold."
-        )
-        verdict = "undecided" if "undecided" in verdicts else "holds"
-        yield Entry("Are the groups treated alike?", text, verdict)
-    yield from strata_claims(audit)
-    yield from latest_change(audit)
-    if audit.subgroups:
-        yield Entry("The scores are off in a hidden subgroup", audit.subgroups[0].summary)
-    if audit.hiring:
-        yield Entry("The hiring table", audit.hiring.summary)
-    if audit.baseline:
-        yield Entry("Against the model in use", audit.baseline.summary)
-
-
-def _leading_failures(audit: Results) -> list[Entry]:
-    """One failure of each of three claims, and then one for each column that is still left out."""
-    failing: list[tuple[str | None, Entry]] = [
-        (column, Entry(_QUESTIONS[claim], f"{by(column)}: {found.summary}", "fails"))
-        for claim in _QUESTIONS
-        for column, found in _failing(audit, claim).items()
-    ]
-    failing = failing or [
-        (None, Entry(_QUESTIONS[claim], f"With the groups combined: {found.summary}", "fails"))
-        for claim, found in (audit.intersection_fairness or Fairness()).items()
-        if found.verdict == "fails"
-    ]
-    firsts = {entry.title: entry for _, entry in reversed(failing)}
-    distinct = {entry.text: entry for _, entry in failing if firsts[entry.title] is entry}
-    leading = list(distinct.values())[:3]
-    for column in list(audit.fairness)[:_MOST_COLUMNS]:
-        own = [entry for of, entry in failing if of == column]
-        if not any(entry in leading for entry in own):
-            leading += own[:1]
-    return leading
-
-
 def next_steps(audit: Results) -> Iterator[Entry]:
-    """What the findings call for, with a command for each step that demur can take."""
-    kind, overall = audit.settings.kind, audit.overall
-    if not audit.settings.labelled:
-        text = "Errors and calibration can be measured only against what really happened."
-        yield Entry("Collect outcomes", text, command=_command(audit, "audit", "--label", "COLUMN"))
-        return
-    if any(doubt.about == "labels" for doubt in audit.doubts or ()):
+    """What the findings call for, each step once."""
+    steps: dict[str, Entry] = {}
+    for step in _steps(audit):
+        # Two commands must not write one file.
+        steps.setdefault(step.command[-1] if step.command else step.title, step)
+    return iter(steps.values())
+
+
+def _steps(audit: Results) -> Iterator[Entry]:
+    about = {doubt.about for doubt in audit.doubts or ()}
+    if "labels" in about:
         text = (
             "More rows of this kind will not help, and a policy fitted to them would promise "
             "nothing of the rest. Have a random sample of all the rows labelled: demur sample "
@@ -134,96 +54,136 @@ def next_steps(audit: Results) -> Iterator[Entry]:
         )
         yield Entry("Get outcomes for every kind of row", text)
         return
-    can_fit = kind in (Kind.PROBABILITY, Kind.RATING, Kind.CLASSES)
+    if about:
+        text = "It may change the findings. Audit again before you act on them."
+        yield Entry("Settle the doubt at the top first", text)
+    if audit.hiring:
+        yield from _for_hiring(audit.hiring)
+    found = ranked(audit)
+    for concern in found:
+        yield from _for(audit, concern)
+    if audit.hiring:
+        return
+    if not audit.settings.labelled:
+        text = "Errors and calibration can be measured only against what happened: give --label."
+        yield Entry("Collect outcomes", text)
+        return
+    yield from _more_evidence(audit)
+    if not any(concern.entry.verdict or concern.about == "missed" for concern in found):
+        yield from _improvements(audit)
 
-    def fit(title: str, text: str, *flags: str) -> Entry:
-        name = next((_GOALS[flag] for flag in flags if flag in _GOALS), "repair")
-        command = _command(audit, "fit", *flags, "--out", f"{name}.json") if can_fit else ()
-        return Entry(title, text, command=command)
 
-    groups = [part for column in audit.groups for part in ("--by", column)]
-    if kind is Kind.PROBABILITY and _failing(audit, "calibration_within_groups"):
-        text = (
-            "Correct the scores within each group, so that a score means the same for everyone. "
-            "That reads the group at each decision, which the law may forbid, and it changes who "
-            "is selected: compare the rates before and after."
-        )
-        yield fit("Repair the scores", text, "--calibrator", "multicalibration", *groups)
-    elif overall.calibration and overall.calibration.verdict == "fails":
-        text = (
-            "Recalibrate them, which needs no training, and read what is still off in its report."
-        )
-        yield fit("Repair the scores", text, *groups)
-    elif kind is Kind.RATING:
-        text = "A rating only ranks cases. Calibrating it says how likely each outcome is."
-        # An isotonic fit can only rise.
-        is_falling = audit.settings.reversed or any(
-            d.about == "ranking" for d in audit.doubts or ()
-        )
-        method = "platt" if is_falling else "isotonic"
-        yield fit("Turn the rating into a probability", text, "--calibrator", method, *groups)
-    for claim in ("equalized_odds", "equal_opportunity", "demographic_parity"):
-        if (columns := list(_failing(audit, claim))) and kind is not Kind.CLASSES:
+def _for(audit: Results, concern: Concern) -> Iterator[Entry]:
+    if concern.about == "gap":
+        yield _close_gap(audit, concern)
+    elif concern.about == "calibration":
+        yield _repair(audit, concern)
+    elif concern.about == "missed":
+        recall = audit.overall.tpr and audit.overall.tpr.value
+        if concern.figure == "fnr" and (recall or 0) < _DEFAULT_RECALL:
             text = (
-                "Where outcomes differ between groups, no imperfect model is equal in every sense. "
-                "Someone accountable must choose which sense matters, and check that the law "
-                "allows a rule that uses the group."
+                f"The command finds the one that catches {_DEFAULT_RECALL:.0%} of the true cases, "
+                f"and shows how many more rows would be {selected(audit)}."
             )
-            if can_fit:
-                text += " This shows what one choice would cost."
-            flags = ("--fair", claim.replace("_", "-"), "--by", columns[0])
-            yield fit("Decide which gap to close", text, *flags)
-            break
-    if audit.subgroups and kind is Kind.PROBABILITY:
-        text = "Check how its data is gathered. To correct it, give each COLUMN in its rule."
-        flags = ("--calibrator", "multicalibration", "--feature", "COLUMN")
-        yield fit("Look into the hidden subgroup", text, *flags, *groups)
-    if needed := [found.rows_needed for found in _all_findings(audit) if found.rows_needed]:
-        scarce = scarcest(overall.count, overall.labelled, audit.clusters)
+            command = fit_command(audit, "recall", "--min-recall", str(_DEFAULT_RECALL))
+            title = "Choose the threshold by what it must catch"
+            yield Entry(title, text if command else "It decides what is missed.", command=command)
+    elif concern.about == "subgroup":
+        features = audit._reading.features if audit._reading else ()
+        flags = ["--calibrator", "multicalibration"]
+        flags += [word for name in features for word in ("--feature", name)]
+        can_fit = features and audit.settings.kind is Kind.PROBABILITY
+        command = fit_command(audit, "subgroups", *flags) if can_fit else ()
+        text = "Check how its data is gathered. Multicalibration can correct its scores."
+        yield Entry("Look into the hidden subgroup", text, command=command)
+    elif concern.about == "change":
+        text = "Check how the data was gathered then, and whether the model still fits it."
+        yield Entry(f"Find out what changed in {concern.names[0]}", text)
+
+
+def _close_gap(audit: Results, concern: Concern) -> Entry:
+    column, whose = concern.column, named(concern.column, concern.names[0])
+    if concern.figure not in _FAIR or not audit.settings.labelled:
+        text = "Check whether its data, or the way its outcomes are recorded, differs."
+        return Entry(f"Find out why the model does worse for {whose}", text)
+    claim, noun = _FAIR[concern.figure]
+    groups = fit_groups(audit, [column])
+    command = fit_command(audit, "fair", "--fair", claim, *groups) if groups else ()
+    text = "Someone accountable must justify it or close it"
+    tradeoff = (audit.tradeoffs or {}).get(column)
+    text += (
+        ": outcomes differ, so closing one gap opens another."
+        if tradeoff and tradeoff.binds
+        else "."
+    )
+    if command:
+        text += f" The command prices equal {noun}, by a rule that the law may forbid."
+    return Entry(f"Decide on the gap by {shortened(column)}", text, command=command)
+
+
+def _repair(audit: Results, concern: Concern) -> Entry:
+    column = concern.column
+    if column == "period" and audit.periods:
+        text = "Recalibrate on the latest rows, and monitor the model in use."
+        return Entry(f"Find out what changed in {concern.names[0]}", text)
+    is_of_slice = bool(column) and not (column == "class" and audit.classes)
+    if not is_of_slice:
+        text = "Recalibrating needs no training. Read what is still off in its report."
+        command = fit_command(audit, "repair", *fit_groups(audit, audit.groups))
+        return Entry("Repair the scores", text, command=command)
+    groups = fit_groups(
+        audit, [column] if column in audit.groups or audit.segments else audit.groups
+    )
+    command = ()
+    if groups and audit.settings.kind is Kind.PROBABILITY:
+        command = fit_command(audit, "repair", "--calibrator", "multicalibration", *groups)
+    text = "Recalibrate them within each group. That changes who is " + selected(audit)
+    text += "." if column in (audit.segments or ()) else ", and the law may forbid using the group."
+    return Entry(f"Repair the scores by {shortened(column)}", text, command=command)
+
+
+def _for_hiring(hiring: Hiring) -> Iterator[Entry]:
+    if small := small_benchmarks(hiring):
         text = (
-            f"Undecided is not a pass. For the nearest claim, {would_settle(min(needed), scarce)}."
+            f"The highest rate is that of {words.listed(small, 2)}, with under 2% of the "
+            "applicants. --omit-small leaves such categories out of the ratios."
         )
+        yield Entry("Decide whether small categories count", text)
+    ratios = (
+        ratio
+        for table in hiring.tables
+        for each in table.categories
+        for ratio in (each.impact_ratio, each.scoring_impact_ratio)
+    )
+    if any(r and r.value is not None and best_value(r) < FOUR_FIFTHS for r in ratios):
+        text = "Find the step at which they drop out, and whether the job requires it."
+        yield Entry("Look into the categories below 4/5", text)
+    text = "--title and --note add the tool, the date and the source. --table writes a workbook."
+    yield Entry("Publish the table with its counts", text)
+
+
+def _more_evidence(audit: Results) -> Iterator[Entry]:
+    overall = audit.overall
+    scarce = scarcest(overall.count, overall.labelled, audit.clusters)
+    needed = [found.rows_needed for *_, found in claims_tested(audit) if found.rows_needed]
+    if needed and (clause := would_settle(min(needed), overall.count, scarce)):
+        text = f"Undecided is not a pass. For the nearest claim, {clause}."
         yield Entry(f"Gather more {scarce[0]}", text)
-    if kind in (Kind.PROBABILITY, Kind.CLASSES):
-        accuracy = (overall.accuracy and overall.accuracy.value) or 0.9
-        error = float(f"{(1 - accuracy) / 2:.1g}") or 0.01
+
+
+def _improvements(audit: Results) -> Iterator[Entry]:
+    """What demur could add to a model in which it found no fault."""
+    kind, accuracy = audit.settings.kind, audit.overall.accuracy
+    groups = fit_groups(audit, audit.groups)
+    if kind is Kind.RATING:
+        text = "A rating only ranks cases. Calibrating it says how likely each outcome is."
+        command = fit_command(audit, "repair", *groups)
+        yield Entry("Turn the rating into a probability", text, command=command)
+    elif kind in (Kind.PROBABILITY, Kind.CLASSES) and not is_rare(audit):
+        error = float(f"{(1 - ((accuracy and accuracy.value) or 0.9)) / 2:.1g}") or 0.01
         goal = ("--max-error", f"{error:g}")
         if (cost := audit.settings.cutpoints.reject_cost) is not None:
             goal = ("--reject-cost", f"{float(cost):.12g}")
-        text = "Let the model answer only when it is sure enough."
-        yield fit("Hand the doubtful cases to a person", text, *goal, *groups)
-
-
-def _all_findings(audit: Results) -> list[Finding]:
-    overall = [audit.overall.calibration] if audit.overall.calibration else []
-    return overall + [found for _, claims in comparisons(audit) for _, found in claims.items()]
-
-
-def _failing(audit: Results, claim: str) -> dict[str, Finding]:
-    """The claim's finding in each column where it fails."""
-    findings = {column: getattr(claims, claim) for column, claims in audit.fairness.items()}
-    return {column: f for column, f in findings.items() if f and f.verdict == "fails"}
-
-
-def _command(audit: Results, verb: str, *flags: str) -> list[str]:
-    """The words of a command that reads the same rows as the audit did."""
-    parts = ["demur", verb, "FILE"]
-    for role in (*_ROLES, "selected", "positive", "weight", "count", "cluster", "chance"):
-        if role in audit.columns:
-            parts += [f"--{role}", audit.columns[role]]
-    if audit.settings.chance == "uniform":
-        parts += ["--chance", "uniform"]
-    if audit.sheet is not None:
-        parts += ["--sheet", audit.sheet]
-    parts += [part for each in audit.where or () for part in ("--where", each)]
-    kind, threshold = audit.settings.kind, float(audit.settings.cutpoints.threshold)
-    is_chosen = kind is Kind.PROBABILITY and threshold != 0.5 and _GOALS.keys().isdisjoint(flags)
-    if is_chosen or (kind is Kind.RATING and verb == "audit" and audit.settings.selects):
-        parts += ["--threshold", f"{threshold:.12g}"]
-    if verb == "audit" and audit.settings.adverse is not None:
-        parts.append("--adverse" if audit.settings.adverse else "--no-adverse")
-    if verb == "audit" and audit.settings.reversed:
-        parts.append("--reversed")
-    if audit.mode == "population":
-        parts.append("--population")
-    return [*parts, *flags]
+        text = "To make fewer mistakes, let the model answer only when it is sure enough."
+        command = fit_command(audit, "review", *goal, *groups)
+        yield Entry("Hand the doubtful cases to a person", text, command=command)

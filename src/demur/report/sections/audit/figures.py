@@ -41,7 +41,7 @@ _CLASS_FIGURES = ("tpr", "ppv", "calibration", "auc", "brier")
 _MASSES = "Each rate is shown with the mass that it counts, of the mass that it is out of."
 
 
-@outline.section(400, "How the groups are treated")
+@outline.section(250, "How the groups are treated")
 def groups(audit: Results) -> Iterator[Block]:
     if not audit.groups or not _has_figures(audit):
         return

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from demur import words
 from demur.metrics.results import Results
 from demur.report.blocks import Block, Text, TextTable
-from demur.report.sections.audit import outline
+from demur.report.sections.audit import is_stored, outline
+from demur.report.sections.audit.doubts import later_notes
 from demur.report.tables import MOST_ROWS
 from demur.report.wording import claim_name, columns_sentence, rows_sentence
 
 
-@outline.section(0)
+@outline.section(0, place="about")
 def data(audit: Results) -> Iterator[Block]:
     settings = audit.settings
     sheet = f" The sheet is {words.quoted(audit.sheet)}." if audit.sheet else ""
-    yield Text(rows_sentence(audit.rows) + sheet, "quiet")
-    cut = settings.cutpoints.threshold if settings.has_threshold else None
+    cut = settings.cutpoints.threshold if settings.has_threshold and not is_stored(audit) else None
     used = columns_sentence(
         audit.columns,
         settings.kind,
@@ -23,12 +23,12 @@ def data(audit: Results) -> Iterator[Block]:
         settings.cutpoints.reject_cost,
         is_reversed=settings.reversed,
     )
-    yield Text(" ".join([used, *_meaning(audit)]), "quiet")
+    yield Text(" ".join([rows_sentence(audit.rows) + sheet, used, *_meaning(audit)]), "quiet")
     if audit.where:
         yield Text(f"Only the rows where {words.listed(audit.where, 20)}.", "quiet")
 
 
-@outline.section(900, "Method and data")
+@outline.section(900, "Method and data", "appendix")
 def method(audit: Results) -> Iterator[Block]:
     exceptions = (
         "Three faults fail a claim whatever its gap: a range of scores that is off by more than "
@@ -39,11 +39,10 @@ def method(audit: Results) -> Iterator[Block]:
     limits = {claim_name(c): words.setting(t) for c, t in audit.settings.tolerance.items()}
     distinct = set(limits.values())
     listed = "; ".join(f"{claim}: {limit}" for claim, limit in limits.items())
-    said = {doubt.summary for doubt in audit.doubts or ()}
     rows = [
         ("Tolerance", distinct.pop() if len(distinct) == 1 else listed),
         ("Bins", str(audit.settings.cutpoints.bins)),
-        *(("Note", note) for note in audit.notes[:MOST_ROWS] if note not in said),
+        *(("Note", note) for note in later_notes(audit)[:MOST_ROWS]),
     ]
     if audit.sha256:
         rows.append(("Data's SHA-256", audit.sha256))

@@ -8,6 +8,7 @@ from demur.core.predictions import Kind
 from demur.metrics.curves import Curve
 from demur.metrics.results import Results, ScoreBand, Slice
 from demur.report.blocks import Block, Chart, Charts, Lines, Text, TextTable, Waterfall
+from demur.report.pictures import for_rare_events
 from demur.report.sections.audit import EVERYONE, beside_everyone, cap_line, outline, witnesses
 from demur.report.tables import by_column, cell, foremost, sampled
 from demur.report.wording import mass_text, share, shortened, value_text
@@ -37,7 +38,6 @@ def scores(audit: Results) -> Iterator[Block]:
     if not charts and not overall.by_score:
         return
     yield Charts(charts)
-    yield from _brier_identities(audit)
     if not audit.groups:
         yield from _score_table(audit, None)
     yield by_column(audit.groups, lambda c: [*_panels(audit, c), *_score_table(audit, c)])
@@ -69,6 +69,8 @@ def _reliability(key: str, title: str, curve: Curve, part: Slice, audit: Results
     titles = ("Score", "Outcome rate") if is_binary else ("Confidence", "Accuracy")
     series = {"Observed": points, "Calibrated": [(0.0, 0.0), (1.0, 1.0)]}
     plot = Lines(series, titles, band=band, dots=points if len(points) <= 12 else ())
+    events = audit.overall.base_rate
+    plot = for_rare_events(plot, events.value if events and is_binary else None)
     rows = [[share(score), share(rate)] for score, rate in points]
     for row, (_, low, high) in zip(rows, band, strict=False):
         row.append(f"{share(low)} to {share(high)}")
@@ -186,7 +188,8 @@ def _brier(overall: Slice) -> Iterator[Chart]:
     yield Chart("brier", "Where the error comes from", plot, sentence, is_news=True)
 
 
-def _brier_identities(audit: Results) -> Iterator[Block]:
+@outline.section(590, "The parts of the Brier score", "appendix")
+def brier_identities(audit: Results) -> Iterator[Block]:
     """The Brier score three ways, in the audit's own numbers."""
     overall, brier = audit.overall, value_text(audit.overall.brier, 4)
     if overall.reliability is None:

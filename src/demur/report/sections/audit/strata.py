@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from demur import words
+from demur.core.groups import MISSING
 from demur.metrics.results import Period, Results, Slice
 from demur.metrics.strata import surely_changed
+from demur.metrics.verdicts import Finding
 from demur.report.blocks import (
     Block,
     Cell,
@@ -13,10 +16,10 @@ from demur.report.blocks import (
     Charts,
     Entries,
     Entry,
-    Intervals,
     Text,
     TextTable,
 )
+from demur.report.pictures import forest, trend
 from demur.report.sections.audit import is_sound, outline
 from demur.report.tables import (
     MOST_ROWS,
@@ -26,6 +29,7 @@ from demur.report.tables import (
     foremost,
     group_table,
     reasons,
+    slice_cell,
     spread,
     title_of,
 )
@@ -54,7 +58,7 @@ def segments(audit: Results) -> Iterator[Block]:
 def periods(audit: Results) -> Iterator[Block]:
     if not (found := audit.periods):
         return
-    reference = _reference(audit)
+    reference = reference_period(audit)
     latest = {name: -place for place, name in enumerate(found)}
     shown = foremost(found, lambda name: (name != reference, latest[name]))
     if moved := _moves(audit):
@@ -70,30 +74,32 @@ def periods(audit: Results) -> Iterator[Block]:
     yield from capped(len(shown), len(found), "periods: the reference, and the latest")
 
 
+def strata_of(audit: Results) -> dict[str, Mapping[str, Slice]]:
+    """The slices of each segment column, and under "period" the periods."""
+    return {**(audit.segments or {}), **({"period": audit.periods} if audit.periods else {})}
+
+
+def worst_calibration(slices: Mapping[str, Slice]) -> tuple[Finding, list[str]] | None:
+    """A finding with the worst verdict among the slices, and the names of all that have it."""
+    findings = {name: part.calibration for name, part in slices.items() if part.calibration}
+    for verdict in ("fails", "undecided", "holds"):
+        if names := [name for name, found in findings.items() if found.verdict == verdict]:
+            text = f"It {'is ' * (verdict == 'undecided')}{verdict} in {len(names):,}"
+            text += f" of {len(findings):,}"
+            text += "." if len(names) == len(findings) else f": {words.listed(names, 4)}."
+            return replace(findings[names[0]], summary=text, rows_needed=None), names
+    return None
+
+
 def strata_claims(audit: Results) -> Iterator[Entry]:
     """The verdict on calibration in all the segments of each column, and in all the periods."""
-    columns: dict[str, Mapping[str, Slice]] = dict(audit.segments or {})
-    if audit.periods:
-        columns["period"] = audit.periods
-    for column, own in columns.items():
-        verdicts = {
-            name: part.calibration.verdict for name, part in own.items() if part.calibration
-        }
-        if not verdicts:
-            continue
-        worst = next(v for v in ("fails", "undecided", "holds") if v in verdicts.values())
-        names = [name for name, verdict in verdicts.items() if verdict == worst]
-        text = f"It {'is ' * (worst == 'undecided')}{worst} in {len(names):,} of {len(verdicts):,}"
-        text += "." if len(names) == len(verdicts) else f": {words.listed(names, 4)}."
-        yield Entry(f"Calibration in each {shortened(column)}", text, worst)
+    for column, slices in strata_of(audit).items():
+        if worst := worst_calibration(slices):
+            found, _ = worst
+            yield Entry(f"Calibration in each {shortened(column)}", found.summary, found.verdict)
 
 
-def latest_change(audit: Results) -> Iterator[Entry]:
-    if moved := _moves(audit):
-        yield Entry(f"The latest change is in {moved[-1].title}", moved[-1].text)
-
-
-def _reference(audit: Results) -> str | None:
+def reference_period(audit: Results) -> str | None:
     return (audit.settings.reference or {}).get(audit.columns["time"])
 
 
@@ -115,7 +121,8 @@ def _slices(
         for n in ("observed_expected", "base_rate", "auc", "selection_rate")
         if getattr(overall, n)
     ]
-    yield Charts([c for name in charted[:3] for c in _chart(f"{key}/{name}", name, shown, overall)])
+    drawn = every if key == "periods" else shown
+    yield Charts([c for name in charted[:3] for c in _chart(f"{key}/{name}", name, drawn, overall)])
 
     figures = {name: vars(part) for name, part in shown.items()}
     counted = {"Labelled": _labelled, "Events": _events, "Expected": _expected}
@@ -126,7 +133,7 @@ def _slices(
             shortened(name),
             f"{part.count:,}",
             *(text(part) for text in counted.values()),
-            *(cell(figures[name][each]) for each in present),
+            *(slice_cell(figures[name][each], each) for each in present),
         ]
         for name, part in shown.items()
     ]
@@ -155,23 +162,26 @@ def _expected(part: Slice) -> str:
 
 def _chart(key: str, name: str, slices: Mapping[str, Slice], overall: Slice) -> Iterator[Chart]:
     figures = {title: getattr(part, name) for title, part in slices.items()}
-    if sentence := spread(figures):
-        is_ratio, rows = name == "observed_expected", [(t, [f]) for t, f in figures.items()]
-        style = "%" if name.endswith("rate") else ",~f"
-        line = 1.0 if is_ratio else getattr(overall, name).value
-        yield Chart(
-            key,
-            title_of(name),
-            Intervals(rows, title_of(name), reference=line, style=style),
-            sentence,
-        )
+    if not (sentence := spread(figures)):
+        return
+    is_ratio = name == "observed_expected"
+    line = 1.0 if is_ratio else getattr(overall, name).value
+    marked = [title for title, part in slices.items() if is_ratio and not is_sound(part)]
+    if marked:
+        sentence += " A red diamond marks failed calibration."
+    if key.startswith("periods") and len(dated := figures.keys() - {MISSING}) > 1:
+        level = None if line is None else ("Calibrated" if is_ratio else "All rows", line)
+        figures = {period: own for period, own in figures.items() if period in dated}
+        yield trend(key, title_of(name), figures, reference=level, marked=marked, sentence=sentence)
+    else:
+        yield forest(key, title_of(name), figures, reference=line, marked=marked, sentence=sentence)
 
 
 def _moves(audit: Results) -> list[Entry]:
     """For each period that surely differs from the reference, the figures in which it does."""
     found, entries = audit.periods or {}, []
     for name, figures in surely_changed(found, audit.settings.design).items():
-        reference = str(_reference(audit))
+        reference = str(reference_period(audit))
         moved = (
             f"{title_of(figure)} {value_text(getattr(found[name], figure))} "
             f"(was {value_text(getattr(found[reference], figure))})"

@@ -17,7 +17,7 @@ _MEANS = ("mean_score_positive", "mean_score_negative")
 _IDEAL_FIGURES = ("brier", *_MEANS, "answer_rate", "total_cost")
 
 
-@outline.section(600, "The trade-off that cannot be escaped")
+@outline.section(600, "The trade-off that cannot be escaped", "appendix")
 def tradeoffs(audit: Results) -> Iterator[Block]:
     if not (found := (audit.tradeoffs or {}).values()):
         return
@@ -34,7 +34,7 @@ def tradeoffs(audit: Results) -> Iterator[Block]:
     yield by_column(audit.tradeoffs or (), lambda column: _account(audit, column))
 
 
-@outline.section(800, "The ideal score: each row's true probability")
+@outline.section(800, "The ideal score: each row's true probability", "appendix")
 def ideal(audit: Results) -> Iterator[Block]:
     if not (found := audit.ideal):
         return

@@ -1,19 +1,24 @@
 """How well the model ranks, whether acting on it pays, and what abstaining would buy."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from demur.core.estimate import best_value
+from demur.core.predictions import Kind
 from demur.metrics.curves import Curve
 from demur.metrics.results import Results, Slice
 from demur.report.blocks import Block, Chart, Charts, Lines, TextTable
-from demur.report.sections.audit import outline
+from demur.report.pictures import cost_by_threshold, for_rare_events, recall_by_threshold
+from demur.report.sections.audit import is_stored, outline
 from demur.report.tables import sampled
 from demur.report.wording import share, value_text
 
 
 @outline.section(650, "How useful the model is")
 def usefulness(audit: Results) -> Iterator[Block]:
-    curves, charts = audit.curves or {}, []
+    curves, charts = audit.curves or {}, list[Chart]()
+    if curves.get("threshold"):
+        charts += _by_threshold(curves["threshold"], audit)
     if curves.get("roc"):
         charts.append(_roc(curves["roc"], audit.overall))
     if curves.get("net_benefit"):
@@ -24,6 +29,16 @@ def usefulness(audit: Results) -> Iterator[Block]:
         yield Charts(charts)
 
 
+def _by_threshold(curve: Curve, audit: Results) -> Iterator[Chart]:
+    settings, events = audit.settings, audit.overall.base_rate
+    used = [] if is_stored(audit) else [float(settings.threshold)]
+    is_rating = settings.kind is Kind.RATING
+    yield recall_by_threshold(curve, used, is_rating=is_rating)
+    if settings.costs is not None and events is not None and events.value is not None:
+        costs = float(settings.costs[0]), float(settings.costs[1])
+        yield cost_by_threshold(curve, used, costs, events.value, is_rating=is_rating)
+
+
 def _roc(curve: Curve, overall: Slice) -> Chart:
     points, tpr, fpr = list(zip(curve["fpr"], curve["tpr"], strict=True)), overall.tpr, overall.fpr
     plot = Lines(
@@ -31,6 +46,9 @@ def _roc(curve: Curve, overall: Slice) -> Chart:
         ("False positive rate", "True positive rate"),
         dots=[(float(best_value(fpr)), float(best_value(tpr)))] if fpr and tpr else (),
     )
+    plot = for_rare_events(plot, overall.base_rate.value if overall.base_rate else None, "x")
+    if plot.log_from[0]:
+        plot = replace(plot, series={"Model": points})
     sentence = (
         f"The chance that a true case outranks another case (AUC) is {value_text(overall.auc)}. At "
         f"the threshold, marked by the dot, the model finds {value_text(tpr)} of true cases and "

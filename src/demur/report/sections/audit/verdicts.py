@@ -9,11 +9,17 @@ from demur.report.sections.audit import comparisons, outline
 from demur.report.sections.audit.strata import strata_claims
 from demur.report.wording import claim_name
 
+_RELATIVE = (
+    "The calibration gap is relative: 0.05 means that the scores miscount the rarer outcome by 5% "
+    "of its cases, not by five points."
+)
 
-@outline.section(100, "Requirements")
+
+@outline.section(25, "Requirements", "lead")
 def requirements(audit: Results) -> Iterator[Block]:
     if audit.requirements:
-        ordered = sorted(audit.requirements, key=lambda each: each.verdict == "holds")
+        order = ("fails", "undecided", "holds")
+        ordered = sorted(audit.requirements, key=lambda each: order.index(each.verdict))
         yield Entries([Entry(each.requirement, each.summary, each.verdict) for each in ordered])
 
 
@@ -21,6 +27,8 @@ def requirements(audit: Results) -> Iterator[Block]:
 def verdicts(audit: Results) -> Iterator[Block]:
     yield from claims(audit, strata_claims(audit))
     kind, remarks = audit.settings.kind, []
+    if audit.hiring and not audit.settings.labelled:
+        return
     if not audit.settings.labelled:
         remarks.append("With no --label, nothing about errors or calibration can be judged.")
     elif not kind.has_probabilities:
@@ -30,6 +38,10 @@ def verdicts(audit: Results) -> Iterator[Block]:
         remarks.append("Add --by COLUMN to compare groups.")
     elif not kind.is_binary:
         remarks.append("The parity claims need one class as the event: name it with --positive.")
+    if audit.mode == "sample" and comparisons(audit):
+        remarks.append("A verdict compares every pair of groups, and quotes the surest.")
+    if audit.overall.calibration:
+        remarks.append(_RELATIVE)
     if remarks:
         yield Text(" ".join(remarks), "quiet")
 
