@@ -8,7 +8,7 @@ demo: .venv/core-installed
 
 # Each worker has a core to itself, so numerical libraries get one thread each.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal --durations 15
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -28,7 +28,7 @@ docs: .venv/dev-installed
 # demur is installed as a user would have it, and the peers apart from it. WORKS picks some rows.
 bench: build/bench/peers/installed
 	$(PYTHON) -m venv build/bench/demur
-	build/bench/demur/bin/python -m pip install --quiet .
+	build/bench/demur/bin/python -m pip install --quiet '.[serve]'
 	build/bench/demur/bin/python -m benchmarks.speed $(WORKS) --peers build/bench/peers/bin/python
 
 build/bench/peers/installed: benchmarks/speed/peers.txt

@@ -32,7 +32,22 @@ _LEARNERS, _OPINION = "tests/monitor/test_learners.py", "tests/evidential/test_d
 _PUBLISHED, _SMALL = "tests/oracles/test_published.py", "tests/api/test_small_cases.py"
 _GOALS, _ROWS = "tests/decide/test_goals.py", "tests/policy/test_fitting_rows.py"
 _DESIGNS, _COLLECTED = "tests/oracles/test_designs.py", "tests/api/test_as_collected.py"
+_ANCHORED, _SHAPES = "tests/evidential/test_anchored.py", "tests/tables/test_tool_shapes.py"
 MUTATIONS = [
+    Mutation("evidential/anchor", "(2 - s) / (1 + s),", "(2 + s) / (1 + s),", _ANCHORED),
+    Mutation("evidential/anchor", "inter=heard**2 *", "inter=heard *", _ANCHORED),
+    Mutation("evidential/subspaces", "(spread + shared)).sqrt()", "(spread + shared))", _ANCHORED),
+    Mutation("policy/gate", "else decided.abstain | marks", "else decided.abstain", _ANCHORED),
+    Mutation(
+        "policy/condensed",
+        "np.where(label == 0, -rows.values, rows.values)",
+        "np.where(label == 0, -rows.values, rows.values + 0.01)",
+        "tests/policy/test_condensed.py",
+    ),
+    Mutation("tables/derived", "np.round(1 - given.values, 15)", "given.values", _SHAPES),
+    Mutation(
+        "tables/derived", "mass[class_key(name)] += value", "mass[class_key(name)] = value", _SHAPES
+    ),
     Mutation(
         "metrics/effects",
         "(sums - share * sums.sum()) /",

@@ -17,7 +17,9 @@ from benchmarks.checkpoints import print_table
 from benchmarks.speed.works import Answers, Command, Sizes, Work, works
 from demur import DemurWarning
 
-TINY = Sizes(rows=20_000, resampled_rows=3000, resamples=20, matrix=(3000, 20))
+TINY = Sizes(
+    rows=20_000, resampled_rows=3000, resamples=20, matrix=(3000, 20), groups=20, decisions=64
+)
 HEADER = ["Work", "Side", "Wall (s)", "CPU (s)", "Calls alone (s)", "Peak (MB)", "× floor"]
 _MOST_RUNS, _ENOUGH_SECONDS = 7, 10
 
@@ -70,19 +72,23 @@ def cost_rows(work: Work, runs: dict[str, Run]) -> list[list[str]]:
             f"{run.cpu:.2f}",
             f"{run.answers['calls']:.2f}" if "calls" in run.answers else "",
             f"{run.megabytes:,.0f}",
-            f"{run.wall / runs['floor'].wall:.1f}",
+            f"{run.cpu / runs['floor'].cpu:.1f}",
         ]
         for side, run in runs.items()
     ]
 
 
+def _cost(work: Work, run: Run) -> float:
+    return run.answers["calls"] if work.of_calls else run.cpu
+
+
 def target_rows(work: Work, runs: dict[str, Run]) -> list[list[str]]:
     ours, found = runs["demur"], []
     if work.speedup is not None:
-        ratio = runs["peer"].wall / ours.wall
+        ratio = _cost(work, runs["peer"]) / _cost(work, ours)
         found.append((f"{work.speedup:g} times faster", f"{ratio:.1f}", ratio >= work.speedup))
     if work.slowdown is not None:
-        ratio = ours.wall / runs["floor"].wall
+        ratio = _cost(work, ours) / _cost(work, runs["floor"])
         found.append((f"at most {work.slowdown:g} times", f"{ratio:.1f}", ratio <= work.slowdown))
     if work.megabytes is not None:
         is_met = ours.megabytes <= work.megabytes
@@ -112,7 +118,7 @@ def main() -> None:
         costs += cost_rows(work, runs)
         targets += target_rows(work, runs)
     print_table(HEADER, costs)
-    print_table(["Work", "Target, in wall time", "Measured", ""], targets)
+    print_table(["Work", "Target, in CPU time", "Measured", ""], targets)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed.stopwatch import run, timed
-from demur import fit
+from demur import audit, fit
 
 
 def temperature(folder: str) -> dict[str, Any]:
@@ -39,5 +39,28 @@ def multicalibration(path: str) -> dict[str, Any]:
     return {"brier": np.mean((repaired - rows["y"].to_numpy()) ** 2)}
 
 
+def groups(count: str) -> dict[str, Any]:
+    random = np.random.default_rng(0)
+    score, by = random.random(40_000), np.arange(40_000) % int(count)
+    found = audit(label=random.random(40_000) < score, score=score, by=by)
+    return {"slices": len(found.groups["group"])}
+
+
+def classes(count: str) -> dict[str, Any]:
+    label = np.arange(1000) % int(count)
+    logits = np.random.default_rng(0).normal(size=(1000, int(count)))
+    logits[np.arange(1000), label] += 6
+    return {"slices": len(audit(label=label, logits=logits).classes)}
+
+
+def one_score(way: str) -> dict[str, Any]:
+    scores = np.random.default_rng(0).random(1000)
+    label = np.random.default_rng(1).random(1000) < scores
+    policy = fit(label=label, score=scores, calibrator="isotonic", reject_cost=0.2)
+    calls = [{"score": [s]} if way == "list" else {"data": {"score": [s]}} for s in scores.tolist()]
+    with timed():
+        return {"total": sum(policy.apply(**call).probability[0] for call in calls)}
+
+
 if __name__ == "__main__":
-    run(temperature, sets, multicalibration)
+    run(temperature, sets, multicalibration, groups, classes, one_score)

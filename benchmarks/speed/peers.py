@@ -36,6 +36,28 @@ def audit(path: str) -> dict[str, Any]:
     }
 
 
+def overall(path: str) -> dict[str, Any]:
+    import pandas as pd
+    from sklearn import metrics
+
+    rows = pd.read_parquet(path, columns=["y", "p"])
+    works = {
+        "brier": metrics.brier_score_loss,
+        "log_loss": metrics.log_loss,
+        "auc": metrics.roc_auc_score,
+    }
+    return {"overall": {name: work(rows.y, rows.p) for name, work in works.items()}, "groups": {}}
+
+
+def isotonic(path: str) -> dict[str, Any]:
+    import pandas as pd
+    from sklearn.isotonic import IsotonicRegression
+
+    rows, scores = pd.read_parquet(path, columns=["y", "p"]), np.linspace(0.02, 0.9, 45)
+    fitted = IsotonicRegression().fit(rows.p, rows.y)
+    return {"scores": scores.tolist(), "probabilities": fitted.predict(scores).tolist()}
+
+
 def intervals(path: str, resamples: str) -> dict[str, Any]:
     import pandas as pd
     from fairlearn import metrics
@@ -106,4 +128,4 @@ def multicalibration(path: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    run(audit, intervals, temperature, sets, multicalibration)
+    run(audit, overall, isotonic, intervals, temperature, sets, multicalibration)

@@ -13,9 +13,9 @@ _inside: dict[str, float] = {}
 @contextmanager
 def timed() -> Iterator[None]:
     """Marks the calls themselves, apart from the imports and the loading before them."""
-    start = time.perf_counter()
+    start = time.process_time()
     yield
-    _inside["calls"] = time.perf_counter() - start
+    _inside["calls"] = time.process_time() - start
 
 
 def run(*jobs: Callable[..., dict[str, Any]]) -> None:

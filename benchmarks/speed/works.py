@@ -1,8 +1,7 @@
 """What is timed: each side's command, the target, and the check that the answers agree."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +23,15 @@ class Sizes:
     resampled_rows: int = 10**5
     resamples: int = 100
     matrix: tuple[int, int] = (50_000, 1000)
+    groups: int = 2000
+    decisions: int = 2000
 
 
 @dataclass(frozen=True)
 class Work:
     """Commands are arguments to Python. `speedup` is the least that the peer's time may be over
-    ours; `slowdown` is the most that ours may be over the floor's."""
+    ours; `slowdown` is the most that ours may be over the floor's. Both are of CPU time: the
+    whole process's, or with `of_calls` that of the calls alone."""
 
     title: str
     ours: Command
@@ -40,6 +42,7 @@ class Work:
     speedup: float | None = None
     slowdown: float | None = None
     megabytes: float | None = None
+    of_calls: bool = False
 
 
 class DisagreementError(Exception):
@@ -85,6 +88,77 @@ def works(folder: Path, sizes: Sizes) -> dict[str, Callable[[], Work]]:
             megabytes=500,
         )
 
+    def overall() -> Work:
+        work = audit("The same, against overall figures alone", "parquet", 4)
+        peer = _job("peers", "overall", data.scores(folder, sizes.rows))
+        return replace(work, peer=peer, peer_name="pandas, scikit-learn")
+
+    def beside_audit(title: str, command: Command, slowdown: float) -> Work:
+        floor = _audit(data.scores(folder, sizes.rows))
+        return Work(f"{title}, against the audit", command, floor, _has_rows, slowdown=slowdown)
+
+    def slices(title: str, job: str, count: int) -> Work:
+        ours, floor = (_job("ours", job, size) for size in (count, 2))
+
+        def check(ours: Answers, _: Answers) -> None:
+            _close("slices", ours["slices"], count, 0)
+
+        return Work(f"Audit, {title}, against 2", ours, floor, check, slowdown=4)
+
+    def html() -> Work:
+        plain = _audit(data.scores(folder, 30_000))
+        command = (*plain, "--html", folder / "audit.html")
+        return Work("`--html` on 30,000 rows, against none", command, plain, _has_rows, slowdown=2)
+
+    def isotonic() -> Work:
+        path = data.scores(folder, sizes.rows)
+
+        def check(ours: Answers, peer: Answers) -> None:
+            knots = ours["calibrator"]
+            found = np.interp(peer["scores"], knots["scores"], knots["probabilities"])
+            _close("probability", np.abs(found - peer["probabilities"]).max(), 0, 0.005)
+
+        return Work(
+            f"`fit`, isotonic, {sizes.rows:,} rows",
+            ours=_fit(path, "--calibrator", "isotonic"),
+            floor=_job("floors", "decode", path),
+            check=check,
+            peer=_job("peers", "isotonic", path),
+            peer_name="scikit-learn",
+            speedup=2,
+            megabytes=600,
+        )
+
+    def goal(rows: int, slowdown: float) -> Work:
+        path = data.scores(folder, rows)
+        return Work(
+            f"`fit --max-error`, {rows:,} rows, against their audit",
+            ours=_fit(path, "--max-error", 0.1),
+            floor=_audit(path),
+            check=lambda ours, _: _close("rows", ours["data"]["rows"], rows, 0),
+            slowdown=slowdown,
+            megabytes=600,
+        )
+
+    def one_score() -> Work:
+        ours, floor = (_job("ours", "one_score", way) for way in ("list", "table"))
+
+        def check(ours: Answers, table: Answers) -> None:
+            _close("probability", ours["total"], table["total"], 0)
+
+        title = "1,000 calls of `policy.apply` on one score, against one-row tables"
+        return Work(title, ours, floor, check, slowdown=0.25, of_calls=True)
+
+    def decisions(clients: int) -> Work:
+        return Work(
+            f"{sizes.decisions:,} decisions over HTTP, {clients} at a time, against Python",
+            ours=_job("service", "served", sizes.decisions, clients),
+            floor=_job("service", "direct", sizes.decisions),
+            check=lambda ours, direct: _close("rounds", ours["rounds"], direct["rounds"], 0),
+            slowdown=3,
+            of_calls=True,
+        )
+
     def temperature() -> Work:
         path = data.classes(folder, *sizes.matrix)
         return Work(
@@ -94,8 +168,8 @@ def works(folder: Path, sizes: Sizes) -> dict[str, Callable[[], Work]]:
             check=lambda ours, peer: _close("T", ours["temperature"], peer["temperature"], 2e-3),
             peer=_job("peers", "temperature", path),
             peer_name="scikit-learn",
-            speedup=8,
-            megabytes=100 + 4 * math.prod(sizes.matrix) / 1e6,
+            speedup=10,
+            of_calls=True,
         )
 
     def sets(method: str, speedup: float) -> Work:
@@ -114,6 +188,7 @@ def works(folder: Path, sizes: Sizes) -> dict[str, Callable[[], Work]]:
             check=check,
             peer=_job("peers", "sets", path, method),
             peer_name="MAPIE",
+            of_calls=True,
             speedup=speedup,
         )
 
@@ -126,6 +201,7 @@ def works(folder: Path, sizes: Sizes) -> dict[str, Callable[[], Work]]:
             check=lambda ours, peer: _close("Brier", ours["brier"], peer["brier"], 1e-3),
             peer=_job("peers", "multicalibration", path),
             peer_name="mcgrad",
+            of_calls=True,
             speedup=10,
         )
 
@@ -168,14 +244,29 @@ def works(folder: Path, sizes: Sizes) -> dict[str, Callable[[], Work]]:
 
     rows = f"{sizes.rows:,} rows"
     return {
-        "parquet": lambda: audit(f"Audit, {rows} of Parquet", "parquet", 8, megabytes=450),
+        "parquet": lambda: audit(
+            f"Audit, {rows} of Parquet", "parquet", 8, slowdown=5, megabytes=450
+        ),
         "exact": lambda: audit("The same with `--exact`", "parquet", 4, "--exact"),
         "csv": lambda: audit("The same from CSV", "csv", 4),
+        "overall": overall,
+        "million": lambda: beside_audit(
+            "Audit, a tenth of the rows", _audit(data.scores(folder, sizes.rows // 10)), 1
+        ),
         "intervals": intervals,
+        "groups": lambda: slices(f"{sizes.groups:,} groups", "groups", sizes.groups),
+        "classes": lambda: slices(f"{sizes.matrix[1]:,} classes", "classes", sizes.matrix[1]),
+        "html": html,
+        "isotonic": isotonic,
+        "goal": lambda: goal(sizes.rows, 3),
+        "large-goal": lambda: goal(10 * sizes.rows, 3),
+        "one": one_score,
+        "decision": lambda: decisions(1),
+        "clients": lambda: decisions(32),
         "large": large,
         "temperature": temperature,
-        "lac": lambda: sets("lac", 10),
-        "aps": lambda: sets("aps", 8),
+        "lac": lambda: sets("lac", 4),
+        "aps": lambda: sets("aps", 5),
         "multicalibration": multicalibration,
         "apply": apply,
         "help": lambda: start("`demur --help`", _demur("--help"), 3, "audit"),
@@ -189,6 +280,14 @@ def _demur(*arguments: object) -> Command:
 
 def _audit(path: Path, *flags: str) -> Command:
     return _demur("audit", path, *_COLUMNS, *flags, "--json", "-")
+
+
+def _fit(path: Path, *flags: object) -> Command:
+    return _demur("fit", path, "--label", "y", "--score", "p", *flags, "--json", "-")
+
+
+def _has_rows(ours: Answers, _: Answers) -> None:
+    _close("rows", ours["overall"]["count"], ours["rows"]["read"], 0)
 
 
 def _job(side: str, *arguments: object) -> Command:

@@ -241,6 +241,8 @@ def test_spark_ml_vectors_are_read_and_kept(frame_of):
 def test_a_fit_on_a_frame_is_the_fit_on_its_rows(frame):
     options = {"label": "word", "positive": "fraud", "by": "g", "reject_cost": 0.2}
     assert demur.fit(frame, **options).to_dict() == demur.fit(ROWS, **options).to_dict()
+    goal = {"label": "y", "score": "p", "min_recall": 0.8, "per": "g"}
+    assert demur.fit(frame, **goal).to_dict() == demur.fit(ROWS, **goal).to_dict()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import add
 from typing import Any
 
 from demur.api.gathering import check_unchanged, merged
@@ -19,6 +20,7 @@ from demur.decide.goal import NOTHING_ASSUMED
 from demur.metrics.missing_labels import Gap, find_gap
 from demur.options import Numeric
 from demur.policy.chances import chance_gap, group_gap, passed_over, weighted_by_chance
+from demur.policy.condensed import Condensed
 from demur.policy.fit import fit_policy
 from demur.policy.from_tally import check_plan, check_sums, fit_tally
 from demur.policy.gate import checked_reasons, with_gate
@@ -103,9 +105,9 @@ def fit(
 ) -> Policy:
     """Fits a calibrator and at most one goal, on rows that the model was not trained on.
 
-    The keywords for the data, its columns and the report are those of `demur.audit`. A tally, or
-    rows on Spark, can fit one score's calibrator (but not multicalibration), with costs or a
-    `threshold`.
+    The keywords for the data, its columns and the report are those of `demur.audit`. A tally can
+    fit one score's calibrator (but not multicalibration), with costs or a `threshold`. Spark can
+    fit one score with any goal but `budget`, `fair` and randomised sets.
 
     Args:
         calibrator: "auto", "none", "isotonic", "temperature", "platt", "beta" or
@@ -218,7 +220,9 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
             f"{source.tally_files[0].title} is a tally, and is given with rows. Merge them with "
             "demur tally, and fit on that."
         )
-    if source.on_spark:
+    needs_rows = not plan.goal.works_on_sums or plan.calibrator.sums == "none"
+    on_sums = source.on_spark and not (needs_rows and _may_condense(request, plan))
+    if on_sums:
         check_plan(plan)
         _check_plain_sums("cluster" in request.columns.roles, "chance" in request.columns.roles)
     plan, groups = plan.among(request.columns.by, from_table=source.data is not None)
@@ -227,7 +231,9 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
     if "label" not in columns.roles:
         raise DemurError("A policy is fitted to outcomes. Name their column with --label.")
     _check_label_unread(reader, plan)
-    if source.on_spark:
+    if source.on_spark and reader.kind is not Kind.PROBABILITY:
+        check_plan(plan)
+    if on_sums:
         is_weighted = "weight" in columns.roles
         check_sums(plan, reader.kind, population=request.population, weighted=is_weighted)
         sums = reader.tally(plan.goal.cutpoints(), exact=False)
@@ -272,6 +278,13 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
     return policy
 
 
+def _may_condense(request: Request, plan: Plan) -> bool:
+    """Whether many rows may be fitted as `Condensed` ones, with nothing lost that the fit reads."""
+    columns = request.columns
+    is_plain = not {"weight", "cluster"} & set(columns.roles) and columns.chance is None
+    return is_plain and plan.goal.is_monotone and not (columns.features or request.population)
+
+
 def _check_plain_sums(is_clustered: bool, has_chances: bool) -> None:
     if is_clustered or has_chances:
         raise DemurError(
@@ -308,7 +321,7 @@ def _filtered(policy: FittedPolicy, where: str) -> FittedPolicy:
 
 def labelled_rows(reader: Reader, keep_case: bool) -> tuple[Predictions, Gap | None]:
     """The rows that have labels, and how they plainly differ from those left out, if they do."""
-    rows, _, gap = _by_label(reader, keep_case)
+    rows, _, gap = _by_label(reader, list(reader.scored()), keep_case)
     return rows, gap
 
 
@@ -316,7 +329,11 @@ def _fitting_rows(
     reader: Reader, plan: Plan, keep_case: bool
 ) -> tuple[Predictions, Predictions | None, Gap | None]:
     """The labelled rows, any that had a chance and were not picked, and any gap between them."""
-    rows, others, gap = _by_label(reader, keep_case)
+    if reader.kind is Kind.PROBABILITY and _may_condense(reader.request, plan):
+        batches = reader.folded(lambda own: Condensed.of(own.scored()), add, Condensed()).batches()
+    else:
+        batches = list(reader.scored())
+    rows, others, gap = _by_label(reader, batches, keep_case)
     if gap is None and any(picks.unused_chance(reader.columns, reader.bindings[0].table)):
         cause = f"The column {quoted(picks.CHANCE)} shows that rows were picked for a label."
         gap = Gap("Labels", cause, f"Give --chance {picks.CHANCE}.")
@@ -339,10 +356,9 @@ def _unscored_positives(rows: Predictions, reader: Reader, plan: Plan) -> Gap | 
 
 
 def _by_label(
-    reader: Reader, keep_case: bool
+    reader: Reader, batches: list[Predictions], keep_case: bool
 ) -> tuple[Predictions, Predictions | None, Gap | None]:
     """The rows with a label, those without, and how the first plainly differ from all."""
-    batches = list(reader.scored())
     reader.check_some_used()
     rows = concatenated([each for each in batches if each.label is not None])
     unlabelled = [each for each in batches if each.label is None]

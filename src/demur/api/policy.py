@@ -10,7 +10,7 @@ from demur.core.reasons import REASON
 from demur.options import LARGEST_SEED, choice, whole_number
 from demur.policy import policy as plain
 from demur.policy.apply import Application
-from demur.policy.decisions import Decisions, Written, collect, write
+from demur.policy.decisions import Decisions, Written, collect, of_few_scores, write
 from demur.report.showing import Shown
 from demur.saved.atomic import PathLike, strict_json, write_text
 from demur.tables.columns import Columns
@@ -89,6 +89,13 @@ class Policy(plain.FittedPolicy, Shown):
                 guarantee.
             raw_text: In CSV, do not guard text that a spreadsheet would run as a formula.
         """
+        passed = {
+            n: value for n, value in locals().items() if value is not None and value is not False
+        }
+        # One request of a service should not pay for all that a table may need.
+        role = self.columns.role
+        if passed.keys() == {"self", role} and (few := of_few_scores(self, passed[role])):
+            return few
         roles = {name: value for name, value in locals().items() if name in ROLES}
         has_data = data is not None
         given = ColumnKeywords(roles, where, by, classes, feature=feature, has_data=has_data)

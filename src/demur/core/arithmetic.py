@@ -6,6 +6,7 @@ Formulas that must stay exact therefore sum, divide and make constants through t
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -137,6 +138,7 @@ def ranks(values: Array) -> tuple[Array, Array]:
     return np.array(ordered, dtype=object), np.array([place[v] for v in values], dtype=np.intp)
 
 
+@lru_cache(256)
 def rounded_to(mark: Fraction, precision: str) -> float:
     """The mark as a column of the given float type would store it."""
     if precision == "bfloat16":

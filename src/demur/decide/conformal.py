@@ -263,6 +263,10 @@ class Coverage(Goal):
         {"coverage": 0.8, "per": ["class", "g"]},
     )
 
+    @property
+    def is_monotone(self) -> bool:
+        return self.sets == "lac"
+
     @classmethod
     def parse(cls, *, coverage: Numeric, sets: str = "lac", per: object = None) -> Self:
         level = proportion("--coverage", coverage, ends=False)

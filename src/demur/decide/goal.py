@@ -214,6 +214,11 @@ class Goal(ABC):
             if not hasattr(cls, name):
                 raise TypeError(f"The goal {cls.__name__} does not declare {name}.")
 
+    @property
+    def is_monotone(self) -> bool:
+        """Whether a rule that meets it also would if each score were nearer its row's label."""
+        return not {"budget", "fair"} & set(self.required())
+
     @classmethod
     @abstractmethod
     def parse(cls, *_: Any, **options: Any) -> Self:

@@ -79,18 +79,20 @@ class Mean:
         """A bound that a true mean of values in [0, 1] is below with chance at most `tail`."""
         hits, misses = self._beta_with(0.0)
         bound = special.betaincinv(hits, misses, tail)
-        return floats(np.fmin(np.where(self.value > 0, np.nan_to_num(bound), 0), self.value))
+        return floats(np.fmin(np.fmax(bound, 0) * (self.value > 0), self.value))
 
     def high(self, tail: float) -> Array:
         """A bound that a true mean of values in [0, 1] is above with chance at most `tail`."""
         hits, misses = self._beta_with(1.0)
-        bound = np.nan_to_num(special.betainccinv(hits, misses, tail), nan=1.0)
-        return floats(np.fmax(np.where(self.value < 1, bound, 1), self.value))
+        bound = np.fmin(special.betainccinv(hits, misses, tail), 1)
+        return floats(np.fmax(bound, self.value))
 
     def interval(self, alpha: float, least: float = 0.0, most: float = 1.0) -> tuple[float, float]:
         """The two-sided interval for values that lie from `least` to `most`."""
         span = most - least
-        unit = replace(self, value=(self.value - least) / span, variance=self.variance / span**2)
+        unit = Mean(
+            (self.value - least) / span, self.variance / span**2, self.size, self.extra_weight
+        )
         return least + span * float(unit.low(alpha / 2)), least + span * float(unit.high(alpha / 2))
 
     def unbounded_interval(self, alpha: float, large: float) -> tuple[float, float]:

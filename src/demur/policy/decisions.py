@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,18 @@ import pyarrow as pa
 from demur.core import threads
 from demur.core.arithmetic import Array
 from demur.core.matrix import Matrix
+from demur.core.predictions import Kind, Predictions
 from demur.core.tally import Rows
 from demur.decide.rule import set_sizes
 from demur.policy.apply import Application, Applied
-from demur.policy.policy import FittedPolicy
+from demur.policy.policy import FittedPolicy, decide
 from demur.saved.atomic import PathLike
 from demur.tables.extend import Extender, spread
 from demur.tables.labels import typed_classes
 from demur.tables.writers import row_writer
+
+_FEW = 16
+_typed = lru_cache(8)(typed_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +89,33 @@ def collect(application: Application) -> Decisions:
     else:
         probability = Matrix.stacked([step.calibrated.matrix for step in steps]).whole()
     return Decisions(probability, decision, abstain, sets, classes)
+
+
+def of_few_scores(policy: FittedPolicy, given: object) -> Decisions | None:
+    """What `collect` gives for a few sound floats, without a reader; None for anything else."""
+    role = policy.columns.role
+    is_plain = role in ("score", "logit") and not (
+        policy.groups
+        or policy.abstain_on
+        or policy.rule.is_randomised
+        or policy.calibrator.features
+    )
+    if isinstance(given, np.ndarray) and given.dtype == np.float64 and given.size <= _FEW:
+        given = given.tolist()
+    if not (is_plain and isinstance(given, list) and 0 < len(given) <= _FEW):
+        return None
+    least, most = (0.0, 1.0) if role == "score" else (-1e300, 1e300)
+    if not all(isinstance(value, float) and least <= value <= most for value in given):
+        return None
+    rows = Predictions(Kind.PROBABILITY, np.array(given) + 0.0, is_logit=role == "logit")
+    calibrated, decided = decide(policy, rows, None)
+    classes = _typed(policy.classes)
+    names = np.array(classes, dtype=object)
+    decision = names[decided.choice]
+    if decided.abstain is not None:
+        decision[decided.abstain] = None
+    sets = None if decided.sets is None else _as_tuples(decided.sets, names).tolist()
+    return Decisions(calibrated.score, decision, decided.abstain, sets, classes)
 
 
 def write(application: Application, path: PathLike, *, raw_text: bool) -> tuple[Written, list[str]]:

@@ -1,6 +1,8 @@
 """The HTTP API of a monitor: its routes and its pages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -19,6 +21,7 @@ from demur.service.lane import Lane
 from demur.service.large_bodies import LargeBodies, LargeBodyRoute
 from demur.service.metrics import scrape
 from demur.service.refusals import refusal
+from demur.service.shared import SharedDecisions
 
 if TYPE_CHECKING:
     from demur.service.head import ServedHead
@@ -52,16 +55,17 @@ def create_app(
     if head is not None:
         head.check_fits(monitor)
         width = max(width, head.head.settings.shape.features)
+    decided = SharedDecisions(partial(_decided if head is None else head.decide, monitor))
     app.state.bodies = LargeBodies(width)
     app.add_middleware(Guard, token=token)
     app.add_exception_handler(DemurError, refusal)
     app.add_exception_handler(RequestValidationError, refusal)
 
     @app.post("/v1/decisions")
-    def decide(body: Annotated[OneOrBatch[Item], Body()]) -> Answer | list[Answer]:
+    async def decide(body: Annotated[OneOrBatch[Item], Body()]) -> Answer | list[Answer]:
         """A decision and a set, or a query, for one item or each of a list: all, or none."""
         items = body if isinstance(body, list) else [body]
-        answers = _decided(monitor, items) if head is None else head.decide(monitor, items)
+        answers = await decided(items)
         return answers if isinstance(body, list) else answers[0]
 
     @app.post("/v1/labels")
@@ -145,7 +149,7 @@ def create_app(
     return app
 
 
-def _decided(monitor: Monitor, items: list[Item]) -> list[Answer]:
+def _decided(monitor: Monitor, items: Sequence[Item]) -> list[Answer]:
     probs = [item.probs for item in items if item.probs is not None]
     logits = [item.logits for item in items if item.logits is not None]
     if any((item.text, item.image, item.feature) != (None,) * 3 for item in items):

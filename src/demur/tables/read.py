@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,7 @@ from demur.tables.unscored import known, unscored
 from demur.words import counted, quoted
 
 OnProgress = Callable[[int, float | None], None]
+_Sum = TypeVar("_Sum")
 
 _IRRATIONAL = "Logits have no exact probabilities: the fractions are of their values as floats."
 _NO_CHANCE = (
@@ -285,6 +286,12 @@ class Reader(Scan):
     def tally(self, cutpoints: Cutpoints, *, exact: bool) -> Sums:
         """Reads every row into a tally."""
         return self.with_account(self.reduced(self.scored(), cutpoints, exact=exact))
+
+    def folded(
+        self, work: Callable[["Reader"], _Sum], merge: Callable[[_Sum, _Sum], _Sum], nothing: _Sum
+    ) -> _Sum:
+        """The work's result on every row. An engine that reads parts will `merge` theirs."""
+        return work(self)
 
     def reduced(
         self, batches: Iterable[Predictions], cutpoints: Cutpoints, *, exact: bool

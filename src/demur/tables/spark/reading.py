@@ -76,6 +76,15 @@ class SparkReader(Reader):
 
         return self.with_account(self.fold(work, of_one_table))
 
+    def folded(
+        self,
+        work: Callable[[Reader], Result],
+        merge: Callable[[Result, Result], Result],
+        nothing: Result,
+    ) -> Result:
+        found = self.fold(lambda reader, _: work(reader), merge)
+        return nothing if found is None else found
+
     def fold(
         self, work: Callable[[Reader, int], Result], merge: Callable[[Result, Result], Result]
     ) -> Result | None:

@@ -1,0 +1,117 @@
+"""Millions of one score's rows as far fewer counted ones, on which a fit errs on the safe side.
+
+Rows of one group and label whose log-odds share a narrow cell become one row, with the worst of
+their scores: the lowest if they are positive, and otherwise the highest. Any threshold then
+makes at least as many errors as on the rows themselves, so a promise of recall, precision, error or
+coverage that is shown on these holds on those.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from demur.core.groups import combinations
+from demur.core.predictions import Categories, Predictions, logit
+
+# Up to so many rows are kept as they are.
+MOST_ROWS = 1_000_000
+# Cells are 2^-13 wide in log-odds, and up to 16 times that while they would be too many.
+_FINEST, _MOST_HALVINGS, _MOST_CELLS = 2**13, 4, 150_000
+_LARGEST_LOGIT, _UNLABELLED = 1000, 2
+_KEPT = ("group", "label", "worst", "count")
+
+
+@dataclass(frozen=True)
+class Condensed:
+    """Some rows: as they came while they are few, and then as `cells`. Those of parts add up.
+
+    The cells have a `group` among the `groups`, a `label`, a `cell` that is 2^`halvings` finest
+    ones wide, a `count`, and the `worst` score, which for a negative has its sign changed.
+    """
+
+    rows: tuple[Predictions, ...] = ()
+    cells: pa.Table | None = None
+    groups: tuple[tuple[str, ...], ...] = ()
+    halvings: int = 0
+    like: Predictions | None = None
+
+    @classmethod
+    def of(cls, batches: Iterable[Predictions]) -> "Condensed":
+        whole = cls()
+        for batch in batches:
+            whole += cls((replace(batch, ids=None, extras={}),))
+        return whole
+
+    def __add__(self, other: "Condensed") -> "Condensed":
+        rows = (*self.rows, *other.rows)
+        parts = [part for part in (self, other) if part.cells is not None]
+        if len(parts) < 2 and sum(map(len, rows)) <= MOST_ROWS:
+            return replace(parts[0] if parts else self, rows=rows)
+        return _pooled([*parts, *map(_as_cells, rows)])
+
+    def batches(self) -> list[Predictions]:
+        """The rows to fit on: those with a label, and in a batch of their own those without."""
+        if self.cells is None:
+            return list(self.rows)
+        whole = _pooled([self, *map(_as_cells, self.rows)])
+        assert whole.cells is not None
+        assert whole.like is not None
+        group, label, worst, count = (whole.cells[n].to_numpy() for n in _KEPT)
+        groups = {}
+        for place, column in enumerate(whole.like.groups):
+            names, codes = np.unique([own[place] for own in whole.groups], return_inverse=True)
+            groups[column] = Categories(codes[group], tuple(names.tolist()))
+        rows = replace(
+            whole.like,
+            given=np.where(label == 0, -worst, worst) + 0.0,
+            label=label.astype(float),
+            count=count,
+            groups=groups,
+        )
+        known, rest = (rows.take(np.flatnonzero((label == _UNLABELLED) == side)) for side in (0, 1))
+        return [part for part in (known, replace(rest, label=None)) if len(part)]
+
+
+def _as_cells(rows: Predictions) -> Condensed:
+    """A cell for each row."""
+    groups, group = combinations(rows.groups.values(), len(rows))
+    label = np.full(len(rows), _UNLABELLED) if rows.label is None else rows.label
+    odds = (rows.values if rows.is_logit else logit(rows.values)).clip(
+        -_LARGEST_LOGIT, _LARGEST_LOGIT
+    )
+    columns = {
+        "group": group.astype(np.int32),
+        "label": label.astype(np.int8),
+        "cell": np.floor(odds * _FINEST).astype(np.int32),
+        "worst": np.where(label == 0, -rows.values, rows.values),
+        "count": rows.counts,
+    }
+    return Condensed((), pa.table(columns), tuple(groups), 0, rows.take(np.arange(0)))
+
+
+def _pooled(parts: list[Condensed]) -> Condensed:
+    """The parts' cells as one set, which is the same in any order of the rows."""
+    halvings = max(part.halvings for part in parts)
+    numbers: dict[tuple[str, ...], int] = {}
+    tables = []
+    for part in parts:
+        assert part.cells is not None
+        own = np.array([numbers.setdefault(g, len(numbers)) for g in part.groups], np.int32)
+        table = part.cells.set_column(0, "group", pa.array(own[part.cells["group"].to_numpy()]))
+        tables.append(_wider(table, halvings - part.halvings))
+    cells = _summed(pa.concat_tables(tables))
+    while len(cells) > _MOST_CELLS and halvings < _MOST_HALVINGS:
+        cells, halvings = _summed(_wider(cells, 1)), halvings + 1
+    return Condensed((), cells, tuple(numbers), halvings, parts[0].like)
+
+
+def _wider(cells: pa.Table, halvings: int) -> pa.Table:
+    return cells.set_column(2, "cell", pa.array(cells["cell"].to_numpy() >> halvings))
+
+
+def _summed(cells: pa.Table) -> pa.Table:
+    keys = ["group", "label", "cell"]
+    sums = cells.group_by(keys, use_threads=False).aggregate([("worst", "min"), ("count", "sum")])
+    return sums.select([*keys, "worst_min", "count_sum"]).rename_columns(cells.column_names)
