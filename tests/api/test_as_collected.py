@@ -74,7 +74,8 @@ def test_an_undecided_claim_counts_the_clusters_or_labels_that_would_settle_it()
     assert found.summary.startswith("Too few clusters")
     assert found.rows_needed > 1000
     few = demur.audit(labelled_by(calibrated(5000), 0.05), label="y", score="p", chance="uniform")
-    assert "labels would settle it" in few.overall.calibration.summary
+    assert few.overall.calibration.summary.startswith("Too few labels")
+    assert few.overall.calibration.rows_needed > 5000
     assert "Gather more labels" in str(few)
 
 

@@ -75,7 +75,7 @@ def test_the_note_counts_the_rows_used_and_a_tally_keeps_them(tmp_path):
         ([0, 10, 20, 30], None, "Few labels are among the classes"),
         (["a", "b", "c", "red oak"], ["a", "b", "c", "Red_Oak"], "'Red_Oak' is spelled almost"),
         (["a", "b", "c", "café"], ["a", "b", "c", "cafe"], "'cafe' is spelled almost"),
-        ([0, 1, 2, 3], [f"LABEL_{k}" for k in range(4)], "is spelled almost"),
+        ([0, 1, 2, 3], [f"class {k}" for k in range(4)], "is spelled almost"),
         (["a", "b", "c", "automobile"], ["a", "b", "c", "car"], "no label is 'car'"),
         ([0, 1, 2, 0.5], None, "looks like a measurement"),
     ],

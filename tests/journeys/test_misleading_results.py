@@ -49,7 +49,7 @@ def test_classes_in_the_wrong_order_are_pointed_out():
         (weak, [0, 1, 2, 3], False),
     ):
         notes = demur.fit(label=label, logits=logits, classes=order).notes
-        assert any("order of the columns" in note for note in notes) is is_noted
+        assert any("another matching of columns" in note for note in notes) is is_noted
 
 
 def test_a_refusal_shows_what_was_sent(tmp_path):

@@ -7,7 +7,7 @@ from benchmarks.speed.works import DisagreementError, works
 
 
 # mcgrad is not among the development packages, and the other works repeat these jobs.
-@pytest.mark.parametrize("name", ["csv", "temperature", "lac", "apply"])
+@pytest.mark.parametrize("name", ["csv", "temperature", "lac", "isotonic"])
 def test_the_answers_agree_with_the_peers(name, tmp_path, request, monkeypatch):
     for peer in ("sklearn", "mapie", "model_diagnostics"):
         pytest.importorskip(peer, reason=f"needs the package {peer}, which make test installs")

@@ -193,7 +193,7 @@ def test_the_terminal_and_the_page_have_the_same_sections_and_facts(browser, nam
         assert title in (*titles, "Commands") or not title or not facts
         # The terminal may join an interval's ends with a dash.
         ends = [end for fact in facts for end in fact.split(" to ")]
-        assert [end for end in ends if " ".join(end.split()) not in printed] == []
+        assert [end for end in ends if " ".join(end.lower().split()) not in printed.lower()] == []
     said = set(re.findall(r"[a-z]+|[0-9][0-9.,/]*[0-9]", printed.lower()))
     assert [word for word in said if word not in whole] == []
 

@@ -155,6 +155,7 @@ def documents(folder):
         "age": age,
         "g": random.choice(["a", "b"], 3000),
         "h": random.choice(["c", "d"], 3000),
+        "said": logit > 0,
     }
     binary = {"data": rows, "label": "y", "score": "p"}
     classes = {"label": random.integers(3, size=3000), "logits": random.normal(size=(3000, 3))}
@@ -191,7 +192,9 @@ def documents(folder):
     yield demur.fit(**raw, min_recall=0.9, min_precision=0.7)
     yield demur.fit(**raw, budget=0.2, threshold=0.3)
     yield demur.fit(**raw | {"per": ["class", "g"]}, coverage=0.9)
-    yield demur.fit(rows, label="y", prediction="h", confidence="p", calibrator="none", budget=0.2)
+    yield demur.fit(
+        rows, label="y", prediction="said", confidence="p", calibrator="none", budget=0.2
+    )
     for goal in ({"budget": 0.2}, {"coverage": 0.9, "sets": "raps", "per": "g"}):
         yield (policy := demur.fit(**binary, calibrator="none", **goal))
         yield policy.apply(rows, out=folder / f"{next(iter(goal))}.parquet", seed=0)

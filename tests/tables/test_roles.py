@@ -45,6 +45,7 @@ def reader_of(columns, *, strict=False):
 def rows_with(role, *, has_gap):
     """Three rows with 1 in the role's column, the second perhaps empty, and what else it needs."""
     cell = [0.0, 1.0] if role.is_per_class else "1"
+    cell = '{"a": 0}' if role.name == "logprobs" else cell
     columns = {role.name: [cell, None if has_gap else cell, cell]}
     if role.name in ("chance", "proxy"):
         columns["label"] = ["1", None if has_gap and role.name == "chance" else "1", "1"]

@@ -229,7 +229,8 @@ def _jackknife(sums: Array, sizes: Array) -> tuple[Array, float]:
     """How far leaving out each replicate moves a ratio, scaled so that the squares add up to its
     variance; and the degrees of freedom, (Σd)² / Σd² − 1, of the replicates' denominators d."""
     share = sizes / max(float(sizes.sum()), _TINY)
-    is_used = (share > 0) | (sums != 0)
+    # Lining bands up leaves crumbs in replicates that have none of the rows.
+    is_used = (share > _ROUNDING) | (abs(sums) > _ROUNDING * abs(sums).max(initial=0))
     if (count := int(is_used.sum())) < 2 or not share.any():
         return np.zeros(len(sums)), 0.0
     moved = (sums - share * sums.sum()) / np.maximum(1 - share, _ROUNDING)

@@ -87,9 +87,11 @@ def _named(node: Any, place: Row, path: tuple[str, ...], levels: tuple[str, ...]
 
 
 def _names_of(item: Mapping[str, Any]) -> Row:
-    """What an item of a list is of: an intersection, a hiring table's category, or a subgroup."""
+    """What an item of a list is of: an intersection, a hiring category, a score or a subgroup."""
     if isinstance(groups := item.get("groups"), dict):
         return {"column": " & ".join(groups), "group": " & ".join(groups.values())}
+    if "score_high" in item:
+        return {"stage": f"score {item['score']['value']:g}"}
     if "columns" in item:
         return {"column": " & ".join(item["columns"])}
     return {"group": item.get("rule", item.get("group"))}

@@ -69,7 +69,8 @@ class File:
     def _is_zipped_text(self) -> bool:
         from demur.tables.formats.streams import lone_member
 
-        return lone_member(self.path) is not None
+        is_named_workbook = self.path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".ods")
+        return not is_named_workbook and lone_member(self.path) is not None
 
     @property
     def is_array(self) -> bool:

@@ -130,7 +130,7 @@ class ColumnKeywords:
         positive = None if self.positive is None else str(self.positive).strip()
         names = with_derived_roles(names, positive)
         return Columns(
-            roles={role: names[role] for role in ROLES if role in names},
+            roles={role: names[role] for role in {**ROLES, **names} if role in names},
             by=tuple(groups),
             where=tuple(where),
             positive=positive,
