@@ -170,3 +170,15 @@ def test_a_head_file_with_any_part_changed_opens_or_is_called_damaged(head, tmp_
             opened.explain(NEW[:3], html=tmp_path / "why.html")
             refused -= 1
     assert len(cases) / 2 < refused < len(cases)
+
+
+def test_a_gates_price_is_weighted_and_given_by_group():
+    random = np.random.default_rng(0)
+    p, g = random.random(2000), np.repeat(["a", "b"], 1000)
+    reason = np.where(np.arange(2000) >= 1300, "unfamiliar", "clear")
+    rows = {"label": random.random(2000) < p, "score": p, "by": {"g": g}, "reason": reason}
+    policy = demur.fit(**rows, weight=np.where(g == "b", 3.0, 1), abstain_on="unfamiliar")
+    text = " ".join(str(policy).split())
+    assert "52.5% of the rows go to a person" in text
+    assert "to 70.0% for 'b'" in text
+    assert "No group is shown" not in text

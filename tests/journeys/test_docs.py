@@ -36,6 +36,7 @@ RUN_ELSEWHERE = {
     "examples/llm_safety.py": "monitor/test_real_streams.py::test_the_safety_journey",
     "benchmarks.online.experiments": "monitor/test_real_streams.py::test_the_experiments_run",
     "benchmarks.evidential.": "evidential/test_experiments.py::test_the_frozen_table_runs",
+    "compas.csv": "report/test_html.py::test_compas_leads",
     "spark.read.": "spark/test_on_spark.py::test_a_frame_gives_the_embedded_audit",
     "--engine spark": "spark/test_on_spark.py::test_the_commands_write_a_tally",
     "make bench": "journeys/test_speed_benchmark.py::test_",

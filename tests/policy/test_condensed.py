@@ -18,7 +18,7 @@ ROWS = {"y": 1.0 * (RANDOM.random(6000) < P), "p": P, "g": RANDOM.choice(["a", "
 def coarse(monkeypatch):
     """Cells so wide that erring on the wrong side would show."""
     monkeypatch.setattr(condensed, "MOST_ROWS", 100)
-    monkeypatch.setattr(condensed, "_FINEST", 64)
+    monkeypatch.setattr(condensed, "_FINEST", 2**12)
     monkeypatch.setattr(condensed, "_MOST_CELLS", 300)
 
 
@@ -75,6 +75,7 @@ def test_fine_cells_give_the_calibrator_of_the_rows_and_keep_their_account(monke
     plain = demur.fit(rows, calibrator="platt", by="g")
     budget = demur.fit(rows, budget=0.2)
     monkeypatch.setattr(condensed, "MOST_ROWS", 100)
+    monkeypatch.setattr(condensed, "_MOST_CELLS", 3000)
     fast = demur.fit(rows, calibrator="platt", by="g")
     assert fast.data.sha256 != plain.data.sha256
     assert fast.calibrator.slope == pytest.approx(plain.calibrator.slope, abs=1e-3)
@@ -90,3 +91,11 @@ def test_a_few_scores_get_what_a_table_of_them_gets(role, goal):
     fast, plain = policy.apply(**{role: few}), policy.apply({role: few})
     np.testing.assert_equal(vars(fast), vars(plain))
     assert policy.apply(**{role: [few[0], np.nan]}).decision[1] is None
+
+
+def test_scores_in_a_narrow_range_keep_their_order_and_are_no_copies(monkeypatch):
+    monkeypatch.setattr(condensed, "MOST_ROWS", 100)
+    monkeypatch.setattr(condensed, "_MOST_CELLS", 1000)
+    narrow = ROWS | {"p": 0.5 + 1e-4 * P}
+    assert demur.fit(narrow, calibrator="platt").calibrator.slope > 0
+    assert "copies" not in " ".join(demur.fit(ROWS, min_recall=0.9).notes)

@@ -381,3 +381,39 @@ def test_any_cell_or_flag_ends_in_a_result_or_a_demur_error(cells, text):
     ):
         with suppress(demur.DemurError), warnings.catch_warnings(action="ignore"):
             demur.tally(rows, **flags)
+
+
+def test_a_full_stop_may_be_a_class_and_total_a_word(write, tmp_path):
+    tags = {"label": [*"NV.J"], "prediction": [*"N.VJ"]}
+    assert demur.audit(**tags).overall.accuracy.value == 0.5
+    words = write("word,p\nfoo,.2\nbar,.3\ntotal,.9\n")
+    assert demur.fit(BINARY).apply(words, out=tmp_path / "out.csv").rows.used == 3
+
+
+def test_totals_are_found_in_a_first_column_that_no_flag_names(write):
+    path = write("dept,g,n,s\na,F,10,2\na,M,20,9\nb,F,5,1\nTotal,F,15,3\nTotal,M,20,9\n")
+    assert demur.audit(path, count="n", selected="s", by="g").overall.count == 35
+
+
+def test_a_policy_keeps_its_scale_and_the_names_of_its_classes():
+    policy = demur.fit({"y": Y, "p (%)": 100 * P}, score="p (%)", calibrator="none")
+    assert policy.apply({"p (%)": [0.9]}, strict=True).probability == pytest.approx([0.009])
+    with pytest.raises(demur.DemurError, match="works its score out"):
+        policy.to_sql()
+    policy = demur.fit(TOP, label="y", prediction="Label", confidence="Score", positive=1)
+    with pytest.raises(demur.DemurError, match="'Y' is not one of the policy's classes"):
+        policy.apply({"Label": ["Y"], "Score": [0.99]})
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"label": ["a", "b"] * 75, "logprobs": TOP_TWO, "positive": "a"}, "never list 'a'"),
+        ({"label": Y, "prediction": TOP.Label, "confidence": P, "positive": 1}, "often under 0.5"),
+        ({"label": K + 1, "prediction": Z.argmax(1)}, "runs from 1 to 3"),
+        ({"data": TOP.assign(split="t"), "label": "y", "where": "split=t"}, "--confidence"),
+    ],
+)
+def test_sources_that_do_not_fit_the_labels_are_doubted(flags, message):
+    with pytest.raises(demur.DemurError, match=f"misread.*{message}"):
+        demur.audit(**flags, strict=True)

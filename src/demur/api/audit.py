@@ -212,6 +212,8 @@ def audit(
             "Beside a score, --prediction is the decision, so --threshold, --reject-cost and "
             "--baseline have none to make. Drop them, or drop --prediction."
         )
+    if stored is not None and hasattr(data, "read_all"):  # A stream that cannot be read twice.
+        data = data.read_all()
     given = ColumnKeywords(
         roles,
         where,
@@ -329,7 +331,7 @@ def _cost_notes(settings: Settings) -> list[str]:
     if settings.kind is not Kind.PROBABILITY or abs(best - used) < min(best, 1 - best) / 100:
         return []
     return [
-        f"The expected cost is at the threshold {setting(used)}. With true probabilities it would "
+        f"Costs are counted at the threshold {setting(used)}. With true probabilities they would "
         f"be least at --threshold {float(best):.4g}."
     ]
 

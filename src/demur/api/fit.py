@@ -29,6 +29,7 @@ from demur.policy.policy import TOP_LABEL_CLASSES, FittedPolicy, Inputs, fit_rep
 from demur.saved.atomic import PathLike
 from demur.tables import picks
 from demur.tables.columns import AND, classes_of, has_column
+from demur.tables.derived import IN_PERCENT
 from demur.tables.labels import Outcomes
 from demur.tables.read import Reader
 from demur.tables.request import ColumnKeywords, Request, read_options
@@ -250,6 +251,9 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
     role: Any = "confidence" if reader.kind is Kind.TOP_LABEL else columns.output
     classes = reader.interpreter.classes
     inputs = Inputs(role, columns.roles[role], id=columns.roles.get("id"))
+    if reader.bindings[0].are_percent and role not in CLASS_ROLES:
+        # A few new rows may all be under 1%, and could not show their scale.
+        inputs = replace(inputs, column=inputs.column + IN_PERCENT)
     if role in CLASS_ROLES:
         in_turn = classes_of(inputs.column) if AND in inputs.column else classes
         inputs = replace(inputs, classes=columns.classes or in_turn, positive=columns.positive)
@@ -264,7 +268,7 @@ def _fit_rows(source: Source, request: Request, plan: Plan, keep_case: bool) -> 
         policy = _filtered(policy, f"--where {listed(columns.where, _MOST_FILTERS)}")
     misread = [note for note in reader.notes if note.startswith(MISREAD)]
     if columns.gate:
-        policy = with_gate(policy, columns.gate, reader.rows)
+        policy = with_gate(policy, columns.gate, reader.gated)
     if learnt := reader.rows.left_out.get(LEARNT):
         note = f"Left out {counted(learnt, 'row')} marked {TRAINED}: the model was made from them."
         policy = replace(policy, notes=(note, *policy.notes))

@@ -224,4 +224,5 @@ def _with_groups(policy: plain.FittedPolicy, given: ColumnKeywords, *, keeps_by:
         given = replace(given, by=list(policy.groups))
     if given.feature is None and given.has_data:
         given = replace(given, feature=list(policy.calibrator.features) or None)
-    return replace(given, roles=roles).columns(wanted=())
+    columns = replace(given, roles=roles).columns(wanted=())
+    return replace(columns, outcomes=policy.classes if policy.is_binary else ())

@@ -76,7 +76,8 @@ class Predictions:
     the values came in.
 
     `extras` has every further column, by its role. Those named in `incidental`, such as a text to
-    show, do not make two rows different.
+    show, do not make two rows different. If it `is_condensed`, a count is of rows that were only
+    alike.
     """
 
     kind: Kind
@@ -93,6 +94,7 @@ class Predictions:
     baseline: Array | None = None
     extras: Mapping[str, Array | Categories] = field(default_factory=dict)
     incidental: frozenset[str] = frozenset()
+    is_condensed: bool = False
 
     def __len__(self) -> int:
         return len(self.given)

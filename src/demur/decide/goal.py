@@ -317,7 +317,7 @@ class RankingGoal(Goal):
                 notes += signs.cut_off(given.unsplit)
             if rule.min_precision is not None or rule.budget is not None:
                 notes += given.resampled()
-            notes += signs.copied(given.unsplit)
+            notes += [] if given.unsplit.is_condensed else signs.copied(given.unsplit)
         return notes + super().cautions(rule, given)
 
 

@@ -161,6 +161,11 @@ def _summary(
         )
     elif not sentences:
         sentences.append("No impact ratio is below 4/5.")
+        pairs = ((r.value, each) for own in kinds.values() for each, r in own if r)
+        known = [(value, each) for value, each in pairs if value is not None]
+        if (lowest := min(known, key=lambda pair: pair[0]))[0] < 1:
+            whose = words.quoted(intersection_title(tuple(lowest[1].groups.values())))
+            sentences.append(f"The lowest is {lowest[0]:.3f}, for {whose}.")
     if left_out := sum(each.excluded for each in categories):
         small = words.counted(left_out, "category", "categories")
         sentences.append(f"The ratios leave out {small} with under 2% of applicants.")

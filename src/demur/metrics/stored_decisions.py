@@ -25,8 +25,14 @@ def with_decisions(scored: Results, decided: Results) -> Results:
     crossed = {tuple(part.groups.values()): part for part in decided.intersections or ()}
     dropped = [doubt for doubt in scored.doubts or () if doubt.about in _DOUBTS]
     doubts = [doubt for doubt in scored.doubts or () if doubt not in dropped]
-    doubts += [doubt for doubt in decided.doubts or () if doubt not in doubts]
-    notes = [note for note in scored.notes if note not in {doubt.summary for doubt in dropped}]
+    theirs = [doubt for doubt in decided.doubts or () if doubt not in doubts]
+    doubts += [replace(doubt, summary=f"Of the decisions: {doubt.summary}") for doubt in theirs]
+    dropped += theirs
+    notes = [
+        note
+        for note in (*scored.notes, *decided.notes)
+        if note not in {doubt.summary for doubt in dropped}
+    ]
     if scored.rows.used != decided.rows.used:
         notes.append(
             f"The scores are of {scored.rows.used:,} rows and the decisions of "
@@ -48,7 +54,7 @@ def with_decisions(scored: Results, decided: Results) -> Results:
         hiring=decided.hiring,
         columns={**scored.columns, "prediction": decided.columns["prediction"]},
         doubts=doubts or None,
-        notes=list(dict.fromkeys([*(d.summary for d in doubts), *notes, *decided.notes])),
+        notes=list(dict.fromkeys([*(d.summary for d in doubts), *notes])),
     )
 
 

@@ -17,9 +17,10 @@ from demur.core.predictions import Categories, Predictions, logit
 
 # Up to so many rows are kept as they are.
 MOST_ROWS = 1_000_000
-# Cells are 2^-13 wide in log-odds, and up to 16 times that while they would be too many.
-_FINEST, _MOST_HALVINGS, _MOST_CELLS = 2**13, 4, 150_000
+# Cells are 2^-25 wide in log-odds, and doubled up to 2^-9 while they would be too many.
+_FINEST, _MOST_HALVINGS, _MOST_CELLS = 2**25, 16, 150_000
 _LARGEST_LOGIT, _UNLABELLED = 1000, 2
+_CELL_BITS = (_LARGEST_LOGIT * _FINEST).bit_length()
 _KEPT = ("group", "label", "worst", "count")
 
 
@@ -68,6 +69,7 @@ class Condensed:
             given=np.where(label == 0, -worst, worst) + 0.0,
             label=label.astype(float),
             count=count,
+            is_condensed=True,
             groups=groups,
         )
         known, rest = (rows.take(np.flatnonzero((label == _UNLABELLED) == side)) for side in (0, 1))
@@ -84,7 +86,7 @@ def _as_cells(rows: Predictions) -> Condensed:
     columns = {
         "group": group.astype(np.int32),
         "label": label.astype(np.int8),
-        "cell": np.floor(odds * _FINEST).astype(np.int32),
+        "cell": np.floor(odds * _FINEST).astype(np.int64),
         "worst": np.where(label == 0, -rows.values, rows.values),
         "count": rows.counts,
     }
@@ -101,10 +103,21 @@ def _pooled(parts: list[Condensed]) -> Condensed:
         own = np.array([numbers.setdefault(g, len(numbers)) for g in part.groups], np.int32)
         table = part.cells.set_column(0, "group", pa.array(own[part.cells["group"].to_numpy()]))
         tables.append(_wider(table, halvings - part.halvings))
-    cells = _summed(pa.concat_tables(tables))
-    while len(cells) > _MOST_CELLS and halvings < _MOST_HALVINGS:
-        cells, halvings = _summed(_wider(cells, 1)), halvings + 1
-    return Condensed((), cells, tuple(numbers), halvings, parts[0].like)
+    cells = pa.concat_tables(tables)
+    more = _doublings_needed(cells, _MOST_HALVINGS - halvings)
+    wide = _summed(_wider(cells, more))
+    return Condensed((), wide, tuple(numbers), halvings + more, parts[0].like)
+
+
+def _doublings_needed(cells: pa.Table, most: int) -> int:
+    """How often the cells' width must double for them to be few enough, up to `most` times."""
+    if not most:
+        return 0
+    group, label, cell = (cells[n].to_numpy().astype(np.int64) for n in ("group", "label", "cell"))
+    keys = np.sort(((4 * group + label) << (_CELL_BITS + 1)) + cell + (1 << _CELL_BITS))
+    # Two neighbours share a cell once the bits in which they differ are shifted out.
+    apart = keys[1:] ^ keys[:-1]
+    return next((n for n in range(most) if np.count_nonzero(apart >> n) < _MOST_CELLS), most)
 
 
 def _wider(cells: pa.Table, halvings: int) -> pa.Table:

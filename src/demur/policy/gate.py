@@ -1,6 +1,7 @@
 """`--abstain-on`: rows that a head gave some reason are handed over before the rule sees them."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,9 +9,9 @@ import numpy as np
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
+from demur.core.groups import MISSING
 from demur.core.predictions import Categories, Predictions
 from demur.core.reasons import REASONS
-from demur.core.rows import GATED, Rows
 from demur.decide.rule import Decided
 from demur.options import choice
 from demur.words import listed, percent, quoted
@@ -34,15 +35,39 @@ def checked_reasons(given: str | Iterable[str] | None, goal: Iterable[str]) -> t
     return reasons
 
 
-def with_gate(policy: "FittedPolicy", reasons: tuple[str, ...], rows: Rows) -> "FittedPolicy":
-    """The policy that was fitted on the other rows, now handing these over, and saying so."""
-    gated = rows.left_out.get(GATED, 0)
+def with_gate(
+    policy: "FittedPolicy", reasons: tuple[str, ...], masses: Mapping[tuple[str, str], Array]
+) -> "FittedPolicy":
+    """The policy that was fitted on the other rows, now handing these over, and saying so.
+
+    `masses` has what is handed over, and the whole, by column and group. ('', '') is all the rows.
+    """
+    shares: dict[str, dict[str, float]] = defaultdict(dict)
+    for (column, name), (part, whole) in masses.items():
+        if whole:
+            shares[column][name or MISSING] = float(part / whole)
+    overall, kind = shares.pop("")[MISSING], " or ".join(reasons)
+    notes = []
+    for column, own in shares.items():
+        ends = (
+            f"{percent(own[n])} for {quoted(n)}"
+            for n in (min(own, key=own.__getitem__), max(own, key=own.__getitem__))
+        )
+        notes.append(
+            f"By {quoted(column)}, the share that is handed over as {kind} runs from "
+            f"{' to '.join(ends)}. The figures of each group leave those rows out."
+        )
     claim = (
-        f"Rows that are {' or '.join(reasons)} are handed over, as "
-        f"{percent(gated / (gated + rows.used))} of the fitting rows were. The rest is said of "
-        f"the others. {policy.guarantee.claim}"
+        f"Rows that are {kind} are handed over, as {percent(overall)} of the fitting rows were. "
+        f"The rest is said of the others. {policy.guarantee.claim}"
     )
-    return replace(policy, abstain_on=reasons, guarantee=replace(policy.guarantee, claim=claim))
+    return replace(
+        policy,
+        abstain_on=reasons,
+        guarantee=replace(policy.guarantee, claim=claim),
+        notes=(*notes, *policy.notes),
+        _report=policy._report and replace(policy._report, gated_share=overall),
+    )
 
 
 def gated(reasons: Sequence[str], rows: Predictions) -> Array:

@@ -65,6 +65,7 @@ class FitReport(Record):
         confidence_level: That of the intervals. A population has none.
         gaps: The largest difference between groups, by column, stage and rate.
         candidates: The log loss of each method that auto compared, of which it took `chosen`.
+        gated_share: What `abstain_on` hands over. Every other figure is of the rest.
         calibrator_figures: The calibrator's own. In JSON they stand beside the other fields.
     """
 
@@ -79,6 +80,7 @@ class FitReport(Record):
     chosen: str | None = None
     warm_start: WarmStart | None = None
     about: About | None = None
+    gated_share: float | None = None
     calibrator_figures: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property

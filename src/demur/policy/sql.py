@@ -13,6 +13,7 @@ from demur.core.groups import MISSING
 from demur.policy.dialects import PORTABLE, Dialect
 from demur.policy.policy import FittedPolicy, other_spellings
 from demur.tables.cells import MISSING_WORDS
+from demur.tables.derived import is_worked_out
 from demur.words import folded
 
 OUTPUTS = ("probability", "decision")
@@ -30,6 +31,11 @@ def to_sql(policy: FittedPolicy, output: str, dialect: Dialect = PORTABLE) -> st
     if policy.abstain_on and output == "decision":
         raise DemurError(
             "This policy reads a head's reason, which --sql does not. Use demur apply."
+        )
+    if is_worked_out(policy.columns.column):
+        raise DemurError(
+            "This policy works its score out from other columns, which --sql does not. Fit it on "
+            "a column of probabilities, or use demur apply."
         )
     if policy.columns.classes is not None:
         raise DemurError(

@@ -49,7 +49,7 @@ class Standing:
             return "good", "Holds so far"
         if self.promise.estimate.value is None:
             return "unknown", "Too few labels"
-        return "unknown", "Not shown either way"
+        return "unknown", "Undecided"
 
 
 def standings(history: History) -> list[Standing]:
@@ -177,7 +177,7 @@ def _alarm(history: History, periods: list[Period], events: list[Event]) -> Iter
         detail = f"{name} is {_about(since)} since it sounded at item {first.round:,}{earlier}."
     rates = before.answer_rate, after.answer_rate
     if rates[0] is not None and rates[1] is not None and rates[0] - rates[1] >= _LEAST_CHANGE:
-        detail += f" People get {share(1 - rates[1])} of the items, up from {share(1 - rates[0])}."
+        detail += f" Hand-overs rose from {share(1 - rates[0])} of items to {share(1 - rates[1])}."
     if weak := _weakest(history):
         detail += f" It is worst for {weak[0]}: accuracy of {_about(weak[1])} lately."
     advice = "Find what changed in the items. Retrain on the latest labels, then clear the alarm."

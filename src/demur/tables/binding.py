@@ -27,6 +27,7 @@ from demur.tables.columns import (
 from demur.tables.date_guesses import doubt_of
 from demur.tables.dates import Dates, read_dates
 from demur.tables.filters import Comparison, Filter, matching
+from demur.tables.formats.frames import TITLE
 from demur.tables.formats.header import match_pattern, name_key
 from demur.tables.parsers import Key, Name, Names, Number
 from demur.tables.request import OWN_PROXY, Request
@@ -118,7 +119,9 @@ class Binding:
         numeric += [*in_classes, *in_matrices, *self._bands]
         numeric += [at for at, comparison in self._comparisons if comparison.is_numeric]
         distinct = {at for at, parser in parsers if isinstance(parser, Name) and not parser.repeats}
-        self.positions = sorted({*taken, *numeric})
+        # A table of counts may name its totals in a first column that no flag reads.
+        self._has_totals = "count" in self.roles and table.has_end and table.title != TITLE
+        self.positions = sorted({*taken, *numeric, *[0] * self._has_totals})
         self._numeric = set(numeric)
         self._few_valued = taken - self._numeric - distinct - compared - {self.key}
         shares = [at for role, at in self.roles.items() if role in ("score", "confidence")]
@@ -135,8 +138,8 @@ class Binding:
     def batches(self, *, whole: bool = False) -> Iterator[Batch]:
         """The bound columns, or with `whole` every column of the table as it is stored."""
         named, wanted = [*self.by.values(), *self.segments.values()], self.positions
-        if whole:
-            wanted, named = list(range(len(self.table.names))), [0, *named]
+        named = [0, *named] if whole or self._has_totals else named
+        wanted = list(range(len(self.table.names))) if whole else wanted
         batches = self.table.batches(
             Wanted(wanted, () if whole else self._few_valued, self._numeric)
         )

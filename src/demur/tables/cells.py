@@ -18,8 +18,8 @@ from demur.tables.table import without_views
 from demur.tables.wrapped import unwrapped
 from demur.words import quoted
 
-MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "."})
-_MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan"}
+MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
+_MISSING_NUMBERS = MISSING_WORDS | {"none", "-nan", "."}
 _INFINITIES = {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 _EMPTY_TIME = re.compile(r"( 00:00:00(\.0+)?|\.0+)$")
 _LONGEST_NUMBER = 400

@@ -18,7 +18,7 @@ from demur.words import listed, natural_order, quoted
 
 AND = " | "
 _MOST_GUESSED = 1000
-_SOURCE = re.compile(r"[^.(*]+?(?=\.[^*]+$| \((top |if |probability of ))")
+_SOURCE = re.compile(r"[^.*]+?(?=\.[^*]+$| \((top |if |in percent|probability of ))")
 _OPENING = re.compile(
     r"(?i)\W*(logits?|p|prob[a-z]*|pred[a-z]*|scores?|out[a-z]*)[_. ](?=.)|p(?=\d+$)"
 )
@@ -56,6 +56,8 @@ class Columns:
     # What a fit sets aside: the rows that its model was made from, and those with these reasons.
     drops_trained: bool = False
     gate: tuple[str, ...] = ()
+    # The negative and the positive class of the policy that is applied.
+    outcomes: tuple[str, ...] = ()
 
     @property
     def chance(self) -> Literal["given", "uniform"] | None:

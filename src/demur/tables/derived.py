@@ -5,6 +5,7 @@ answer (top label)                 the likeliest class of some log-probabilities
 answer (top probability)           its probability
 answer (probability of yes)        one class's probability, which is 0 where it is not listed
 Score (if Label is 1)              an event's probability, from a top label's confidence
+    p (%) (in percent)                 a column that a fit found to hold percentages
 """
 
 import math
@@ -27,6 +28,7 @@ from demur.tables.widened import Widened
 from demur.words import listed, quoted
 
 TOP_LABEL, TOP_PROBABILITY = " (top label)", " (top probability)"
+IN_PERCENT = " (in percent)"
 _OF_CLASS = re.compile(r"(.+) \(probability of (.+)\)", re.DOTALL)
 _OF_EVENT = re.compile(r"(.+?) \(if (.+?) is (.+)\)", re.DOTALL)
 _CONFIDENCE = Probability(hint="For percentages, add a % sign or divide by 100.")
@@ -48,6 +50,21 @@ def with_derived_roles(roles: Mapping[str, str], positive: str | None) -> dict[s
     if positive is not None and "confidence" in found:
         found["score"] = f"{found.pop('confidence')} (if {found.pop('prediction')} is {positive})"
     return found
+
+
+def is_worked_out(name: str) -> bool:
+    """Whether the name is one of those above, other than a nested one."""
+    is_marked = name.endswith((TOP_LABEL, TOP_PROBABILITY, IN_PERCENT))
+    return is_marked or is_of_class(name) or _OF_EVENT.fullmatch(name) is not None
+
+
+def sources_of(name: str) -> tuple[str | None, str | None]:
+    """The column of log-probabilities, and that of top labels, that a column is made from."""
+    if found := _OF_EVENT.fullmatch(name):
+        return None, found[2]
+    if found := _OF_CLASS.fullmatch(name):
+        return found[1], None
+    return name.removesuffix(TOP_LABEL) if name.endswith(TOP_LABEL) else None, None
 
 
 def is_of_class(name: str) -> bool:
@@ -78,6 +95,8 @@ def _recipe(name: str, places: Mapping[str, int]) -> _Recipe | None:
         return _Recipe((name.removesuffix(TOP_LABEL),), lambda column: _top(column, 0))
     if name.endswith(TOP_PROBABILITY):
         return _Recipe((name.removesuffix(TOP_PROBABILITY),), lambda column: _top(column, 1))
+    if name.endswith(IN_PERCENT):
+        return _Recipe((name.removesuffix(IN_PERCENT),), cells.as_percentages)
     if of_class := _OF_CLASS.fullmatch(name):
         return _Recipe((of_class[1],), lambda column: _of_class(column, of_class[2]))
     if of_event := _OF_EVENT.fullmatch(name):
@@ -111,7 +130,9 @@ def listed_classes(column: pa.Array) -> list[dict[str, tuple[str, float]] | None
     found: list[dict[str, tuple[str, float]] | None] = []
     for row, pairs in enumerate(nested.by_name(column)):
         mass, spelling = defaultdict[str, float](float), dict[str, str]()
-        for name, value in sorted(((n, _chance(row, v)) for n, v in pairs or ()), key=_likeliest):
+        # Tokenisers write a leading space as one of these marks.
+        chances = ((n.lstrip("▁Ġ") or n, _chance(row, v)) for n, v in pairs or ())
+        for name, value in sorted(chances, key=_likeliest):
             mass[class_key(name)] += value
             spelling.setdefault(class_key(name), name)
         if sum(mass.values()) > _MOST_MASS:

@@ -4,7 +4,7 @@ Which value is the event, and which classes there are, hold for a whole table. S
 sees every batch, and refuses a value that contradicts an earlier one.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -16,6 +16,7 @@ from demur.core import limits
 from demur.core.arithmetic import Array, floats, like, widened
 from demur.core.errors import DemurError
 from demur.core.predictions import Categories, Kind, Predictions, log_sum_exp
+from demur.core.reasons import MISREAD
 from demur.tables import labels, proxy
 from demur.tables.binding import Binding
 from demur.tables.cells import Numbers
@@ -98,6 +99,27 @@ class Interpreter:
     def labelled_classes(self) -> Mapping[str, int]:
         """The rows of each class that has been met as a label."""
         return {} if self._census is None else self._census.counts.inside
+
+    @property
+    def label_keys(self) -> Collection[str]:
+        """The keys of a binary label's values so far."""
+        return self._outcomes["label"].seen.keys()
+
+    def misreadings(self) -> Iterator[str]:
+        """A doubt, if numbered top labels are counted from another start than the labels."""
+        names = list(self._class_numbers)
+        if self.kind.is_binary or not all(
+            name.isascii() and name.isdigit() and len(name) < 9 for name in names
+        ):
+            return
+        true, given = (
+            {int(names[int(n)]) for n in self._outcomes[r].seen} for r in ("label", "prediction")
+        )
+        if len(true) > 1 and true in ({n + 1 for n in given}, {n - 1 for n in given}):
+            yield (
+                f"{MISREAD}--label runs from {min(true)} to {max(true)}, and --prediction from "
+                f"{min(given)} to {max(given)}. If they are the same classes, number them alike."
+            )
 
     def doubts(self) -> Iterator[str]:
         """What the values met so far give reason to check."""

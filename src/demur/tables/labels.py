@@ -109,7 +109,11 @@ class Outcomes:
     def meaning(self, text: str) -> Fraction | None:
         key = class_key(text)
         is_event = self.positive is not None and key == class_key(self.positive)
-        if not is_event and (is_missing(text) or (key == "none" and self.positive is None)):
+        # Among many classes a full stop may be one, as it is among the parts of speech.
+        is_blank = (key == "none" and self.positive is None) or (
+            key == "." and not self._against_rest
+        )
+        if not is_event and (is_missing(text) or is_blank):
             return None
         if self.positive is None:
             self._check_letters(text, key)

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from demur.core.arithmetic import Array
+from demur.core.arithmetic import Array, floats
 from demur.core.errors import DemurError
 from demur.core.matrix import Matrix
-from demur.core.predictions import Kind, Predictions
+from demur.core.predictions import Categories, Kind, Predictions
 from demur.core.reasons import MISREAD, TRAINED_NOTE
 from demur.core.reduce import tally_batches
 from demur.core.rows import FILTERED, GATED, LEARNT, WEIGHTLESS, Rows, lacking
@@ -19,8 +19,9 @@ from demur.core.tally import Cutpoints, Layout, Sums
 from demur.tables import picks, proxy
 from demur.tables.binding import Binding, check_dates
 from demur.tables.cells import CellError, Numbers
-from demur.tables.columns import Columns, find_column, with_usual_names
-from demur.tables.derived import TOP_LABEL, listed_classes, with_derived
+from demur.tables.columns import Columns, with_usual_names
+from demur.tables.derived import with_derived
+from demur.tables.derived_doubts import count_sources, source_doubts
 from demur.tables.file_shares import FileShares
 from demur.tables.interpreter import Interpreter
 from demur.tables.join import Join
@@ -62,6 +63,7 @@ class Scan:
         check_design(self.request)
         self.bindings = [Binding(table, self.request) for table in tables]
         self.rows, self._on_progress, self.signs = Rows(), on_progress, Signs()
+        self.gated: dict[tuple[str, str], Array] = {}
         # Whether a row with no label had a chance: each answer that was met.
         self.unlabelled_with_chance: set[bool] = set()
 
@@ -136,10 +138,21 @@ class Scan:
             else:
                 self.signs.counts["trained"] += 1
         if self.columns.gate and batch.size:
-            batch = without(
-                binding.marked(batch, binding.roles["reason"], self.columns.gate), GATED
-            )
+            marks = binding.marked(batch, binding.roles["reason"], self.columns.gate)
+            self._weigh_gate(binding, batch, marks)
+            batch = without(marks, GATED)
         return batch
+
+    def _weigh_gate(self, binding: Binding, batch: Batch, marks: Array) -> None:
+        """Sums the mass that is handed over and all of it, overall and in each group."""
+        mass = np.ones(batch.size)
+        for role in {"weight", "count"} & set(binding.roles):
+            mass = mass * floats(binding.numbers(batch, role).values)
+        everyone = Categories(np.zeros(batch.size, np.intp), ("",))
+        for column, own in {"": everyone, **binding.groups(batch, binding.by)}.items():
+            sums = (np.bincount(own.codes, part, len(own.names)) for part in (mass * marks, mass))
+            for name, pair in zip(own.names, np.stack(list(sums), axis=1), strict=True):
+                self.gated[column, name] = self.gated.get((column, name), 0) + pair
 
     def _account(
         self, parts: Mapping[str, Numbers | Names], batch: Batch, binding: Binding
@@ -369,7 +382,8 @@ class Reader(Scan):
             return Converted(binding, batch, used, None)
         if "selected" in main:
             _check_selected(main["selected"], others["count"], batch, binding)
-        self._count_unlisted(batch, binding, used)
+        if binding.table.unwritten:
+            count_sources(self.signs.counts, self.columns, binding, batch, used)
         for at in binding.percent_headed[:1]:
             self.signs.counts["bare"] += any(
                 n[-1:].isdigit() for n in binding.names(batch, at).names
@@ -425,22 +439,13 @@ class Reader(Scan):
             dates = binding.dates(column)
             return Names(periods_of(column, dates, self.period, is_given=is_given), None)
 
-    def _count_unlisted(self, batch: Batch, binding: Binding, used: Array | None) -> None:
-        """Counts the rows whose log-probabilities leave out their label."""
-        name = self.columns.roles.get("prediction", "")
-        if name.endswith(TOP_LABEL) and "label" in binding.roles and binding.table.unwritten:
-            at = find_column(binding.table, name.removesuffix(TOP_LABEL), "logprobs")
-            true = binding.names(batch, binding.roles["label"])
-            keys = np.array([class_key(each) for each in true.names], object)[true.codes]
-            pairs = zip(keys, listed_classes(batch.columns[at]), strict=True)
-            marks = np.array([key not in (own or ()) for key, own in pairs])
-            self.signs.counts["unlisted"] += int(marks.sum() if used is None else marks[used].sum())
-
     def _misreadings(self) -> Iterator[str]:
         binding, met = self.bindings[0], self.interpreter.labelled_classes
         yield from self.signs.doubts(
             self.columns, binding.table.names, self.interpreter.classes, met
         )
+        yield from source_doubts(self.signs.counts, self.columns, self.interpreter.label_keys)
+        yield from self.interpreter.misreadings()
         if binding.percent_headed and not binding.are_percent and self.signs.counts["bare"]:
             name = quoted(binding.table.names[binding.percent_headed[0]])
             yield (

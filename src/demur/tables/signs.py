@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ _HELPERS = ("margin", "max", "min", "sum", "mean", "std", "diff", "entropy", "to
 class Signs:
     """`counts` has rows by what they showed, and `pairs` some rows by label and top class."""
 
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: Counter[Any] = field(default_factory=Counter)
     pairs: Counter[tuple[int, int]] = field(default_factory=Counter)
 
     def add(self, other: "Signs") -> None:
@@ -76,8 +77,13 @@ class Signs:
             return
         used = {name_key(name) for name in columns.roles.values()}
         top = next((n for n in names if name_key(n) in set(_TOP_LABELS) - used), None)
-        is_named = "conf" in columns.roles["score"].lower()
-        if (top or is_named) and not columns.where and " (if " not in columns.roles["score"]:
+        score = columns.roles["score"]
+        is_named = "conf" in score.lower() or score.endswith(".score")
+        is_cut = any(
+            name_key(each.column) in {name_key(score), name_key(top or "")}
+            for each in columns.where
+        )
+        if (top or is_named) and not is_cut and " (if " not in score:
             yield (
                 "no score is under 0.5, so it looks like the confidence in a top label, not the "
                 f"event's probability. If so, give --prediction {quoted(top) if top else 'COL'} "

@@ -12,7 +12,7 @@ from demur.tables.cells import CellError
 from demur.tables.table import Batch, Table
 from demur.words import counted
 
-_WORDS = ("total", "totals", "grand total", "sum")
+_WORDS = ("total", "totals", "grand total")
 _MOST_SUMMED, _MOST_HELD = 100_000, 16
 
 
@@ -74,4 +74,6 @@ def _marks(column: pa.Array) -> Array:
 def _is_total(cell: pa.Scalar) -> bool:
     kind = cell.type.value_type if pa.types.is_dictionary(cell.type) else cell.type
     is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
-    return is_text and (cell.as_py() or "").strip(" :").casefold() in _WORDS
+    text = (cell.as_py() or "").strip(" :") if is_text else ""
+    # In lower case it may as well be a word among words.
+    return text.casefold() in _WORDS and not text.islower()

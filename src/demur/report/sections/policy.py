@@ -121,8 +121,10 @@ def _remedies(policy: FittedPolicy) -> Iterator[Entry]:
     if (price.handed_over(policy) or 0) > 0.5:
         text = "Most rows go to a person. Ease the goal, fit on more rows, or improve the model."
         yield Entry("Weigh the price", text)
-    if worse := price.worse_groups(policy):
-        text = f"Decide whether the gain elsewhere is worth it for {words.quoted(worse[0].group)}."
+    if any("promises it for each" in note for note in policy.notes):
+        yield Entry("Promise it in each group", "Some miss the goal. Fit again with --per.")
+    if price.worse_groups(policy):
+        text = "Decide whether what the policy gains is worth what those groups lose."
         yield Entry("Look at who fares worse", text)
     off = (
         each for each in _calibration(policy) if each.verdict == "fails" and ", by " in each.title

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from demur import words
 from demur.core.estimate import Estimate
-from demur.core.rows import GATED
 from demur.policy import layout
 from demur.policy.policy import FittedPolicy, fit_report
 from demur.report.blocks import Chart, Entry, Intervals
 from demur.report.pictures import label
-from demur.report.tables import foremost, is_too_few, spread
+from demur.report.tables import foremost, is_too_few
 from demur.report.wording import shortened
 
 # The figure that is each kind of rule's price, by the first that it has.
@@ -39,13 +38,11 @@ def price_figure(policy: FittedPolicy) -> str:
 def handed_over(policy: FittedPolicy) -> float | None:
     """The share of rows that go to a person, with any that are set aside for their reason."""
     report = fit_report(policy)
-    after, gated = report.overall.estimates("after"), report.rows.left_out.get(GATED, 0)
+    after, gated = report.overall.estimates("after"), report.gated_share
     share = after["handed_over"].value if "handed_over" in after else None
     if "answer_rate" in after:
         share = 1 - (after["answer_rate"].value or 0)
-    return (
-        (gated + (share or 0) * report.rows.used) / (gated + report.rows.used) if gated else share
-    )
+    return gated + (1 - gated) * (share or 0) if gated else share
 
 
 def price(policy: FittedPolicy) -> Entry:
@@ -55,7 +52,9 @@ def price(policy: FittedPolicy) -> Entry:
     if name == "mean_set_size":
         parts.append(f"a set has {label(after[name])} of the {len(policy.classes):,} classes")
     elif name == "selection_rate":
-        parts.append(f"{label(after[name])} of the rows are selected")
+        parts.append(
+            f"{label(after[name])} of the {'others' if report.gated_share else 'rows'} are selected"
+        )
     sentences = []
     if name == "selection_rate" and "ppv" in after and after["ppv"].value is not None:
         sentences.append(f"Of those selected, {label(after['ppv'])} are true cases.")
@@ -70,6 +69,9 @@ def price(policy: FittedPolicy) -> Entry:
             low, *_, high = sorted(known, key=lambda group: known[group].value or 0)
             ends = (f"{label(known[group])} for {words.quoted(group)}" for group in (low, high))
             subject = f"By {shortened(column)}, {layout.titles(policy)[name].lower()}"
+            subject += f", among those not {' or '.join(policy.abstain_on)}," * bool(
+                policy.abstain_on
+            )
             sentences.append(f"{subject} runs from {' to '.join(ends)}.")
     return Entry(
         f"The price: {', and '.join(parts) or 'no row goes to a person'}", " ".join(sentences)
@@ -97,7 +99,7 @@ def worse_groups(policy: FittedPolicy) -> list[Worse]:
 
 def worse_entries(policy: FittedPolicy) -> Iterator[Entry]:
     report, found, titles = fit_report(policy), worse_groups(policy), layout.titles(policy)
-    if not found and report.groups and report.overall.before:
+    if not found and report.groups and report.overall.before and not policy.abstain_on:
         yield Entry("No group is shown to fare worse than without the policy", "")
     changes = [
         f"{words.quoted(each.group)} ({shortened(each.column)}): {titles[each.figure].lower()} "
@@ -109,7 +111,10 @@ def worse_entries(policy: FittedPolicy) -> Iterator[Entry]:
         rest = [f"Over all the rows it goes from {' to '.join(overall)}."]
         rest += [f"Also for {change}." for change in changes[1:]]
         rest += [f"And for {len(found) - len(changes):,} more."] * (len(found) > len(changes))
-        yield Entry(f"Worse for {changes[0]}", " ".join(rest))
+        first = found[0]
+        hit = sum((each.column, each.figure) == (first.column, first.figure) for each in found)
+        is_every = hit == len(report.groups[first.column]) > 1
+        yield Entry(f"Worse for {'every group, such as ' * is_every}{changes[0]}", " ".join(rest))
 
 
 def picture(policy: FittedPolicy) -> Chart | None:
@@ -148,6 +153,5 @@ def picture(policy: FittedPolicy) -> Chart | None:
         labels=[" to ".join(map(label, own)) for own in figures.values()],
         marked=[place for place, row in enumerate(figures) if row in marked],
     )
-    afters = {row: own[-1] for row, own in figures.items()}
-    sentence = "Each line is an interval." if column is None else spread(afters, "the figure after")
+    sentence = "Each line is an interval." + " A square is without the policy." * is_staged
     return Chart("lead", title, plot, sentence)

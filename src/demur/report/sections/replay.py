@@ -62,7 +62,8 @@ def _alarm(replay: ReplayResult) -> Iterator[Entry]:
     sizes = zip(replay.history["round"], replay.history["recent_set_size"], strict=True)
     known = [(at, size) for at, size in sizes if size is not None]
     if after := [size for at, size in known[1:] if at >= min(firsts)]:
-        text += f" A set went from {size_text(known[0][1])} classes to {size_text(max(after))}."
+        first, peak = size_text(known[0][1]), size_text(max(after))
+        text += f" A set went from {first} classes to a peak of {peak}."
     yield Entry(f"The alarm sounded at round {min(firsts):,} of {replay.rounds:,}", text, "fails")
 
 

@@ -82,7 +82,7 @@ def _for(audit: Results, concern: Concern) -> Iterator[Entry]:
         recall = audit.overall.tpr and audit.overall.tpr.value
         if concern.figure == "fnr" and (recall or 0) < _DEFAULT_RECALL:
             text = (
-                f"The command finds the one that catches {_DEFAULT_RECALL:.0%} of the true cases, "
+                f"A fit finds the one that catches {_DEFAULT_RECALL:.0%} of the true cases, "
                 f"and shows how many more rows would be {selected(audit)}."
             )
             command = fit_command(audit, "recall", "--min-recall", str(_DEFAULT_RECALL))
@@ -117,7 +117,7 @@ def _close_gap(audit: Results, concern: Concern) -> Entry:
         else "."
     )
     if command:
-        text += f" The command prices equal {noun}, by a rule that the law may forbid."
+        text += f" A fit can price equal {noun}, by a rule that the law may forbid."
     return Entry(f"Decide on the gap by {shortened(column)}", text, command=command)
 
 

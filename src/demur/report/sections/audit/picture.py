@@ -19,7 +19,7 @@ from demur.report.sections.audit import (
 )
 from demur.report.sections.audit.findings import ranked
 from demur.report.sections.audit.terms import Concern, mass
-from demur.report.tables import foremost, is_too_few, spread
+from demur.report.tables import foremost, is_too_few
 from demur.report.wording import shortened
 
 _MOST_GROUPS = 8
@@ -82,7 +82,7 @@ def _group_rates(audit: Results, concern: Concern) -> Chart:
     shown = foremost(known, lambda n: (n not in concern.names, -mass(own.slices[n])), _MOST_GROUPS)
     title = gaps.caption(audit, concern.figure)
     rows = sorted(shown.items(), key=lambda row: -(row[1].value or 0))
-    sentence = spread(shown)
+    sentence = f"Bars are intervals, and the dashed line is at {words.quoted(concern.names[1])}."
     if len(shown) < len(own.slices):
         sentence += (
             f" That leaves out {words.counted(len(own.slices) - len(shown), 'small group')}."
