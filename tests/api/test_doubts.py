@@ -106,6 +106,10 @@ def test_a_populations_true_probability_may_be_its_score():
 def test_a_row_of_totals_among_counts_is_pointed_out():
     rows = {"sex": ["F", "M", "Total"], "applicants": [50, 50, 100], "hired": [10, 11, 21]}
     audit = demur.audit(rows, count="applicants", selected="hired", by="sex", hiring=True)
+    assert "Skipped the last 1 row" in audit.notes[0]
+    assert audit.overall.count == 100
+    first = {name: values[::-1] for name, values in rows.items()}
+    audit = demur.audit(first, count="applicants", selected="hired", by="sex", hiring=True)
     assert "counted twice" in audit.notes[0]
 
 

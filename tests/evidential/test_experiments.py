@@ -105,9 +105,8 @@ def test_the_extended_row_is_what_demur_train_makes():
     task = made_up("same", 40)
     fitted = fit_on_features(Run("test", task, EXTENDED, {"pace": 1}, 1), epochs=2)
     ours = explain(fitted.extended(task.train, balanced=False), task.train.matrices).rows
-    head = demur.train(
-        feature=task.train.inputs, label=task.train.label, epochs=2, seed=1, device="cpu"
-    )
+    rows = {"feature": task.train.inputs, "label": task.train.label}
+    head = demur.train(**rows, validation=0.15, epochs=2, seed=1, device="cpu")
     theirs = head.explain(feature=task.train.inputs)
     assert ours.probability == pytest.approx(theirs.probability, abs=1e-6)
     assert ours.novelty == pytest.approx(theirs.novelty, abs=1e-4)

@@ -21,7 +21,9 @@ def test_the_rule_is_readable_and_the_same_in_any_order_or_batch(cli, tmp_path):
         assert demur.audit(tmp_path / "rows.csv", feature="*").subgroups[0] == found
     ran = cli("audit", tmp_path / "rows.csv", "--feature", "*", "--json", tmp_path / "a.json")
     assert found.rule in " ".join(ran.out.split())
-    assert cli("show", tmp_path / "a.json").out == ran.out
+    # A saved audit keeps no path for the advice's commands.
+    shown = cli("show", tmp_path / "a.json").out
+    assert shown.partition("What to do next")[0] == ran.out.partition("What to do next")[0]
 
 
 def test_a_population_needs_no_confirming(six_rows):

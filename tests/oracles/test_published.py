@@ -25,7 +25,7 @@ def test_compas_error_rates(cli, public_table):
     assert document["overall"]["auc"]["value"] == near(0.702166)
     assert document["rows"] == {"read": 7214, "used": 7214, "left_out": {}}
     assert document["fairness"]["race"]["equalized_odds"]["verdict"] == "fails"
-    text = cli(*command).out
+    text = cli(*command, "--full").out
     assert all(rate in text for rate in ("44.85%", "27.99%", "23.45%", "47.72%"))
 
 

@@ -88,7 +88,7 @@ def test_a_missing_cell_follows_the_role(role):
     noun = role.noun or role.name
     assert values_of(role, rows) == [1, 1]
     assert (reader.rows.used, reader.rows.missing) == (2, {noun: 1})
-    with pytest.raises(demur.DemurError, match=f"row 2, column .{role.name}.: the {noun} is miss"):
+    with pytest.raises(demur.DemurError, match=f"row 2, column .{role.name}.+ {noun} is miss"):
         list(strict)
 
 

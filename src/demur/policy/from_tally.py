@@ -29,7 +29,7 @@ def check_plan(plan: Plan) -> None:
         names = [name for goal in goals() if goal.works_on_sums for name in goal.required()]
         served = f"{', '.join(flags([name]) for name in names[:-1])} and {flags(names[-1:])}"
         raise DemurError(
-            f"{flags(plan.goal.required())} sets its rule on rows, and a tally or Spark gives "
+            f"{flags(plan.goal.required())} sets its rule on rows, and here a tally or Spark gives "
             f"only sums, which serve {served}. {_WAY_ROUND}"
         )
     if plan.calibrator.sums == "none":

@@ -56,7 +56,9 @@ def translate(cells: Categories, meaning: Callable[[str], object], dtype: type) 
             meanings[code] = meaning(cells.names[code])
         except ValueError as error:
             seen = sorted((n for n in cells.names if not is_missing(n)), key=natural_order)
-            shown = f" The values here are {listed(seen)}." * ("--positive" in str(error))
+            is_asked = "--positive" in str(error)
+            is_listed = len(seen) > 1 and all(listed([name]) in str(error) for name in seen)
+            shown = f" The values here are {listed(seen)}." * (is_asked and not is_listed)
             raise CellError(int(first_rows[code]), f"{error}{shown}") from None
     missing = np.array([value is None for value in meanings], dtype=bool)
     zero = Fraction(0) if dtype is object else 0

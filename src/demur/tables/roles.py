@@ -92,7 +92,8 @@ _TABLE = (
     _output("probs", Probability(hint="For logits, give --logits.", takes_lists=True)),
     _output("logits", Number(limits=(_POSSIBLE,), is_logit=True, takes_lists=True)),
     _output("rating", Number()),
-    Role("logprobs", Name(), is_output=True),  # Read as the columns that derived.py makes of it.
+    # Read as the columns that derived.py makes of it.
+    Role("logprobs", Name(), is_output=True, noun="prediction"),
     Role("prediction", _OUTCOME, is_output=True, in_tally=True),
     Role("selected", _SELECTED, is_output=True, noun="number selected", in_tally=True),
     Role("confidence", _CONFIDENCE, noun="score", in_tally=True),

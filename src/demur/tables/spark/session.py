@@ -25,6 +25,7 @@ _CAUSE = re.compile(r"^(?:Caused by: |: |Exception in .*? )?[\w.$]+(?:Exception|
 def spark_session(master: str | None, settings: Mapping[str, str] | None = None) -> Iterator[Any]:
     """The session that is running, or a new one that ends with the block."""
     try:
+        from pyspark import SparkContext
         from pyspark.sql import SparkSession
     except ImportError:
         raise missing_extra("spark", "--engine spark") from None
@@ -32,8 +33,6 @@ def spark_session(master: str | None, settings: Mapping[str, str] | None = None)
     if master is None and is_connect(active := SparkSession.getActiveSession()):
         yield active
         return
-    from pyspark import SparkContext
-
     running = SparkContext._active_spark_context
     if running is not None and master not in (None, running.master):
         raise DemurError(

@@ -169,6 +169,9 @@ def _more_evidence(audit: Results) -> Iterator[Entry]:
     if needed and (clause := would_settle(min(needed), overall.count, scarce)):
         text = f"Undecided is not a pass. For the nearest claim, {clause}."
         yield Entry(f"Gather more {scarce[0]}", text)
+    elif needed and scarce[0] == "labels":
+        text = "Undecided is not a pass. demur sample picks the rows whose labels tell most."
+        yield Entry("Gather more labels", text)
 
 
 def _improvements(audit: Results) -> Iterator[Entry]:
