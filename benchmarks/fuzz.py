@@ -7,6 +7,8 @@ import argparse
 import contextlib
 import json
 import random
+import shutil
+import sqlite3
 import tempfile
 import time
 import traceback
@@ -28,6 +30,24 @@ TABLES = (
     "g\ty\tp\tw\né\t1\t0.9\t1\n".encode("utf-16"),
     b"g y p w\na 1 0.9 1\nb  0 0.2 1\n",
 )
+# What other tools write, each with the keywords that read it.
+SHAPES: tuple[tuple[bytes, dict[str, Any]], ...] = (
+    (b'y,z\n0,"[1.5, -2e-1]"\n1,[ 0.5  2.5]\n1,"tensor([0., 1.])"\n', {"logits": "z"}),
+    (b'{"y": 1, "o": {"p": [0.2, 0.8]}}\n{"y": 0, "o": {"p": [0.6, 0.4]}}\n', {"probs": "o.p"}),
+    (b'[{"y": "a", "p": {"a": 0.7, "b": 0.3}}, {"y": "b", "p": {"b": 1, "a": 0}}]', {"probs": "p"}),
+    (
+        b'{"y": "a", "p": [{"label": "a", "score": 0.7}, {"label": "b", "score": 0.3}]}\n',
+        {"probs": "p"},
+    ),
+    (
+        b'{"y": "A", "t": [{"token": "A", "logprob": -0.1}, {"token": "B", "logprob": -3}]}\n',
+        {"logprobs": "t"},
+    ),
+    (b"y,p,d\n1,0.9,2024-03-01T10:00:00Z\n0,0.2,2024-04-30\n", {"score": "p", "time": "d"}),
+    (b"y,p,d\n1,0.9,31/01/2024\n0,0.2,13/2/2024 9:30\n", {"score": "p", "time": "d"}),
+)
+DATED = {"y": [1, 0, 1], "p": [0.9, 0.2, 0.6], "age": [20, 50, 70], "day": ["2024-03-01"] * 3}
+FLAGS = (("bands", b"age=25,45,65"), ("where", b"age>=25"), ("where", b"day<=2024-03"))
 DEMANDS = (b"brier<0.15", b"g.equal_opportunity", b"g.a.tpr >= 4/5", b"calibration")
 PIECES = (
     *(bytes([code]) for code in b',;\t| "\n\r.%/-e01{}[]:<>=\0\xe9\xff'),
@@ -75,6 +95,18 @@ def text_file(chance: random.Random, path: Path) -> None:
     demur.tally(path, label="y", by="g", population=chance.random() < 0.3, **roles)
 
 
+def shaped_file(chance: random.Random, path: Path) -> None:
+    content, roles = chance.choice(SHAPES)
+    path.write_bytes(damaged(content, chance))
+    demur.tally(path, label="y", **roles)
+
+
+def bands_or_comparison(chance: random.Random, path: Path) -> None:
+    name, text = chance.choice(FLAGS)
+    flag: dict[str, Any] = {name: damaged(text, chance).decode(errors="replace")}
+    demur.tally(DATED, label="y", score="p", by="age", **flag)
+
+
 def requirement(chance: random.Random, path: Path) -> None:
     text = damaged(chance.choice(DEMANDS), chance).decode(errors="replace")
     parse_demands(text)
@@ -90,8 +122,42 @@ def saved_file(chance: random.Random, path: Path) -> None:
     view_of(path)
 
 
+def _change_cell(path: Path, chance: random.Random) -> None:
+    with contextlib.closing(sqlite3.connect(path)) as base, base:
+        tables = base.execute("select name from sqlite_master where type = 'table'").fetchall()
+        (table,) = chance.choice(tables)
+        found = base.execute(f"select * from {table}")
+        names, rows = [column[0] for column in found.description], found.fetchall()
+        if not rows:
+            return
+        name, old = chance.choice(list(zip(names, chance.choice(rows), strict=True)))
+        new = chance.choice((None, -1, 0, 10**9, 1e308, "", "x", b"", b"\xff" * 8))
+        if isinstance(old, str) and old.startswith(("{", "[")) and chance.random() < 0.9:
+            new = json.dumps(with_odd_value(json.loads(old), chance))
+        with contextlib.suppress(sqlite3.IntegrityError):
+            base.execute(f'update {table} set "{name}" = ? where "{name}" is ?', (new, old))
+
+
+def monitor_file(chance: random.Random, path: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        own = Path(folder, "state.db")
+        shutil.copyfile(chance.choice(sorted(FIXTURES.glob("*.db"))), own)
+        if chance.random() < 0.8:
+            _change_cell(own, chance)
+        else:
+            own.write_bytes(damaged(own.read_bytes(), chance))
+        with demur.Monitor.open(own) as monitor:
+            str(monitor.status())
+            monitor.export()
+            for item in monitor.queue(2):
+                monitor.label(item.id, "none of these")
+            monitor.decide(0.4)
+
+
 TARGETS: tuple[Callable[[random.Random, Path], None], ...] = (
-    *[text_file] * 6,
+    *[text_file, shaped_file] * 5,
+    bands_or_comparison,
+    monitor_file,
     requirement,
     saved_file,
 )

@@ -417,3 +417,12 @@ def test_a_policy_keeps_its_scale_and_the_names_of_its_classes():
 def test_sources_that_do_not_fit_the_labels_are_doubted(flags, message):
     with pytest.raises(demur.DemurError, match=f"misread.*{message}"):
         demur.audit(**flags, strict=True)
+
+
+def test_labels_as_savetxt_writes_them_are_their_classes(tmp_path):
+    label = np.arange(48) % 12
+    probs = np.where(np.eye(12)[label] > 0, 0.45, 0.05)
+    header = ",".join(["y", *(f"p_{n}" for n in range(12))])
+    rows = np.column_stack([label, probs])
+    np.savetxt(tmp_path / "rows.csv", rows, delimiter=",", header=header, comments="")
+    assert demur.audit(tmp_path / "rows.csv", label="y", probs="p_*").overall.accuracy.value == 1

@@ -10,7 +10,6 @@ from demur.monitor.ledger import Key, Ledger
 from demur.monitor.setup import Setup
 from demur.monitor.state import MonitorState, Pace
 from demur.monitor.stores.base import DailySums, Store, StoredRound
-from demur.saved.versions import damaged
 
 # The day under which the sums of all days stand, and that of the rounds that kept no time.
 ALL_DAYS, NO_DAY = -2, -1
@@ -34,15 +33,12 @@ class Books:
 
     def refresh(self) -> None:
         self.head, self._tail = self.store.head(), None
-        try:
-            self.pace = Pace.from_json(self.head.pace)
-            if self.pace.version != len(self.setups):
-                self.setups = [Setup.from_json(s, self.store.title) for s in self.store.setups()]
-            if self._cached is None or self._cached[0] != self.head.version:
-                state = MonitorState.from_json(self.store.state(), self.setup.plan)
-                self._cached = self.head.version, state
-        except (LookupError, TypeError, ValueError) as error:
-            raise damaged(self.store.title, repr(error), "Restore it from a copy.") from None
+        self.pace = Pace.from_json(self.head.pace)
+        if self.pace.version != len(self.setups):
+            self.setups = [Setup.from_json(s, self.store.title) for s in self.store.setups()]
+        if self._cached is None or self._cached[0] != self.head.version:
+            state = MonitorState.from_json(self.store.state(), self.setup.plan)
+            self._cached = self.head.version, state
         self.state = self._cached[1]
 
     @property

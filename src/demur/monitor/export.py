@@ -14,7 +14,7 @@ from demur.core.reasons import REASON
 from demur.monitor import records
 from demur.monitor.books import Books
 from demur.monitor.plan import EVENT
-from demur.monitor.stores.base import LAST_ROUND, StoredRound
+from demur.monitor.stores.base import LAST_ROUND, StoredRound, trusting
 from demur.saved.atomic import PathLike
 from demur.tables.picks import CHANCE, OUTSIDE_LABEL, QUERY, VERSION
 from demur.tables.writers import Column, row_writer
@@ -50,15 +50,17 @@ class Export:
             self.setup, self.last, self.pruned = books.setup, books.head.rounds, books.pace.pruned
             self.setups, self.title = books.setups, books.store.title
         self._reading, self._books, self.survey = reading, books, Survey()
-        for page in self._pages(0, self.last):
-            self._note(page)
+        with trusting(self.title):
+            for page in self._pages(0, self.last):
+                self._note(page)
 
     def table(self, after: int = 0, up_to: int | None = None) -> pa.Table:
         pages = self._pages(after, self.last if up_to is None else up_to)
-        return pa.concat_tables([pa.table(self._columns(page)) for page in (*pages, [])])
+        with trusting(self.title):
+            return pa.concat_tables([pa.table(self._columns(page)) for page in (*pages, [])])
 
     def write(self, path: PathLike, *, raw_text: bool) -> None:
-        with row_writer(path, raw_text=raw_text) as writer:
+        with row_writer(path, raw_text=raw_text) as writer, trusting(self.title):
             for page in self._pages(0, self.last) if self.survey.rounds else [[]]:
                 writer.write([Column(*each) for each in self._columns(page).items()])
 

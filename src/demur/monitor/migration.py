@@ -11,12 +11,12 @@ from demur.monitor.books import ALL_DAYS, as_daily, coverage_only
 from demur.monitor.ledger import Ledger
 from demur.monitor.setup import Setup
 from demur.monitor.state import Alarms, MonitorState, Pace
-from demur.monitor.stores.base import Contents
-from demur.saved.versions import damaged
+from demur.monitor.stores.base import Contents, trusting
 
 _TITLE = "The monitor's state"
 
 
+@trusting(_TITLE)
 def upgraded(
     setup_json: str, state_json: str, issued: dict[float, int], totals: tuple[int, int, int]
 ) -> Contents:
@@ -27,17 +27,14 @@ def upgraded(
     setup = setup.model_copy(update={"settings": setup.settings.model_copy(update=changed)})
     plan = setup.plan
     assert plan.learner is not None
-    try:
-        old = json.loads(state_json)
-        alarms = Alarms(
-            alarm.restored(*old["watch"]), rounds=tuple(old["alarms"]), cleared=old["cleared"]
-        )
-        state = MonitorState.start(plan)._replace(
-            learner=plan.learner.restored(old["learner"]), alarms=alarms
-        )
-        labelled, missed = dict(old["labelled"]), dict(old["missed"])
-    except (LookupError, TypeError, ValueError) as error:
-        raise damaged(_TITLE, repr(error), "Restore it from a copy.") from None
+    old = json.loads(state_json)
+    alarms = Alarms(
+        alarm.restored(*old["watch"]), rounds=tuple(old["alarms"]), cleared=old["cleared"]
+    )
+    state = MonitorState.start(plan)._replace(
+        learner=plan.learner.restored(old["learner"]), alarms=alarms
+    )
+    labelled, missed = dict(old["labelled"]), dict(old["missed"])
 
     def times(count: int, rate: float, *, is_query: bool, is_covered: bool | None = None) -> Ledger:
         """The sums of so many like decisions; or, given `is_covered`, those of their labels."""

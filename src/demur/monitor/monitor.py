@@ -26,7 +26,7 @@ from demur.monitor.setup import Setup, check_none
 from demur.monitor.state import MonitorState, Pace
 from demur.monitor.status import Moment, Span, status_of
 from demur.monitor.stores import open_store
-from demur.monitor.stores.base import LAST_ROUND, Contents, Store, StoredRound
+from demur.monitor.stores.base import LAST_ROUND, Contents, Store, StoredRound, trusting
 from demur.options import Numeric, exact_number, whole_number
 from demur.policy.file import read_policy
 from demur.policy.policy import FittedPolicy
@@ -186,7 +186,7 @@ class Monitor:
     def _decide(self, parsed: Callable[[ItemParser], ItemBatch]) -> list[Answer]:
         setup = self._books.setup
         batch = parsed(setup.parser)
-        with self._store.transaction():
+        with self._transaction():
             # In this order, a server answers both in one round trip.
             held, books = self._store.find(batch.ids), self._books
             books.refresh()
@@ -228,7 +228,7 @@ class Monitor:
         """The items that wait for a label, oldest first, from the round past `after`."""
         limit = whole_number("limit", limit, least=1, most=LAST_ROUND)
         after = whole_number("after", after, least=0, most=LAST_ROUND)
-        with self._store.transaction(writes=False):
+        with self._transaction(writes=False):
             return records.queued(self._store.queue(after, limit))
 
     def lease(
@@ -243,7 +243,7 @@ class Monitor:
         if not 0 < (length := exact_number("seconds", seconds)) <= _LONGEST_LEASE:
             raise DemurError("A lease's seconds must be above 0, and at most 30 days.")
         name = checked_id(reviewer, "A reviewer's name")
-        with self._store.transaction():
+        with self._transaction():
             return records.queued(self._store.lease(name, after, limit, float(length)))
 
     def status(self, since: Moment = None, until: Moment = None, by: Any = None) -> Status:
@@ -302,14 +302,19 @@ class Monitor:
         self.close()
 
     @contextmanager
+    def _transaction(self, *, writes: bool = True) -> Iterator[None]:
+        with self._store.transaction(writes=writes), trusting(self._store.title):
+            yield
+
+    @contextmanager
     def _reading(self) -> Iterator[Books]:
-        with self._store.transaction(writes=False):
+        with self._transaction(writes=False):
             self._books.refresh()
             yield self._books
 
     @contextmanager
     def _writing(self) -> Iterator[Books]:
-        with self._store.transaction():
+        with self._transaction():
             self._books.refresh()
             yield self._books
 

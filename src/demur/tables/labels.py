@@ -17,11 +17,15 @@ _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _LETTERS = {"t": "1", "y": "1", "f": "0", "n": "0"}
 _NUMBERED = re.compile(r"label_(0|[1-9][0-9]*)|tensor\(\[?([0-9]+)\.?\]?(?:, [^()]*)?\)")
 _PADDED_INTEGER = re.compile(r"\+?(-?\d+)([.,]0+(e[+-]?0+)?)?", re.ASCII)
+# As numpy.savetxt and a spreadsheet write whole numbers. 2E5, with no sign, may be a name.
+_SCIENTIFIC = re.compile(r"-?\d(\.\d{1,20})?e\+(0\d|1[0-4])", re.ASCII)
 
 
 def value_key(text: str) -> str:
     """What two spellings of one value share: Fraud and fraud, or 1 and 1.0."""
     key = folded(text.strip()).replace("−", "-")
+    if _SCIENTIFIC.fullmatch(key) and (number := Fraction(key)).denominator == 1:
+        return str(number)
     whole = _PADDED_INTEGER.fullmatch(key)
     return key if whole is None else "0" if whole[1] == "-0" else whole[1]
 

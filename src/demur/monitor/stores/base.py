@@ -4,12 +4,13 @@ A store holds text, rows and sums, and knows nothing of learners. To add one, im
 file beside this one, and have `open_store` choose it by its address.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, Protocol, TypeAlias
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
+from demur.words import printable
 
 FORMAT = "demur.monitor/2"
 LAST_ROUND = 2**62
@@ -19,6 +20,20 @@ DailySums: TypeAlias = Mapping[tuple[int, str], Array]
 
 class StorageError(DemurError):
     """The monitor's state could not be read or written."""
+
+
+@contextmanager
+def trusting(title: str) -> Iterator[None]:
+    """Reports what a store's own values cannot be used for. Checking each would read them all."""
+    try:
+        yield
+    except DemurError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise StorageError(
+            f"{title} seems damaged, or edited by hand ({printable(repr(error))}). Restore it from "
+            "a copy. If a sound copy fails too, the fault is demur's: please report it."
+        ) from error
 
 
 class StoredRound(NamedTuple):
