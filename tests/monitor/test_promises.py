@@ -310,6 +310,8 @@ def test_labels_that_nobody_asked_for_are_exported_but_never_audited(guarded, tm
     assert labels == guarded.status().queries + len(complaints)
     of_file = demur.audit(tmp_path / "rounds.parquet", prediction="demur_choice", positive="unsafe")
     assert of_file.overall.fpr == demur.audit(guarded).overall.fpr == before.fpr
+    with pytest.raises(demur.DemurError, match="For its decisions give --prediction"):
+        demur.audit(tmp_path / "rounds.parquet")
 
 
 def test_no_audit_holds_where_reviewers_pass_over_queries_or_are_far_behind(guarded):

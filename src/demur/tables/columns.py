@@ -122,6 +122,12 @@ def with_usual_names(
         if fitting:
             roles[role.name] = fitting[0]
             notes.append(f"Took the column {quoted(fitting[0])} as --{role.name}.")
+        elif role.is_output and "demur_choice" in table.names:
+            raise DemurError(
+                "This is a monitor's export. For its decisions give --prediction demur_choice. For "
+                "the probabilities that it served, give --score demur_probability, or with more "
+                "than two classes --probs 'demur_probability_*'."
+            )
         elif role.is_output:
             raise DemurError(
                 "Name the column of predictions with --score (or --logit, --probs, --logits, "

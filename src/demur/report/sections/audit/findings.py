@@ -18,6 +18,7 @@ from demur.report.sections.audit.terms import (
     is_rare,
     mass,
     rate,
+    roughly,
     selected,
     share_of_all,
     statement,
@@ -153,6 +154,8 @@ def _missed(audit: Results) -> Iterator[Concern]:
     if wrong is None or right is None or wrong.value is None:
         return
     counts = f" ({counts_text(wrong)})" if counts_rows(audit) else ""
+    if counts and overall.labelled is not None and wrong.numerator:
+        counts = f" ({roughly(float(wrong.numerator))})"
     title = f"The model misses {rate(wrong)} of the true cases{counts}"
     text = f"They are rare: {rate(events)} of the rows have the outcome. "
     text += f"Of those {verb}, {rate(right)} do." if right.value is not None else f"None is {verb}."

@@ -26,12 +26,13 @@ def concerns(audit: Results, columns: Mapping[str, Mapping[str, Slice]]) -> list
 
     The first is left out where such slices make up most of it.
     """
-    whole = next(_failing(audit, "", {"": audit.overall}), None)
+    overall = whole = next(_failing(audit, "", {"": audit.overall}), None)
     found = []
     for column, slices in columns.items():
         own = sorted(_failing(audit, column, slices), key=lambda concern: -concern.reach)
-        is_everywhere = sum(mass(slices[c.names[0]]) for c in own) > 0.75 * mass(audit.overall)
-        if whole and (is_everywhere or slices is audit.classes):
+        share = sum(mass(slices[c.names[0]]) for c in own) / mass(audit.overall)
+        is_everywhere = overall is not None and _is_everywhere(overall, own, share)
+        if overall and (is_everywhere or slices is audit.classes):
             own = [c for c in own if _stands_out(slices[c.names[0]], audit.overall)]
             own = [] if slices is audit.classes else own
         if not own:
@@ -80,6 +81,12 @@ def _failing(audit: Results, column: str, slices: Mapping[str, Slice]) -> Iterat
             )
         entry = Entry(title, f"{text}.", "fails")
         yield Concern(entry, share_of_all(audit, excess), "calibration", column, (name,))
+
+
+def _is_everywhere(overall: Concern, own: list[Concern], share: float) -> bool:
+    """Whether the failing slices are most of the rows, or the other rows are half as far off."""
+    explained = sum(concern.reach for concern in own) / (overall.reach or 1)
+    return share > 0.75 or explained * (1 - share) < 2 * (1 - explained) * share
 
 
 def _stands_out(part: Slice, overall: Slice) -> bool:
