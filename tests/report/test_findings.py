@@ -1,5 +1,7 @@
 """What a summary leads with."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -45,3 +47,11 @@ def test_a_fit_opens_with_its_price():
     handed_over = policy.apply(score=P).abstain.mean()
     said = float(text(policy).partition("The price: ")[2].partition("% of the rows go to")[0])
     assert said == pytest.approx(100 * handed_over, abs=2)
+
+
+def test_the_hollow_mark_of_a_legend_has_an_outline():
+    rows = {"y": P > COIN, "p": P, "sex": SEX}
+    page = demur.fit(rows, label="y", score="p", by="sex", min_recall=0.9).to_html()
+    hollow = re.findall(r'<path [^>]*fill="white"[^>]*/></g><g><text [^>]*>Before<', page)
+    assert hollow
+    assert all(' stroke="#' in mark for mark in hollow)

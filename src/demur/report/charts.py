@@ -202,10 +202,7 @@ def _intervals(plot: Intervals) -> Iterator[_Spec]:
     yield _layer(arrows, mark | {"size": 30}, **plain)
     if stages:
         # With a stroke of its own for each point, the legend's symbols would have none.
-        legend, plain["stroke"] = (
-            {"symbolStrokeColor": _INK, "symbolStrokeWidth": 2},
-            {"value": _INK},
-        )
+        legend, plain["stroke"] = {"symbolStrokeWidth": 2}, {"value": _INK}
         plain["shape"] = _keyed("stage", stages, _SHAPES, legend)
         plain["fill"] = _keyed("stage", stages, ["white", _INK], legend)
     yield _layer(values, mark, **plain)
