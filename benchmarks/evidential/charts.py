@@ -1,4 +1,4 @@
-"""The charts of docs/experiments-modex.md. Bars reach one standard deviation over the seeds."""
+"""A chart of the methods side by side. Bars reach one standard deviation over the seeds."""
 
 import io
 from pathlib import Path
