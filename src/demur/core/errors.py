@@ -13,8 +13,8 @@ class MissingExtraError(DemurError, ImportError):
     """A feature whose optional dependencies are not installed."""
 
 
-def missing_extra(extra: str, feature: str) -> MissingExtraError:
+def missing_extra(extra: str, feature: str, more: str = "") -> MissingExtraError:
     return MissingExtraError(
         f"{feature} needs the {extra} extra. Install demur[{extra}]; "
-        f"from a clone, that is pip install '.[{extra}]'."
+        f"from a clone, that is pip install '.[{extra}]'. {more}".rstrip()
     )

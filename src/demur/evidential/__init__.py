@@ -11,7 +11,9 @@ try:
     import safetensors  # noqa: F401
     import torch  # noqa: F401
 except ImportError as error:
-    raise missing_extra("torch", "An evidential head") from error
+    raise missing_extra(
+        "torch", "An evidential head", "For texts or images, install demur[encoders] in its place."
+    ) from error
 
 from demur.evidential.distribution import FlexibleDirichlet
 from demur.evidential.heads import MoDEXHead
