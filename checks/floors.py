@@ -7,14 +7,15 @@ from pathlib import Path
 
 def floors(pyproject: Path) -> list[str]:
     project = tomllib.loads(pyproject.read_text())["project"]
-    pins = []
+    pins = {}
     for group in (project["dependencies"], *project["optional-dependencies"].values()):
         for requirement in group:
-            found = re.fullmatch(r"([\w-]+)>=([\d.]+)", requirement)
+            found = re.fullmatch(r"([\w-]+)(?:\[\w+\])?>=([\d.]+)", requirement)
             if found is None:
                 raise SystemExit(f"{requirement} has no plain floor. Write it as NAME>=VERSION.")
-            pins.append(f"{found[1]}=={found[2]}")
-    return pins
+            # An extra may raise the core's floor, and the tests need the extras.
+            pins[found[1]] = f"{found[1]}=={found[2]}"
+    return list(pins.values())
 
 
 if __name__ == "__main__":
