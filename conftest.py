@@ -14,7 +14,7 @@ OPTIONAL = {
 ABSENT = {name for name in OPTIONAL if find_spec(name) is None}
 # A doctest's failed import leaves half a module behind, so these folders are skipped whole.
 SOURCE_NEEDS = {"evidential": "torch", "service": "fastapi"}
-HEAD_MODULES = ["src/demur/api/explain*.py", "src/demur/api/train.py"]
+HEAD_MODULES = [f"src/demur/api/{name}.py" for name in ("encoded", "explain*", "train")]
 collect_ignore_glob = HEAD_MODULES if "torch" in ABSENT else []
 REASON = "needs the package {}, which make test installs"
 

@@ -84,6 +84,7 @@ _CONSTANT_KL = {"anneal_epochs": 0}
 SOFTMAX = Contender("Softmax", "softmax", published=False)
 EXTENDED = Contender("MoDEX, extended", "modex", published=False)
 PUBLISHED = Contender("MoDEX as published", "modex", fixed={"kl": "forward", "spectral": "all"})
+SUMMARY = Contender("MoDEX, summary recipe", "modex")
 PAPERS = (
     Contender("MC Dropout", "mc-dropout", lambda _: [{"rate": rate} for rate in (0.2, 0.05, 0.5)]),
     Contender("EDL", "edl", _kl_weights, _CONSTANT_KL),
@@ -93,5 +94,6 @@ PAPERS = (
     Contender("DAEDL", "daedl", _densities),
     Contender("F-EDL", "f-edl"),
     PUBLISHED,
+    SUMMARY,
 )
 EVERY = (SOFTMAX, *PAPERS, EXTENDED)

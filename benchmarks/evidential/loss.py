@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from benchmarks.evidential.comparison import command_line, on_features
-from benchmarks.evidential.contenders import PUBLISHED, Settings
+from benchmarks.evidential.contenders import SUMMARY, Settings
 from benchmarks.evidential.fitting import Run
 from benchmarks.evidential.frozen import frozen_tasks
 from benchmarks.evidential.verdict import print_results
@@ -25,17 +25,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     given = command_line(__doc__).parse_args(arguments)
     comparison = on_features("frozen", given)
     task = next(each for each in frozen_tasks(given) if each.name == "CIFAR-100")
-    settings = comparison.tuned(task, PUBLISHED)
-    changed = [
-        replace(PUBLISHED, name=name, fixed=PUBLISHED.fixed | change)
-        for name, change in CHANGES.items()
-    ]
+    settings = comparison.tuned(task, SUMMARY)
+    changed = [replace(SUMMARY, name=name, fixed=change) for name, change in CHANGES.items()]
     results = {
         each.name: [
             comparison.figures(Run(comparison.name, task, each, settings, seed))[each.name]
             for seed in range(given.seeds)
         ]
-        for each in (PUBLISHED, *changed)
+        for each in (SUMMARY, *changed)
     }
     print_results(task.name, results)
 

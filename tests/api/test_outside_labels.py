@@ -36,7 +36,8 @@ def test_the_audit_is_that_of_a_class_with_probability_0(role, population):
     audit = demur.audit(label=label, population=population, **given)
     padded, size = np.column_stack([np.zeros(300), probs]), (label < 0).sum()
     assert float(audit.overall.accuracy.value) == pytest.approx((probs.argmax(1) == label).mean())
-    assert float(audit.overall.brier.value) == pytest.approx(brier_score_loss(label, padded))
+    brier = sum(brier_score_loss(label == k - 1, padded[:, k]) for k in range(5))
+    assert float(audit.overall.brier.value) == pytest.approx(brier)
     assert f"{size} rows gave probability 0" in audit.overall.log_loss.reason
     for k in range(4):
         auc = roc_auc_score(label == k, probs[:, k])

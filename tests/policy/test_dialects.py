@@ -34,7 +34,9 @@ def test_the_others_parse_with_columns_as_columns_and_names_as_text(case, dialec
     for output in ("probability", "decision"):
         query = f"SELECT {policy.to_sql(output, dialect=dialect)} FROM t"
         (tree,) = sqlglot.parse(query, read=grammar)
-        assert not tree.find(exp.Anonymous), "The dialect has no such function."
+        # Every dialect has REPLACE, though the oldest sqlglot allowed does not know it.
+        unknown = {call.name for call in tree.find_all(exp.Anonymous)} - {"REPLACE"}
+        assert not unknown, "The dialect has no such function."
         columns |= {column.name for column in tree.find_all(exp.Column)}
         texts |= {each.name.lower() for each in tree.find_all(exp.Literal, exp.National)}
     assert columns == wanted

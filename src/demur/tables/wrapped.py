@@ -15,7 +15,7 @@ _BRACKETED = r"^\s*(?:\[\s*\[([^][]*)\]\s*\]|\[([^][]*)\]|\(([^()]*)\)|\{([^{}:]
 _ONE = r"^\s*\[+\s*([^][\s]*)\s*\]+\s*$"
 _OPENS_LIST = rf"^\s*(?:{_CALL}\()?\s*[[{{]|^\s*c?\(.*,"
 _PROBED = 64
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
+_SPARK_VECTOR = {"type", "size", "indices", "values"}
 _MOST_SPARSE_CELLS = 2**25
 
 
@@ -34,7 +34,7 @@ def as_lists(column: pa.Array, *, is_sure: bool = False) -> pa.Array:
 
     Unless a list `is_sure` to be wanted, only the first cells are looked at.
     """
-    if pa.types.is_struct(column.type) and [field.name for field in column.type] == _SPARK_VECTOR:
+    if pa.types.is_struct(column.type) and {field.name for field in column.type} == _SPARK_VECTOR:
         return _dense(column)
     if not is_text(column.type):
         return column
@@ -64,10 +64,12 @@ def single(column: pa.Array) -> pa.Array | None:
 
 def _dense(vectors: pa.Array) -> pa.Array:
     """A sparse vector (type 0) lists only its values other than 0."""
-    kinds, sizes, _, values = vectors.flatten()
+    kinds, sizes, values = (pc.struct_field(vectors, name) for name in ("type", "size", "values"))
+    if not pa.types.is_integer(kinds.type):
+        return vectors
     if not pc.equal(kinds, 0).true_count:
         return values
-    if (pc.sum(sizes).as_py() or 0) > _MOST_SPARSE_CELLS:
+    if not pa.types.is_integer(sizes.type) or (pc.sum(sizes).as_py() or 0) > _MOST_SPARSE_CELLS:
         return vectors
 
     def filled(cell: dict[str, Any] | None) -> object:
