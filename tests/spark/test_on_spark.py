@@ -216,7 +216,7 @@ def test_misuse_of_a_frame_is_refused(spark, frame, write):
     assert "frame.sample" in refusal(demur.audit, frame, feature="g")
     assert "random sample" in refusal(demur.fit, frame, budget=0.1)
     assert "several classes" in refusal(demur.fit, frame, label="animal", probs="p.*")
-    assert "toArrow" in refusal(demur.audit, frame, engine="embedded")
+    assert "toPandas" in refusal(demur.audit, frame, engine="embedded")
     assert "foreachBatch" in refusal(demur.audit, spark.readStream.format("rate").load())
     path = write("y,p\n1,0.5\n")
     assert "already running" in refusal(demur.audit, path, engine="spark", master="local[3]")
