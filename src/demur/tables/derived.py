@@ -5,7 +5,7 @@ answer (top label)                 the likeliest class of some log-probabilities
 answer (top probability)           its probability
 answer (probability of yes)        one class's probability, which is 0 where it is not listed
 Score (if Label is 1)              an event's probability, from a top label's confidence
-    p (%) (in percent)                 a column that a fit found to hold percentages
+p (%) (in percent)                 a column that a fit found to hold percentages
 """
 
 import math
