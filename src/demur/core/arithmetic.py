@@ -5,6 +5,7 @@ Formulas that must stay exact therefore sum, divide and make constants through t
 """
 
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -157,8 +158,13 @@ def count_below(ordered: Array, mark: Fraction, precision: str) -> int:
 
 def count_up_to(ordered: Array, mark: Fraction, precision: str) -> int:
     """How many sorted values lie at or below the mark. A stored copy of the mark is a tie."""
-    cut = mark if is_exact(ordered) else max(float(mark), rounded_to(mark, precision))
-    return int(np.searchsorted(ordered, np.array(cut, dtype=ordered.dtype), side="right"))
+    return int(ordered.searchsorted(upper_cuts([mark], ordered, precision), side="right")[0])
+
+
+def upper_cuts(marks: Iterable[Fraction], model: Array, precision: str) -> Array:
+    """For each mark, the highest value like those of `model` that ties with it."""
+    cuts = marks if is_exact(model) else (max(float(m), rounded_to(m, precision)) for m in marks)
+    return np.array([*cuts], dtype=model.dtype)
 
 
 def complement(values: Array) -> Array:

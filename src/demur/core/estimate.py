@@ -1,12 +1,13 @@
 """A value with its interval, or the reason why there is none."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from demur import words
-from demur.core.arithmetic import Number
+from demur.core.arithmetic import Array, Number
 
 # Python refuses to print integers of more than 4,300 digits.
 _LONGEST_EXACT_BITS = 14_000
@@ -63,13 +64,28 @@ class Estimate:
         return f"<Estimate {self}>"
 
 
-def estimate(value: Number, interval: tuple[float, float] | None = None) -> Estimate:
+def estimate(
+    value: Number,
+    interval: tuple[float, float] | None = None,
+    numerator: Number | None = None,
+    denominator: Number | None = None,
+) -> Estimate:
     """The figure, with an interval that is sure to contain it."""
     point = float(value)
     if interval is None:
-        return Estimate(point, exact=value if isinstance(value, Fraction) else None)
+        exact = value if isinstance(value, Fraction) else None
+        return Estimate(point, exact=exact, numerator=numerator, denominator=denominator)
     low, high = min(float(interval[0]), point), max(float(interval[1]), point)
-    return Estimate(point, low, high if math.isfinite(high) else None)
+    finite = high if math.isfinite(high) else None
+    return Estimate(point, low, finite, numerator=numerator, denominator=denominator)
+
+
+def each_estimate(values: Array, interval: Sequence[Array] | None = None) -> list[Estimate]:
+    """`estimate` of each value, with its own ends of the `interval`."""
+    if interval is None:
+        return [estimate(value) for value in values.tolist()]
+    ends = zip(interval[0].tolist(), interval[1].tolist(), strict=True)
+    return [estimate(*each) for each in zip(values.tolist(), ends, strict=True)]
 
 
 def undefined(reason: str) -> Estimate:

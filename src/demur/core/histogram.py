@@ -1,9 +1,9 @@
 """One slice of a tally: its distinct scores, in order, with the mass of each outcome."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,25 +11,26 @@ from demur.core.arithmetic import Array, Number, floats, is_exact, run_starts, r
 from demur.core.cells import Cells
 from demur.core.replicates import SliceReplicates
 
+_ARRAYS = ("score", "mass", "score_mass", "heaviest", "label_noise", "label_weight")
 
-@dataclass(frozen=True)
-class Histogram:
-    """The sums of one slice, by score. The arrays mean what they do in `Cells`, but all the sums
-    are filled in. Only a sampling design reads `squares`, `heaviest` and what is made of them, and
-    the last three fields. Here `label_noise` is of both outcomes, and `label_weight` is the most
-    that a label at each score could have weighed."""
+
+@dataclass(frozen=True, kw_only=True)
+class Entries:
+    """Sums by score. The arrays mean what they do in `Cells`, but all the sums are filled in.
+
+    Only a sampling design reads `squares`, what is made of them, and the last three fields. Here
+    `label_noise` is of both outcomes, and `label_weight` is the most that a label at each score
+    could have weighed.
+    """
 
     score: Array
     mass: Array
     squares: Array
     score_mass: Array
-    totals: Mapping[str, Number]
     is_pooled: bool
     heaviest: Array | None = None
-    heaviest_of_any_slice: float = 1.0
     label_noise: Array | None = None
     label_weight: Any = None
-    replicates: SliceReplicates | None = None
 
     def __len__(self) -> int:
         return len(self.score)
@@ -37,11 +38,6 @@ class Histogram:
     @property
     def is_unweighted(self) -> bool:
         return self.squares is self.mass
-
-    @property
-    def is_independent(self) -> bool:
-        """Whether the rows are independent, and each outcome is known."""
-        return self.label_noise is None and self.replicates is None
 
     @property
     def negative(self) -> Array:
@@ -67,6 +63,42 @@ class Histogram:
     @cached_property
     def mean_score(self) -> Array:
         return self.expected / self.weight if self.is_pooled else self.score
+
+    def arrays(self, made: Callable[[str], Array]) -> dict[str, Any]:
+        """For each array that is here, what is `made` for its name."""
+        found = {name: made(name) for name in _ARRAYS if getattr(self, name) is not None}
+        return found | {"squares": found["mass"] if self.is_unweighted else made("squares")}
+
+    def taken(self, entries: slice | Array) -> dict[str, Any]:
+        """The arrays, at some of the entries."""
+        return self.arrays(lambda name: getattr(self, name)[..., entries])
+
+    def pooled(self, starts: Array) -> Self:
+        """With each run of scores, from one start to the next, added up under its lowest."""
+        if len(starts) == len(self):
+            return self
+
+        def reduced(name: str) -> Array:
+            if name == "score":
+                return self.score[starts]
+            how = np.maximum if name in ("heaviest", "label_weight") else np.add
+            return how.reduceat(getattr(self, name), starts, axis=-1)
+
+        return replace(self, **self.arrays(reduced), is_pooled=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Histogram(Entries):
+    """The sums of one slice, in order of score."""
+
+    totals: Mapping[str, Number]
+    heaviest_of_any_slice: float = 1.0
+    replicates: SliceReplicates | None = None
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether the rows are independent, and each outcome is known."""
+        return self.label_noise is None and self.replicates is None
 
     @cached_property
     def total_weight(self) -> Number:
@@ -96,55 +128,11 @@ class Histogram:
     def _weight_reached(self) -> Array:
         return np.cumsum(floats(self.weight))
 
-    def pooled(self, starts: Array) -> "Histogram":
-        """With each run of scores, from one start to the next, added up under its lowest."""
-        if len(starts) == len(self):
-            return self
-        mass = np.add.reduceat(self.mass, starts, axis=1)
-
-        def reduced(how: np.ufunc, values: Array | None) -> Array | None:
-            return None if values is None else how.reduceat(values, starts)
-
-        return replace(
-            self,
-            heaviest=reduced(np.maximum, self.heaviest),
-            label_noise=reduced(np.add, self.label_noise),
-            label_weight=reduced(np.maximum, self.label_weight),
-            score=self.score[starts],
-            mass=mass,
-            squares=mass if self.is_unweighted else np.add.reduceat(self.squares, starts, axis=1),
-            score_mass=np.add.reduceat(self.score_mass, starts, axis=1),
-            is_pooled=True,
-        )
-
-    def rescored(self, scores: slice, values: Array) -> "Histogram":
-        """The rows at some of the scores, as floats, with `values` in place of those scores."""
-        mass = floats(self.mass[:, scores])
-        squares = mass if self.is_unweighted else floats(self.squares[:, scores])
-        return Histogram(values, mass, squares, mass * values, self.totals, is_pooled=False)
-
     def negated(self) -> "Histogram":
         """With the sign of every score turned, so that the lowest becomes the highest."""
-        mass = self.mass[:, ::-1]
-        return replace(
-            self,
-            score=-self.score[::-1],
-            mass=mass,
-            squares=mass if self.is_unweighted else self.squares[:, ::-1],
-            score_mass=-self.score_mass[:, ::-1],
-            heaviest=None if self.heaviest is None else self.heaviest[::-1],
-            label_noise=None if self.label_noise is None else self.label_noise[::-1],
-            label_weight=None if self.label_noise is None else self.label_weight[::-1],
-            replicates=self.replicates and self.replicates.negated(),
-        )
-
-    def split_by_outcome(self) -> "Histogram":
-        """With an entry for each outcome of each band, at its own mean score. Not in order."""
-        outcome, band = np.nonzero(self.mass)
-        own = outcome == np.arange(2)[:, None]
-        mass, squares = self.mass[:, band] * own, self.squares[:, band] * own
-        score = self.score_mass[outcome, band] / self.mass[outcome, band]
-        return Histogram(score, mass, squares, mass * score, self.totals, is_pooled=False)
+        turned = self.taken(slice(None, None, -1))
+        turned |= {name: -turned[name] for name in ("score", "score_mass")}
+        return replace(self, **turned, replicates=self.replicates and self.replicates.negated())
 
     @staticmethod
     def over_ranges(values: Array, first: Array, stop: Array) -> Array:

@@ -90,6 +90,9 @@ def tally_batch(batch: Predictions, layout: Layout, *, so_far: Sums | None = Non
         return _tally(batch, score, batch.label, row_losses, layout, so_far)
 
     top = TopLabels.of(batch)
+    if layout.chance and batch.label is not None and batch.is_logit:
+        # The label moves a confidence's last digit, and each row must meet its copy that has none.
+        top = replace(top, confidence=TopLabels.of(replace(batch, label=None)).confidence)
     if layout.population and batch.is_logit:
         batch = replace(batch, given=fractions(batch.score), is_logit=False)
         top = replace(TopLabels.of(batch), log_loss=top.log_loss)

@@ -5,68 +5,69 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from demur.core.arithmetic import dot, running_total
-from demur.core.estimate import Estimate, estimate, undefined
-from demur.core.histogram import Histogram
+from demur.core.arithmetic import Array
+from demur.core.estimate import Estimate, each_estimate
+from demur.core.stack import Stack
 from demur.metrics.intervals import Mean, normal_quantile
-from demur.metrics.rates import NO_NEGATIVES, NO_POSITIVES
+from demur.metrics.rates import lacking_outcome
 from demur.metrics.settings import Settings
-from demur.metrics.variance import Population
+from demur.metrics.variance import Design, Population
 
 # With fewer misranked rows than this in the smaller class, DeLong's variance is itself noise.
 _FEW_MISRANKED = 10
 
 
-def auc(histogram: Histogram, settings: Settings) -> Estimate:
+def auc(stack: Stack, settings: Settings) -> list[Estimate]:
     """P(S⁺ > S⁻) + ½ P(S⁺ = S⁻): the chance that a positive outscores a negative.
 
-    The interval is that of DeLong, DeLong and Clarke-Pearson (1988), on the logit scale.
-    On the grid, pairs within one cell count as
-    ties, so the value is off by at most half their share.
+    The interval is that of DeLong, DeLong and Clarke-Pearson (1988), on the logit scale. On the
+    grid, pairs within one cell count as ties, so the value is off by at most half their share.
     """
-    negative, positive = histogram.negative, histogram.positive
-    negatives_below, positives_below = running_total(negative), running_total(positive)
-    negatives, positives = negatives_below[-1], positives_below[-1]
-    if not positives > 0 or not negatives > 0:
-        return undefined(NO_NEGATIVES if positives > 0 else NO_POSITIVES)
-    outscored = (negatives_below[:-1] + negative / 2) / negatives
-    area = min(max(dot(positive, outscored), 0 * positives) / positives, positives / positives)
-    design = settings.design
-    if isinstance(design, Population):
-        return estimate(area)
+    return stack.unless(lacking_outcome(stack.outcomes), lambda own: _auc(own, settings.design))
 
-    outscoring = 1 - (positives_below[:-1] + positive / 2) / positives
+
+def _auc(stack: Stack, design: Design) -> list[Estimate]:
+    runs, (negative, positive) = stack.runs, stack.mass
+    reached = runs.running(stack.mass)
+    negatives, positives = outcomes = reached[:, runs.lasts]
+    outscored = (reached[0] - negative / 2) / runs.spread(negatives)
+    area = np.clip(runs.dots(positive, outscored) / positives, 0, 1)
+    if isinstance(design, Population):
+        return each_estimate(area)
+
+    outscoring = 1 - (reached[1] - positive / 2) / runs.spread(positives)
     factor = 1.0
-    if not histogram.is_independent:
-        shares = np.array([[1 / negatives], [1 / positives]])
-        influence = (np.stack([outscoring, outscored]) - area) * shares
-        factor = design.effect(histogram, influence, shares).at(design.alpha / 2)
+    if not stack.is_independent:
+        shares = runs.spread(1 / outcomes)
+        influence = (np.stack([outscoring, outscored]) - runs.spread(area)) * shares
+        factor = design.effects(stack, influence, shares).at(design.alpha / 2)
     sides = [
-        design.independent_mean(histogram, placement, outcome).inflated(factor)
+        design.independent_mean(stack, placement, outcome).inflated(factor)
         for placement, outcome in ((outscored, 1), (outscoring, 0))
     ]
-    low, high = _interval(float(area), sides, design.alpha)
-    bias = design.bias_of_pairs(histogram)
-    low, high = max(low + min(bias, 0), 0.0), min(high + max(bias, 0), 1.0)
-    if not histogram.is_pooled:
-        return estimate(area, (low, high))
-    tied = float(abs(dot(positive, negative)) / positives / negatives / 2)
-    return replace(estimate(area, (max(low - tied, 0), min(high + tied, 1))), grid_error=tied)
+    low, high = _interval(area, sides, design.alpha)
+    bias = stack.each(design.bias_of_pairs)
+    tied = abs(runs.dots(positive, negative)) / positives / negatives / 2 if stack.is_pooled else 0
+    low, high = low + np.minimum(bias, 0) - tied, high + np.maximum(bias, 0) + tied
+    found = each_estimate(area, (np.maximum(low, 0), np.minimum(high, 1)))
+    if not isinstance(tied, np.ndarray):
+        return found
+    return [replace(own, grid_error=error) for own, error in zip(found, tied.tolist(), strict=True)]
 
 
-def _interval(area: float, sides: list[Mean], alpha: float) -> tuple[float, float]:
+def _interval(area: Array, sides: list[Mean], alpha: float) -> Array:
     """The interval from the variance of each side's placements: its rows' shares of right pairs.
 
     DeLong's variance is the sum over sides of variance / (size − 1). With few misranked rows, the
     area is taken as a bounded mean over the smaller side instead, with that same variance.
     """
-    variance = sum(side.variance / max(side.size - 1, 1) for side in sides)
-    smaller = min(side.size for side in sides)
+    variance = sum(side.variance / np.maximum(side.size - 1, 1) for side in sides)
+    smaller = np.minimum(*(side.size for side in sides))
     # The made-up row that would move the area most, in effective rows of the smaller side.
-    extra = smaller * max(side.extra_weight / side.size for side in sides)
-    if smaller * min(area, 1 - area) < _FEW_MISRANKED * extra:
-        spread = min(variance * smaller, area * (1 - area))
-        return Mean(area, spread, smaller, extra).interval(alpha)
-    margin = normal_quantile(alpha / 2) * variance**0.5 / (area * (1 - area))
-    centre = special.logit(area)
-    return float(special.expit(centre - margin)), float(special.expit(centre + margin))
+    extra = smaller * np.maximum(*(side.extra_weight / side.size for side in sides))
+    is_few = smaller * np.minimum(area, 1 - area) < _FEW_MISRANKED * extra
+    spread = np.minimum(variance * smaller, area * (1 - area))
+    inner = np.where(is_few, 0.5, area)
+    margin = normal_quantile(alpha / 2) * variance**0.5 / (inner * (1 - inner))
+    delong = special.expit(special.logit(inner) + np.stack([-margin, margin]))
+    return np.where(is_few, Mean(area, spread, smaller, extra).interval(alpha), delong)

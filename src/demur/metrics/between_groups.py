@@ -1,10 +1,11 @@
 """The slices of one grouping, and the claims that compare them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from demur.core.arithmetic import Array
 from demur.core.estimate import undefined
+from demur.core.histogram import Histogram
 from demur.core.tally import Sums
 from demur.metrics import impact
 from demur.metrics.calibration import judge_within_groups
@@ -14,7 +15,7 @@ from demur.metrics.grouping import Grouping, Names, intersection_title, sizes
 from demur.metrics.measure import Measure
 from demur.metrics.results import Fairness, Slice
 from demur.metrics.settings import Settings
-from demur.metrics.slices import Described, describe_slice, with_every_row, without_labels
+from demur.metrics.slices import Described, describe_slices, with_every_row, without_labels
 
 _MOST_CURVES = 12
 
@@ -99,19 +100,24 @@ def describe_groups(
         and settings.kind.has_probabilities
     ):
         charted = sorted(grouping.names, key=lambda names: -rows.get(names, 0))[:_MOST_CURVES]
-    described, drawn = {}, {}
-    for names, part in grouping.histograms(tally.groups, tally.cells):
-        if part.totals.get("labelled") == 0:
-            continue
-        described[names] = describe_slice(
-            part, settings, tolerance=tolerance, family=len(rows), band_floors=floors
-        )
-        if names in charted:
-            drawn[names[0]] = reliability_curve(part, settings.design)
+    with_labels, drawn = [], {}
+
+    def labelled() -> Iterator[Histogram]:
+        # One pass, so that only a few large slices are in memory at once.
+        for names, part in grouping.histograms(tally.groups, tally.cells):
+            if part.totals.get("labelled") != 0:
+                with_labels.append(names)
+                if names in charted:
+                    drawn[names[0]] = reliability_curve(part, settings.design)
+                yield part
+
+    found = describe_slices(
+        labelled(), settings, tolerance=tolerance, family=len(rows), band_floors=floors
+    )
+    described = dict(zip(with_labels, found, strict=True))
     if every_row is not tally:
-        blank = without_labels(next(iter(described.values())), tolerance)
-        described = {
-            names: with_every_row(described.get(names, blank), part, settings)
-            for names, part in grouping.histograms(every_row.groups, every_row.cells)
-        }
+        blank, scored = without_labels(found[0], tolerance), grouping.present(every_row.groups)
+        parts = (part for _, part in grouping.histograms(every_row.groups, every_row.cells))
+        whole = with_every_row((described.get(names, blank) for names in scored), parts, settings)
+        described = dict(zip(scored, whole, strict=True))
     return described, drawn

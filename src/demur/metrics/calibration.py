@@ -1,7 +1,7 @@
 """The verdict on whether outcomes happen as often as the scores say."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple
@@ -9,12 +9,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from demur import words
-from demur.core.arithmetic import Number, running_total, total
-from demur.core.estimate import Estimate, best_value, estimate, infinite, undefined
+from demur.core.arithmetic import Array, Number, running_total, total
+from demur.core.estimate import Estimate, best_value, each_estimate, estimate, infinite, undefined
 from demur.core.histogram import Histogram
-from demur.metrics.calibration_null import range_p_value
-from demur.metrics.gross_errors import gross_error_tests, grossly_off
-from demur.metrics.intervals import Effect, Mean, normal_quantile, sum_margin
+from demur.core.stack import Stack
+from demur.metrics.calibration_null import range_p_values
+from demur.metrics.gross_errors import RangeTest, gross_error_tests, grossly_off
+from demur.metrics.intervals import (
+    Effect,
+    Mean,
+    Noise,
+    intervals,
+    normal_quantile,
+    stacked,
+    sum_margin,
+)
 from demur.metrics.rates import outcome_rate
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design, Population, Sample
@@ -64,27 +73,62 @@ class CalibrationTest(NamedTuple):
     off: OffRange | None = None
 
 
+class _Evidence(NamedTuple):
+    """What a sample's verdict rests on. `error` is the standard error of Σ (Y − S), on the scale
+    of the `gap`, which is reached on the `worst` range."""
+
+    gap: Estimate
+    error: float
+    worst: slice
+    range_p: float
+    gross_tests: tuple[RangeTest, RangeTest]
+
+
 def judge_calibration(
-    histogram: Histogram, settings: Settings, tolerance: Fraction, family: int = 1
-) -> CalibrationTest:
-    """Judges whether outcomes happen as often as the scores say.
+    stack: Stack, settings: Settings, tolerance: Fraction, family: int = 1
+) -> list[CalibrationTest]:
+    """Judges, for each slice, whether outcomes happen as often as the scores say.
 
     The gap is the largest |E[(Y − S) · 1{S in I}]| over score ranges I, over min(π, 1 − π): the
     Kuiper statistic of the cumulative residuals (Arrieta-Ibarra and others, 2022), made relative
     to the rarer outcome. `family` is the number of slices that share one chance of a false `fails`.
     """
-    path, design = running_total(histogram.positive - histogram.expected), settings.design
-    start, stop = sorted((int(path.argmin()), int(path.argmax())))
-    excess, worst = path[stop] - path[start], slice(start, stop)
+    design, parts = settings.design, stack.sources
+    widest = [_widest_range(own) for own in stack.runs.split(stack.positive - stack.expected)]
     if isinstance(design, Population):
-        return _judge_population(histogram, settings, tolerance, excess, worst)
+        each = zip(parts, widest, strict=True)
+        return [_judge_population(part, settings, tolerance, *own) for part, own in each]
 
-    effect = design.residual_effect(histogram)
-    gap = _sample_gap(histogram, design, abs(excess), family, effect)
-    range_p = min(
-        family * range_p_value(histogram, design, excess, effect) / (1 - _GROSS_SHARE), 1.0
+    excess = np.array([own for own, _ in widest])
+    effects = [design.residual_effect(part) for part in parts]
+    gaps, errors = _sample_gaps(stack, design, abs(excess), family, effects)
+    evidence = map(
+        _Evidence,
+        gaps,
+        errors.tolist(),
+        (scores for _, scores in widest),
+        range_p_values(stack, design, excess, effects),
+        gross_error_tests(stack, design),
     )
-    gross, suspect = gross_error_tests(histogram, design)
+    return [
+        _judge_sample(part, own, settings, tolerance, family)
+        for part, own in zip(parts, evidence, strict=True)
+    ]
+
+
+def _widest_range(residuals: Array) -> tuple[Number, slice]:
+    """The range of scores whose Σ (Y − S) is furthest from 0, after that sum."""
+    path = running_total(residuals)
+    start, stop = sorted((int(path.argmin()), int(path.argmax())))
+    return path[stop] - path[start], slice(start, stop)
+
+
+def _judge_sample(
+    histogram: Histogram, evidence: _Evidence, settings: Settings, tolerance: Fraction, family: int
+) -> CalibrationTest:
+    design, (gap, error, worst, range_p, (gross, suspect)) = settings.design, evidence
+    assert isinstance(design, Sample)
+    range_p = min(family * range_p / (1 - _GROSS_SHARE), 1.0)
     gross_p = min(family * gross.p_value / _GROSS_SHARE, 1.0)
     finding = Finding("holds", gap, "", float(tolerance), min(range_p, gross_p))
 
@@ -101,7 +145,7 @@ def judge_calibration(
         bound = f"at most {words.number(gap.high)} (tolerance {words.setting(tolerance)})"
         summary = f"{_agreement(settings)}: the {_GAP} is {bound}."
         return CalibrationTest(replace(finding, summary=summary))
-    needed = _rows_needed(histogram, design, gap, float(tolerance), family, effect)
+    needed = _rows_needed(histogram, design, gap, float(tolerance), family, error)
     finding = replace(finding, verdict="undecided", rows_needed=needed)
     summary = undecided_summary(finding, histogram.rows, design, "The scores' error", "tell", _GAP)
     return CalibrationTest(replace(finding, summary=summary))
@@ -180,59 +224,52 @@ def _judge_population(
     return CalibrationTest(replace(finding, summary=f"{_agreement(settings)}{ending}."))
 
 
-def _sample_gap(
-    histogram: Histogram, design: Sample, excess: float, family: int, effect: Effect
-) -> Estimate:
-    """The gap with its interval.
+def _sample_gaps(
+    stack: Stack, design: Sample, excess: Array, family: int, effects: Sequence[Effect]
+) -> tuple[list[Estimate], Array]:
+    """Each slice's gap with its interval, and the standard error of Σ (Y − S) on its scale.
 
     The true gap is reached on one fixed range, so its upper bound needs no allowance for the
     search; the lower bound does. Both use the observed residuals, not the null's variance.
     """
-    share, scale = _scale(histogram)
-    weight = float(histogram.total_weight)
-    if not scale > 1e-300:
-        # Scores this close to 0 are lost in rounding, and so is an excess of their size.
-        return _unscalable(excess if excess > 1e-200 * weight else 0.0)
-    variance = max(float(total(design.residual_variances(histogram, histogram.mean_score))), 0.0)
-    alpha, unit = design.alpha, design.heaviest(histogram)
+    (share, scale), weight = stack.each(_scale).T, stack.total_weight
+    # Scores this close to 0 are lost in rounding, and so is an excess of their size.
+    has_scale, effect = scale > 1e-300, stacked(effects)
+    share, scale = np.where(has_scale, [share, scale], 0.5)
+    variance = np.maximum(stack.runs.sums(design.residual_variances(stack, stack.mean_score)), 0)
+    alpha, unit = design.alpha, stack.each(design.heaviest)
     above, below = (
-        float(effect.at(tail)) * sum_margin(variance / float(effect.at(tail)), unit, tail)
+        effect.at(tail) * sum_margin(variance / effect.at(tail), unit, tail)
         for tail in (alpha / 2, alpha / 2 / family / _RANGE_TAIL_FACTOR)
     )
 
-    base_rate = outcome_rate(histogram, design).mean
-    if base_rate is None or share != histogram.base_rate:
-        base_rate = Mean(share, share * (1 - share), design.effective_rows(histogram))
-        base_rate = base_rate.inflated(effect.factor)
-    least, most = base_rate.interval(alpha)
-    smallest, largest = min(least, 1 - most), min(most, 1 - least, 0.5)
-    high = (excess + above) / weight / smallest if smallest > 1e-12 else math.inf
-    return estimate(excess / weight / scale, (max(excess - below, 0) / weight / largest, high))
+    def base_rate(part: Histogram, own: float, factor: float) -> Noise:
+        if own == part.base_rate and (mean := outcome_rate(part, design).mean):
+            return mean
+        return Mean(own, own * (1 - own), design.effective_rows(part)).inflated(factor)
+
+    least, most = intervals([*map(base_rate, stack.sources, share.tolist(), effect.factor)], alpha)
+    smallest, largest = np.minimum(least, 1 - most), np.minimum(np.minimum(most, 1 - least), 0.5)
+    high = np.where(smallest > 1e-12, (excess + above) / weight / smallest.clip(1e-12), np.inf)
+    low = np.maximum(excess - below, 0) / weight / largest
+    gaps = each_estimate(excess / weight / scale, (low, high))
+    for place in np.flatnonzero(~has_scale):
+        gaps[place] = _unscalable(excess[place] if excess[place] > 1e-200 * weight[place] else 0.0)
+    variance = np.maximum(variance, stack.runs.sums(design.null_variances(stack, stack.mean_score)))
+    return gaps, np.sqrt(variance * effect.factor) / (weight * scale)
 
 
 def _rows_needed(
-    histogram: Histogram,
-    design: Sample,
-    gap: Estimate,
-    tolerance: float,
-    family: int,
-    effect: Effect,
+    histogram: Histogram, design: Sample, gap: Estimate, tolerance: float, family: int, error: float
 ) -> int | None:
     """Rows to show what lies beyond noise in this gap, or to show that it is small."""
     if gap.value is None:
         return None
-    share, scale = _scale(histogram)
-    score, alpha = histogram.mean_score, design.alpha
-    variance = max(
-        total(design.residual_variances(histogram, score)),
-        total(design.null_variances(histogram, score)),
-    )
-    error = math.sqrt(variance * effect.factor) / float(histogram.total_weight * scale)
     beyond_noise = max(gap.value - _MEAN_BROWNIAN_RANGE * error, 0.0)
-    if beyond_noise > tolerance and share == histogram.base_rate:
-        critical = normal_quantile(alpha / family / _RANGE_TAIL_FACTOR)
+    if beyond_noise > tolerance and _scale(histogram)[0] == histogram.base_rate:
+        critical = normal_quantile(design.alpha / family / _RANGE_TAIL_FACTOR)
         return rows_to_decide(histogram.rows, critical * error, beyond_noise)
-    margin = (_MEAN_BROWNIAN_RANGE + normal_quantile(alpha / 2)) * error
+    margin = (_MEAN_BROWNIAN_RANGE + normal_quantile(design.alpha / 2)) * error
     return rows_to_decide(histogram.rows, margin, max(tolerance - beyond_noise, tolerance / 2))
 
 

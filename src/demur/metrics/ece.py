@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import special
 
-from demur.core.arithmetic import Array, count_up_to, total
-from demur.core.estimate import Estimate, estimate
-from demur.core.histogram import Histogram
+from demur.core.arithmetic import Array, upper_cuts
+from demur.core.estimate import Estimate, each_estimate
+from demur.core.stack import Stack
 from demur.metrics.intervals import gamma_quantile, sum_margin
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Population, Sample
@@ -14,37 +14,36 @@ _MEAN_ABSOLUTE_NORMAL = (2 / np.pi) ** 0.5
 _MANY_EVENTS = 1e7
 
 
-def ece(histogram: Histogram, settings: Settings) -> dict[str, Estimate]:
+def ece(stack: Stack, settings: Settings) -> dict[str, list[Estimate]]:
     """The sum over bins of |Σ (Y − S)|, over the total weight (Naeini and others, 2015).
 
     The bins are of equal width, and are (low, high] with the first closed at 0.
     """
-    inner_edges = settings.cutpoints.bin_edges[1:-1]
-    starts = [0, *(count_up_to(histogram.score, edge, settings.precision) for edge in inner_edges)]
-    bins = histogram.pooled(np.setdiff1d(starts, [len(histogram)]))
-    weight = histogram.total_weight
-    error = total(abs(bins.positive - bins.expected)) / weight
+    cuts = upper_cuts(settings.cutpoints.bin_edges[1:-1], stack.score, settings.precision)
+    bins = stack.pooled_by(lambda part: part.score.searchsorted(cuts, side="right"))
+    sums, weight = bins.runs.sums, stack.total_weight
+    error = sums(abs(bins.positive - bins.expected)) / weight
     design = settings.design
     if isinstance(design, Population):
-        return {"ece": estimate(error)}
+        return {"ece": each_estimate(error)}
 
     # Noise can only raise the expected ECE, so the lower end must also take off the noise's mean.
     variance = np.maximum(design.residual_variances(bins, bins.mean_score), 0)
-    by_bin = design.range_effect(bins).factor
+    by_bin = design.band_factors(bins)
     signs = np.where(bins.positive < bins.expected, -1, 1)
-    effect = design.effect(bins, signs * np.stack([-bins.mean_score, 1 - bins.mean_score]))
-    factor = float(effect.at(design.alpha / 2))
-    unit = factor * design.heaviest(histogram)
-    margin = sum_margin(factor * float(variance.sum()), unit, design.alpha / 2)
-    noise = _MEAN_ABSOLUTE_NORMAL * float(np.sqrt(by_bin * variance).sum())
-    interval = max(error - (noise + margin) / weight, 0.0), min(error + margin / weight, 1.0)
+    effect = design.effects(bins, signs * np.stack([-bins.mean_score, 1 - bins.mean_score]))
+    factor = effect.at(design.alpha / 2)
+    unit = factor * stack.each(design.heaviest)
+    margin = sum_margin(factor * sums(variance), unit, design.alpha / 2)
+    noise = _MEAN_ABSOLUTE_NORMAL * sums(np.sqrt(by_bin * variance))
+    low, high = error - (noise + margin) / weight, error + margin / weight
     return {
-        "ece": estimate(error, (float(interval[0]), float(interval[1]))),
+        "ece": each_estimate(error, (np.maximum(low, 0), np.minimum(high, 1))),
         "ece_if_calibrated": _if_calibrated(bins, design, by_bin),
     }
 
 
-def _if_calibrated(bins: Histogram, design: Sample, factors: Array) -> Estimate:
+def _if_calibrated(bins: Stack, design: Sample, factors: Array | float) -> list[Estimate]:
     """The mean ECE of outcomes drawn from the scores, and the range that it mostly stays in.
 
     Each bin's mean absolute error is the binomial's, by de Moivre's formula. `factors` has the
@@ -61,10 +60,8 @@ def _if_calibrated(bins: Histogram, design: Sample, factors: Array) -> Estimate:
     log_term = special.xlogy(step, chance) + special.xlog1py(size - step + 1, -chance)
     deviation = 2 * unit * np.exp(log_term - special.betaln(step, size - step + 1))
     deviation = np.where(is_normal, unit * normal, deviation)
-    spread = float(
-        np.maximum(factors * design.null_variances(bins, chance) - deviation**2, 0).sum()
-    )
-    weight = float(bins.total_weight)
-    mean, variance = float(deviation.sum()) / weight, spread / weight**2
+    spread = np.maximum(factors * design.null_variances(bins, chance) - deviation**2, 0)
+    sums, weight = bins.runs.sums, bins.total_weight
+    mean, variance = sums(deviation) / weight, sums(spread) / weight**2
     low, high = (gamma_quantile(mean, variance, level) for level in (alpha / 2, 1 - alpha / 2))
-    return estimate(mean, (low, min(high, 1.0)))
+    return each_estimate(mean, (low, np.minimum(high, 1)))

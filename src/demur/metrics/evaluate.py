@@ -36,7 +36,7 @@ from demur.metrics.lone_clusters import lone_notes, lone_slices
 from demur.metrics.missing_labels import labels_doubt, lost_labels_note
 from demur.metrics.results import Doubt, Ideal, Intersection, Results, Slice
 from demur.metrics.settings import Settings
-from demur.metrics.slices import describe_slice, listed_scores, with_every_row
+from demur.metrics.slices import describe_slices, listed_scores, with_every_row
 from demur.metrics.strata import periods, segments, undated_doubt, without_unlabelled_periods
 from demur.metrics.tradeoff import explain_tradeoff
 from demur.metrics.verdicts import scarcest
@@ -168,13 +168,13 @@ def _breakdown(
     """The fields of a `Breakdown`, and the results of each grouping by its title."""
     floors = listed_scores(whole, settings)
     tolerance = settings.tolerance["calibration"]
-    overall, *comparisons = _side_by_side(
+    (overall,), *comparisons = _side_by_side(
         tally.cells,
-        partial(describe_slice, whole, settings, tolerance=tolerance, band_floors=floors),
+        partial(describe_slices, [whole], settings, tolerance=tolerance, band_floors=floors),
         *(partial(compare_groups, tally, every_row, g, settings, floors) for g in all_groupings),
     )
     if every_row is not tally:
-        overall = with_every_row(overall, whole_histogram(every_row.cells), settings)
+        (overall,) = with_every_row([overall], [whole_histogram(every_row.cells)], settings)
     found: dict[str, Any] = {"overall": overall.slice, "groups": {}, "fairness": {}}
     for grouping, comparison in zip(all_groupings, comparisons, strict=True):
         if len(grouping.columns) > 1:
@@ -204,10 +204,8 @@ def _classes(tally: Sums, settings: Settings) -> dict[str, Slice] | None:
     )
     tolerance = settings.tolerance["calibration"]
     parts = histograms(tally.class_cells, np.arange(len(names)), len(names))
-    return {
-        name: describe_slice(part, binary, tolerance=tolerance, family=len(names)).slice
-        for name, part in zip(names, parts, strict=True)
-    }
+    found = describe_slices(parts, binary, tolerance=tolerance, family=len(names))
+    return {name: own.slice for name, own in zip(names, found, strict=True)}
 
 
 def _ideal(tally: Sums, overall: Slice, rules: GroupRules, settings: Settings) -> Ideal | None:

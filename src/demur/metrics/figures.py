@@ -3,7 +3,7 @@
 A figure here is in the JSON, the reports and `--require` once `Slice` has a field of its name.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -13,6 +13,7 @@ from demur.core.arithmetic import constant
 from demur.core.estimate import Estimate
 from demur.core.histogram import Histogram
 from demur.core.predictions import Kind
+from demur.core.stack import Stack
 from demur.metrics import rates, scores
 from demur.metrics.auc import auc
 from demur.metrics.ece import ece
@@ -37,22 +38,29 @@ Measured: TypeAlias = Measure | Estimate
 
 @dataclass(frozen=True)
 class SliceSums:
-    """One slice's oriented histogram and an audit's settings: all that a figure depends on."""
+    """Some slices' oriented histograms and an audit's settings: all that a figure depends on."""
 
-    histogram: Histogram
+    stack: Stack
     settings: Settings
     _known: dict[Any, Any] = field(default_factory=dict)
 
-    def once(self, work: Callable[[Histogram, Settings], Shared]) -> Shared:
-        """The result of work that several figures share."""
+    def once(self, work: Callable[[Stack, Settings], Shared]) -> Shared:
+        """The result of work on all the slices, which several figures may share."""
         if work not in self._known:
-            self._known[work] = work(self.histogram, self.settings)
+            self._known[work] = work(self.stack, self.settings)
         result: Shared = self._known[work]
         return result
 
+    def each(self, work: Callable[[Histogram, Settings], Shared]) -> list[Shared]:
+        """The same of work on one slice at a time."""
+        if work not in self._known:
+            self._known[work] = [work(part, self.settings) for part in self.stack.sources]
+        results: list[Shared] = self._known[work]
+        return results
+
 
 Applies: TypeAlias = Callable[[SliceSums], bool]
-Compute: TypeAlias = Callable[[SliceSums], Measured | None]
+Compute: TypeAlias = Callable[[SliceSums], Sequence[Measured] | None]
 
 
 @dataclass(frozen=True)
@@ -92,7 +100,7 @@ def _labelled(also: Applies = lambda _: True) -> Applies:
 
 
 def _has_loss(loss: str) -> Applies:
-    return lambda part: loss in part.histogram.totals
+    return lambda part: loss in part.stack.sources[0].totals
 
 
 _LABELLED_DECISION, _LABELLED_ABSTENTION = _labelled(_decides), _labelled(_abstains)
@@ -109,24 +117,25 @@ def _rate(
 ) -> Figure:
     """A rate of the decision, from its hits and its misses."""
 
-    def compute(part: SliceSums) -> Measure:
-        return part.settings.design.rate(*sides(part.once(rates.confusion)), reason)
+    def compute(part: SliceSums) -> list[Measure]:
+        return [part.settings.design.rate(*sides(c), reason) for c in part.each(rates.confusion)]
 
     return Figure(title, "decisions", applies, compute)
 
 
-def _favourable_rate(part: SliceSums) -> Measure:
+def _favourable_rate(part: SliceSums) -> list[Measure]:
     """The share that gets the good news."""
-    c = part.once(rates.confusion)
-    selected = part.settings.design.rate(c.tp + c.fp, c.tn + c.fn)
-    return selected.opposite if part.settings.adverse else selected
+    rate = part.settings.design.rate
+    selected = [rate(c.tp + c.fp, c.tn + c.fn) for c in part.each(rates.confusion)]
+    return [own.opposite for own in selected] if part.settings.adverse else selected
 
 
-def _expected_cost(part: SliceSums) -> Measure:
+def _expected_cost(part: SliceSums) -> list[Measure]:
     """The mean cost of the decision's false positives and false negatives."""
-    c, costs = part.once(rates.confusion), part.settings.costs or ()
-    prices = np.array([constant(price, part.histogram.score) for price in (0, *costs)])
-    return rates.mean_price(prices, (c.tp + c.tn, c.fp, c.fn), part.settings.design)
+    costs, design = part.settings.costs or (), part.settings.design
+    prices = np.array([constant(price, part.stack.score) for price in (0, *costs)])
+    parts = ((c.tp + c.tn, c.fp, c.fn) for c in part.each(rates.confusion))
+    return [rates.mean_price(prices, own, design) for own in parts]
 
 
 def _mean_score(title: str, applies: Applies, outcome: int | None = None) -> Figure:
@@ -134,13 +143,13 @@ def _mean_score(title: str, applies: Applies, outcome: int | None = None) -> Fig
         title,
         "scores",
         applies,
-        lambda part: rates.mean_score(part.histogram, part.settings.design, outcome),
+        lambda part: rates.mean_scores(part.stack, part.settings.design, outcome),
     )
 
 
 def _diagnostic(
     title: str,
-    work: Callable[..., dict[str, Estimate]],
+    work: Callable[..., dict[str, list[Estimate]]],
     name: str,
     applies: Applies = _LABELLED_SCORE,
 ) -> Figure:
@@ -151,13 +160,16 @@ def _diagnostic(
 def _abstention(
     title: str, name: str, applies: Applies = _LABELLED_ABSTENTION, *, by_group: bool = True
 ) -> Figure:
-    return Figure(title, "abstention", applies, lambda part: part.once(abstention)[name], by_group)
+    def compute(part: SliceSums) -> list[Measure]:
+        return [own[name] for own in part.each(abstention)]
+
+    return Figure(title, "abstention", applies, compute, by_group)
 
 
 FIGURES = {
     "base_rate": _rate("Base rate", lambda c: (c.tp + c.fn, c.tn + c.fp), applies=_LABELLED_EVENT),
     "mean_score": _mean_score("Mean score", _gives_chances),
-    "brier": Figure("Brier score", "scores", _has_loss("brier"), lambda s: s.once(scores.brier)),
+    "brier": Figure("Brier score", "scores", _has_loss("brier"), lambda s: s.each(scores.brier)),
     "reliability": _diagnostic("Reliability", scores.decomposition, "reliability"),
     "resolution": _diagnostic("Resolution", scores.decomposition, "resolution"),
     "uncertainty": _diagnostic("Uncertainty", scores.decomposition, "uncertainty"),
@@ -219,17 +231,24 @@ OF_EVERY_ROW = ("selection_rate", "favourable_rate", "impact_ratio")
 
 
 def measure(
-    histogram: Histogram, settings: Settings, names: Iterable[str] = FIGURES
-) -> dict[str, Measured]:
-    """Those of the named figures that apply to this slice."""
-    part = SliceSums(settings.oriented(histogram), settings)
+    stack: Stack, settings: Settings, names: Iterable[str] = FIGURES
+) -> list[dict[str, Measured]]:
+    """For each slice, those of the named figures that apply."""
+    if settings.reversed:
+        stack = Stack.of([settings.oriented(part) for part in stack.sources])
+    part = SliceSums(stack, settings)
     found = {name: FIGURES[name].compute(part) for name in names if FIGURES[name].applies(part)}
-    return {name: figure for name, figure in found.items() if figure is not None}
+    columns = {name: figures for name, figures in found.items() if figures is not None}
+    return [{name: own[at] for name, own in columns.items()} for at in range(len(stack.runs))]
 
 
-def estimates(measured: Mapping[str, Measured], design: Design) -> dict[str, Estimate]:
-    """Each figure with its interval."""
-    return {
-        name: design.estimate(figure) if isinstance(figure, Measure) else figure
-        for name, figure in measured.items()
-    }
+def estimates(
+    measured: Sequence[Mapping[str, Measured]], design: Design
+) -> list[dict[str, Estimate]]:
+    """Each figure of each slice, with its interval."""
+    measures = [each for own in measured for each in own.values() if isinstance(each, Measure)]
+    found = iter(design.estimates(measures))
+    return [
+        {name: next(found) if isinstance(each, Measure) else each for name, each in own.items()}
+        for own in measured
+    ]

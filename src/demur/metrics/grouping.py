@@ -78,12 +78,16 @@ class Grouping:
     reference: Names | None = None
     notes: tuple[str, ...] = ()
 
+    def present(self, groups: Sequence[Names]) -> list[Names]:
+        """The slices that some of these groups are in."""
+        found = {self.name_of[group] for group in groups}
+        return [name for name in self.names if name in found]
+
     def histograms(
         self, groups: Sequence[Names], cells: Cells
     ) -> Iterator[tuple[Names, Histogram]]:
         """Each slice that has rows among these cells, whose groups are `groups`."""
-        present = {self.name_of[group] for group in groups}
-        names = [name for name in self.names if name in present]
+        names = self.present(groups)
         number = {name: place for place, name in enumerate(names)}
         slice_of_group = np.array([number[self.name_of[group]] for group in groups])
         return zip(names, histograms(cells, slice_of_group, len(names)), strict=True)

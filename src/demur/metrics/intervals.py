@@ -15,6 +15,9 @@ import numpy as np
 from scipy import special
 
 from demur.core.arithmetic import Array, dot, floats
+from demur.core.runs import Runs
+
+_WORTH_SHARING = 200
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,16 @@ class Mean:
         return cls(value, variance, weighted[0] / squared[0] * weighted[0] * shrink)
 
     @classmethod
-    def of(cls, values: Array, mass: Array, squares: Array) -> "Mean":
-        """The mean of values that carry the given sums of weights and of squared weights."""
+    def of(cls, values: Array, mass: Array, squares: Array, runs: Runs | None = None) -> "Mean":
+        """The mean of values that carry the given sums of weights and of squared weights: of them
+        all, or of each of the `runs`."""
 
-        def sums(weight: Array) -> tuple[Any, Any, Any]:
+        def sums(weight: Array) -> Sequence[Any]:
             weighted = weight * values
-            return weight.sum(), weighted.sum(), dot(weighted, values)
+            if runs is None:
+                return weight.sum(), weighted.sum(), dot(weighted, values)
+            found = runs.sums(weight), runs.sums(weighted), runs.dots(weighted, values)
+            return found if values.ndim == 1 else [each.sum(axis=0) for each in found]
 
         weighted = sums(mass)
         return cls.from_sums(weighted, weighted if squares is mass else sums(squares))
@@ -63,9 +70,9 @@ class Mean:
         """The mean of one less each value."""
         return replace(self, value=1 - self.value)
 
-    def allowing_for(self, heaviest: float, weight: float) -> "Mean":
+    def allowing_for(self, heaviest: Any, weight: Any) -> "Mean":
         """With a made-up row as heavy as `heaviest`, where all the rows have that `weight`."""
-        return replace(self, extra_weight=max(heaviest * self.size / weight, 1.0))
+        return replace(self, extra_weight=np.maximum(heaviest * self.size / weight, 1.0))
 
     def about(self, value: Any) -> "Mean":
         """The same noise about another value."""
@@ -78,31 +85,31 @@ class Mean:
     def low(self, tail: float) -> Array:
         """A bound that a true mean of values in [0, 1] is below with chance at most `tail`."""
         hits, misses = self._beta_with(0.0)
-        bound = special.betaincinv(hits, misses, tail)
+        bound = _beta_quantiles(special.betaincinv, hits, misses, tail)
         return floats(np.fmin(np.fmax(bound, 0) * (self.value > 0), self.value))
 
     def high(self, tail: float) -> Array:
         """A bound that a true mean of values in [0, 1] is above with chance at most `tail`."""
         hits, misses = self._beta_with(1.0)
-        bound = np.fmin(special.betainccinv(hits, misses, tail), 1)
+        bound = np.fmin(_beta_quantiles(special.betainccinv, hits, misses, tail), 1)
         return floats(np.fmax(bound, self.value))
 
-    def interval(self, alpha: float, least: float = 0.0, most: float = 1.0) -> tuple[float, float]:
+    def interval(self, alpha: float, least: float = 0.0, most: Any = 1.0) -> tuple[Any, Any]:
         """The two-sided interval for values that lie from `least` to `most`."""
         span = most - least
         unit = Mean(
             (self.value - least) / span, self.variance / span**2, self.size, self.extra_weight
         )
-        return least + span * float(unit.low(alpha / 2)), least + span * float(unit.high(alpha / 2))
+        return least + span * unit.low(alpha / 2), least + span * unit.high(alpha / 2)
 
-    def unbounded_interval(self, alpha: float, large: float) -> tuple[float, float]:
+    def unbounded_interval(self, alpha: float, large: Array) -> tuple[Array, Array]:
         """The interval for values with no upper limit: gamma quantiles, with one more row at
         `large`.
         """
         low = gamma_quantile(*self._with_row(0.0), alpha / 2)
         return low, gamma_quantile(*self._with_row(large), 1 - alpha / 2)
 
-    def _with_row(self, extra: float) -> tuple[Any, Any]:
+    def _with_row(self, extra: Array | float) -> tuple[Any, Any]:
         """The mean and variance of the Dirichlet-weighted mean, with one more row."""
         share = self.extra_weight / (self.size + self.extra_weight)
         mean = self.value + share * (extra - self.value)
@@ -152,8 +159,8 @@ class WeightedRate:
         """A bound that the true rate is above with chance at most `tail`."""
         return floats(np.fmax(1 - self.opposite.low(tail), self.value))
 
-    def interval(self, alpha: float, most: float = 1.0) -> tuple[float, float]:
-        return most * float(self.low(alpha / 2)), most * float(self.high(alpha / 2))
+    def interval(self, alpha: float, most: Any = 1.0) -> tuple[Any, Any]:
+        return most * self.low(alpha / 2), most * self.high(alpha / 2)
 
     def p_value_above(self, rate: Any) -> Array:
         """The p-value of the claim that the true rate is at most `rate`."""
@@ -249,7 +256,7 @@ class Inflated:
     def high(self, tail: float) -> Array:
         return floats(self.at(tail).high(tail))
 
-    def interval(self, alpha: float, **limits: float) -> tuple[float, float]:
+    def interval(self, alpha: float, **limits: Any) -> tuple[Any, Any]:
         low, high = self.at(alpha / 2).interval(alpha, **limits)
         return low, high
 
@@ -263,6 +270,23 @@ def stacked(parts: Sequence[Any]) -> Any:
         return None if first is None else np.array(parts, dtype=np.float64)
     columns = zip(*(vars(part).values() for part in parts), strict=True)
     return type(parts[0])(*map(stacked, columns))
+
+
+def unstacked(means: Mean) -> list[Mean]:
+    """Each of the means that one holds in arrays."""
+    columns = (each.tolist() for each in np.broadcast_arrays(*vars(means).values()))
+    return [Mean(*each) for each in zip(*columns, strict=True)]
+
+
+def intervals(means: Sequence[Noise], alpha: float, most: Array | float = 1.0) -> Array:
+    """The lower and the upper ends of each mean's interval. Those of one kind go together."""
+    kinds: dict[tuple[type, type], list[int]] = {}
+    for place, mean in enumerate(means):
+        kinds.setdefault((type(mean), type(getattr(mean, "independent", mean))), []).append(place)
+    ends, most = np.empty((2, len(means))), np.broadcast_to(most, len(means))
+    for places in kinds.values():
+        ends[:, places] = stacked([means[at] for at in places]).interval(alpha, most=most[places])
+    return ends
 
 
 def correlation(means: Noise, first: Array | int, second: Array | int) -> Any:
@@ -289,11 +313,20 @@ def correlation_of(first: Noise | None, second: Noise | None) -> float:
     return float(correlation(stacked([first, second]), 0, 1))
 
 
-def gamma_quantile(mean: float, variance: float, level: float) -> float:
-    """The quantile of the gamma distribution with these moments."""
-    if mean < 1e-100 or variance < 1e-200:
-        return float(mean)
-    return float(special.gammaincinv(mean / variance * mean, level) * variance / mean)
+def _beta_quantiles(inverse: np.ufunc, hits: Any, misses: Any, tail: float) -> Any:
+    """The quantile of each beta distribution. Small groups' counts repeat, and are done once."""
+    if np.size(hits) < _WORTH_SHARING or np.ndim(tail):
+        return inverse(hits, misses, tail)
+    shapes, place = np.unique(hits + 1j * misses, return_inverse=True)
+    return inverse(shapes.real, shapes.imag, tail)[place].reshape(hits.shape)
+
+
+def gamma_quantile(mean: Array, variance: Array, level: float) -> Array:
+    """The quantile of each gamma distribution with these moments."""
+    is_point = (mean < 1e-100) | (variance < 1e-200)
+    centre, spread = np.where(is_point, 1.0, mean), np.where(is_point, 1.0, variance)
+    found = special.gammaincinv(centre / spread * centre, level) * spread / centre
+    return np.where(is_point, mean, found)
 
 
 def normal_quantile(tail: float) -> float:
@@ -301,11 +334,11 @@ def normal_quantile(tail: float) -> float:
     return float(-special.ndtri(tail))
 
 
-def sum_margin(variance: float, unit: float, tail: float) -> float:
+def sum_margin(variance: Any, unit: Any, tail: float) -> Any:
     """How far a sum of terms no larger than `unit` may fall short of its expectation.
 
     This is the exact Poisson bound for a count with the same variance: the normal margin when
     the variance is large, and a few units, not zero, when nothing has been seen.
     """
     count = variance / unit**2
-    return unit * float(special.gammainccinv(count + 1, tail) - count)
+    return unit * (special.gammainccinv(count + 1, tail) - count)

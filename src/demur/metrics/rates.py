@@ -1,12 +1,15 @@
 """The counts behind the rates of a decision, and mean scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.arithmetic import Array, count_below, dot, total
+from demur.core.arithmetic import Array, Number, count_below, dot, total
+from demur.core.estimate import Estimate, undefined
 from demur.core.histogram import Histogram
+from demur.core.stack import Stack
+from demur.metrics.intervals import Inflated, Mean
 from demur.metrics.measure import Mass, Measure
 from demur.metrics.settings import Settings
 from demur.metrics.variance import Design
@@ -48,18 +51,36 @@ def outcome_rate(histogram: Histogram, design: Design, scores: slice = slice(Non
     return design.rate(hits, misses, "no rows here")
 
 
-def mean_score(histogram: Histogram, design: Design, outcome: int | None = None) -> Measure:
-    """The mean score of the rows with one outcome, or of all."""
+def lacking_outcome(outcomes: Array) -> list[Estimate | None]:
+    """For each slice, why a figure that needs both outcomes is undefined; None if it has both."""
+    return [
+        None
+        if negatives > 0 and positives > 0
+        else undefined(NO_NEGATIVES if positives > 0 else NO_POSITIVES)
+        for negatives, positives in outcomes.T.tolist()
+    ]
+
+
+def mean_scores(stack: Stack, design: Design, outcome: int | None = None) -> list[Measure]:
+    """Each slice's mean score of the rows with one outcome, or of all."""
     if outcome is None:
-        summed, weight = total(histogram.expected), histogram.total_weight
+        sums, weights = stack.runs.sums(stack.expected), stack.total_weight
     else:
-        summed, weight = total(histogram.score_mass[outcome]), total(histogram.mass[outcome])
+        sums, weights = stack.runs.sums(stack.score_mass[outcome]), stack.outcomes[outcome]
     # An estimate from few labels may pass what any rows could give.
-    summed = min(max(summed, 0 * summed), weight)
-    mean = design.mean(histogram, histogram.mean_score, outcome) if weight > 0 else None
-    # On the grid, the cells' means give the noise but only approximate the value.
-    mean = mean and mean.about(summed / weight)
-    return Measure(summed, weight, mean, NO_POSITIVES if outcome else NO_NEGATIVES)
+    sums, has_rows = np.minimum(np.maximum(sums, 0 * sums), weights), weights > 0
+    means: Iterator[Mean | Inflated | None] = iter(())
+    if has_rows.any():
+        known = stack.chosen(has_rows)
+        means = iter(design.means(known, known.mean_score, outcome))
+
+    def measure(summed: Number, weight: Number) -> Measure:
+        mean = next(means) if weight > 0 else None
+        # On the grid, the cells' means give the noise but only approximate the value.
+        mean = mean and mean.about(summed / weight)
+        return Measure(summed, weight, mean, NO_POSITIVES if outcome else NO_NEGATIVES)
+
+    return [*map(measure, sums.tolist(), weights.tolist())]
 
 
 def mean_price(prices: Array, parts: Sequence[Mass], design: Design) -> Measure:

@@ -1,19 +1,18 @@
 """Proper scores: the Brier score with its decomposition, and log loss."""
 
-from typing import Any
-
 import numpy as np
 
-from demur.core.arithmetic import Array, Number, dot, floats, total
-from demur.core.estimate import Estimate, estimate, infinite, undefined
+from demur.core.arithmetic import Array, Number, floats
+from demur.core.estimate import Estimate, each_estimate, infinite, undefined
 from demur.core.histogram import Histogram
 from demur.core.pav import block_starts
 from demur.core.predictions import Kind
-from demur.metrics.intervals import Mean, gamma_quantile
+from demur.core.stack import Stack
+from demur.metrics.intervals import Mean, gamma_quantile, intervals, stacked
 from demur.metrics.measure import Measure
 from demur.metrics.rates import outcome_rate
 from demur.metrics.settings import Settings
-from demur.metrics.variance import Population, Sample
+from demur.metrics.variance import Design, Population, Sample
 from demur.words import counted
 
 
@@ -26,26 +25,30 @@ def brier(histogram: Histogram, settings: Settings) -> Measure:
     return Measure(summed, weight, mean, most=most)
 
 
-def observed_expected(histogram: Histogram, settings: Settings) -> Estimate:
+def observed_expected(stack: Stack, settings: Settings) -> list[Estimate]:
     """The events that happened over those that the scores promise, Σ Y / Σ S.
 
     The events are bounded as a gamma variable with the variance of Σ (Y − ratio · S) and one
     made-up row. For rare events that is the exact Poisson interval.
     """
-    events, expected = histogram.base_rate * histogram.total_weight, total(histogram.expected)
-    if not expected > 1e-100 * histogram.total_weight:
-        return undefined("the scores promise no event")
-    design, interval = settings.design, None
-    if isinstance(design, Sample):
-        chance, tail = histogram.mean_score * float(events / expected), design.alpha / 2
-        effect = design.effect(histogram, np.stack([-chance, 1 - chance]), histogram.mean_score)
-        factor, rate = float(effect.at(tail)), float(histogram.base_rate)
-        variance = factor * max(total(design.residual_variances(histogram, chance)), 0.0)
-        down, up = (factor * design.heaviest(histogram) * side for side in (rate, 1 - rate))
-        low = gamma_quantile(max(events - down, 0.0), variance + down**2, tail)
-        high = gamma_quantile(events + up, variance + up**2, 1 - tail)
-        interval = float(low / expected), float(min(high, histogram.total_weight) / expected)
-    return estimate(events / expected, interval)
+    is_promised = stack.runs.sums(stack.expected) > 1e-100 * stack.total_weight
+    instead = [None if each else undefined("the scores promise no event") for each in is_promised]
+    return stack.unless(instead, lambda own: _observed_expected(own, settings.design))
+
+
+def _observed_expected(stack: Stack, design: Design) -> list[Estimate]:
+    runs, rate = stack.runs, stack.base_rate
+    events, expected = rate * stack.total_weight, runs.sums(stack.expected)
+    if isinstance(design, Population):
+        return each_estimate(events / expected)
+    chance, tail, factor = stack.mean_score * runs.spread(events / expected), design.alpha / 2, 1.0
+    if not stack.is_independent:
+        factor = design.effects(stack, np.stack([-chance, 1 - chance]), stack.mean_score).at(tail)
+    variance = factor * np.maximum(runs.sums(design.residual_variances(stack, chance)), 0)
+    down, up = factor * stack.each(design.heaviest) * np.stack([rate, 1 - rate])
+    low = gamma_quantile(np.maximum(events - down, 0), variance + down**2, tail)
+    high = np.minimum(gamma_quantile(events + up, variance + up**2, 1 - tail), stack.total_weight)
+    return each_estimate(events / expected, (low / expected, high / expected))
 
 
 def _summed(histogram: Histogram, loss: str) -> tuple[Number, Number]:
@@ -54,73 +57,89 @@ def _summed(histogram: Histogram, loss: str) -> tuple[Number, Number]:
     return max(summed, 0 * summed), histogram.totals.get("loss_weight", histogram.total_weight)
 
 
-def decomposition(histogram: Histogram, settings: Settings) -> dict[str, Estimate]:
+def decomposition(stack: Stack, settings: Settings) -> dict[str, list[Estimate]]:
     """Murphy's (1973) parts of the Brier score: brier = reliability − resolution + uncertainty.
 
     With r the outcome rate at each score, reliability is brier(S) − brier(r), and resolution is
     uncertainty − brier(r). A population knows r. In a sample r is the isotonic fit (Dimitriadis,
     Gneiting and Jordan's CORP decomposition), which needs no bins.
     """
-    design, starts = settings.design, np.arange(len(histogram))
+    design, starts = settings.design, np.arange(len(stack))
     if isinstance(design, Sample):
-        starts = block_starts(histogram.positive, histogram.weight)
-    blocks = histogram.pooled(starts)
-    fitted: Any = np.clip(blocks.positive / blocks.weight, 0, 1)
-    base_rate, weight = histogram.base_rate, histogram.total_weight
-    uncertainty = base_rate * (1 - base_rate)
-    resolution = dot(blocks.weight, (fitted - base_rate) ** 2) / weight
-    reliability = histogram.totals["brier"] / weight - uncertainty + resolution
+        starts = stack.runs.starts_at(block_starts(p.positive, p.weight) for p in stack.sources)
+    blocks, weight = stack.pooled(starts), stack.total_weight
+    fitted = np.clip(blocks.positive / blocks.weight, 0, 1)
+    base_rate, uncertainty = blocks.runs.spread(stack.base_rate), _uncertainty(stack.base_rate)
+    resolution = blocks.runs.dots(blocks.weight, (fitted - base_rate) ** 2) / weight
+    reliability = stack.each(lambda part: part.totals["brier"]) / weight - uncertainty + resolution
     if isinstance(design, Population):
         figures = {"reliability": reliability, "resolution": resolution, "uncertainty": uncertainty}
-        return {name: estimate(value) for name, value in figures.items()}
+        return {name: each_estimate(value) for name, value in figures.items()}
 
     # Each fitted level flatters the fit by up to twice its own variance (Mallows' penalty).
-    units = design.units_by_score(blocks) * design.range_effect(blocks).factor
-    optimism = 2 * float(dot(fitted * (1 - fitted), units) / weight)
+    units = design.units_by_score(blocks) * design.band_factors(blocks)
+    optimism = 2 * blocks.runs.dots(_uncertainty(fitted), units) / weight
 
-    def gain(value: Number, where: Histogram, over: Array | Number, by: Array) -> Estimate:
-        per_row = np.stack([over**2 - by**2, (1 - over) ** 2 - (1 - by) ** 2])
-        low, high = design.mean(where, per_row).interval(design.alpha, least=-1.0)
-        return estimate(max(value, 0.0), (max(low - optimism, 0.0), high))
+    def gain(value: Array, where: Stack, over: Array, by: Array) -> list[Estimate]:
+        # Where the two agree but for rounding, its crumbs must not set the effective rows.
+        apart = np.where(abs(over - by) > 1e-13 * by, over - by, 0)
+        per_row = apart * np.stack([over + by, over + by - 2])
+        low, high = stacked(design.means(where, per_row)).interval(design.alpha, least=-1.0)
+        return each_estimate(np.maximum(value, 0), (np.maximum(low - optimism, 0), high))
 
-    fitted_by_score = np.repeat(fitted, np.diff(starts, append=len(histogram)))
+    fitted_by_score = np.repeat(fitted, np.diff(starts, append=len(stack)))
     return {
-        "reliability": gain(reliability, histogram, histogram.mean_score, fitted_by_score),
+        "reliability": gain(reliability, stack, stack.mean_score, fitted_by_score),
         "resolution": gain(resolution, blocks, base_rate, fitted),
-        "uncertainty": estimate(uncertainty, _uncertainty_interval(histogram, design)),
+        "uncertainty": each_estimate(uncertainty, _uncertainty_interval(stack, design)),
     }
 
 
-def log_loss(histogram: Histogram, settings: Settings) -> Estimate:
+def _uncertainty(rate: Array) -> Array:
+    variance: Array = rate * (1 - rate)
+    return variance
+
+
+def _uncertainty_interval(stack: Stack, design: Sample) -> tuple[Array, Array]:
+    """The range of π(1 − π) over the base rate's interval."""
+    means = (outcome_rate(part, design).mean for part in stack.sources)
+    ends = intervals([mean for mean in means if mean], design.alpha)
+    return _uncertainty(ends).min(axis=0), _uncertainty(np.clip(0.5, *ends))
+
+
+def log_loss(stack: Stack, settings: Settings) -> list[Estimate]:
     """The mean of −ln(the probability given to what happened).
 
     It has no upper limit, so the interval allows for one more row with a large loss.
     """
-    if wrong := histogram.totals["certain_and_wrong"]:
-        return infinite(f"{counted(float(wrong), 'row')} gave probability 0 to what happened")
-    summed, weight = _summed(histogram, "log_loss")
-    design, value = settings.design, float(summed / weight)
+    instead = [
+        infinite(f"{counted(float(wrong), 'row')} gave probability 0 to what happened")
+        if (wrong := part.totals["certain_and_wrong"])
+        else None
+        for part in stack.sources
+    ]
+    return stack.unless(instead, lambda own: _log_loss(own, settings.design))
+
+
+def _log_loss(stack: Stack, design: Design) -> list[Estimate]:
+    summed, weight = stack.each(lambda part: _summed(part, "log_loss")).T
+    value = floats(summed / weight)
     if isinstance(design, Population):
-        return estimate(value)
-    mean = design.mean_loss(histogram, "log_loss")
+        return each_estimate(value)
+    mean = stacked([design.mean_loss(part, "log_loss") for part in stack.sources])
     mean = mean if isinstance(mean, Mean) else mean.at(design.alpha / 2)
-    seen = 2 * (mean.variance / mean.value + mean.value) if mean.value > 0 else 0.0
-    large = max(seen, _typical_surprise(histogram))
-    return estimate(value, mean.unbounded_interval(design.alpha, large))
+    seen = 2 * (mean.variance / np.where(mean.value > 0, mean.value, np.inf) + mean.value)
+    large = np.maximum(seen, _typical_surprise(stack))
+    return each_estimate(value, mean.unbounded_interval(design.alpha, large))
 
 
-def _typical_surprise(histogram: Histogram) -> float:
+def _typical_surprise(stack: Stack) -> Array:
     """The median loss that the less likely outcome would have brought."""
-    bands = histogram.pooled(histogram.band_starts(32))
+    bands = stack.pooled_by(lambda part: part.band_starts(32))
+    runs = bands.runs
     unlikely = np.maximum(np.minimum(bands.mean_score, 1 - bands.mean_score), 1e-16)
+    order = np.lexsort([unlikely, runs.firsts.repeat(runs.lengths)])
+    reached = runs.running(bands.weight[order])
     # Just short of a half, so that rounding cannot decide an even split.
-    median = np.quantile(unlikely, 0.5 - 1e-9, weights=bands.weight, method="inverted_cdf")
-    return float(-np.log(median))
-
-
-def _uncertainty_interval(histogram: Histogram, design: Sample) -> tuple[float, float]:
-    """The range of π(1 − π) over the base rate's interval."""
-    base_rate = design.estimate(outcome_rate(histogram, design))
-    ends = floats(np.array([base_rate.low, base_rate.high]))
-    nearest_half = np.clip(0.5, *ends)
-    return float((ends * (1 - ends)).min()), float(nearest_half * (1 - nearest_half))
+    is_before = reached < (0.5 - 1e-9) * runs.spread(reached[runs.lasts])
+    return floats(-np.log(unlikely[order[runs.firsts + runs.sums(is_before.astype(np.intp))]]))

@@ -1,6 +1,6 @@
-"""Every figure of one slice."""
+"""Every figure of each slice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arithmetic import Array, total
-from demur.core.estimate import estimate, undefined
+from demur.core.estimate import Estimate, estimate, undefined
 from demur.core.histogram import Histogram
 from demur.core.predictions import Kind
+from demur.core.stack import stacks
 from demur.metrics import rates
 from demur.metrics.calibration import CalibrationTest, judge_calibration
-from demur.metrics.figures import FIGURES, OF_EVERY_ROW, estimates, measure
+from demur.metrics.figures import FIGURES, OF_EVERY_ROW, Measured, estimates, measure
 from demur.metrics.measure import Measure
 from demur.metrics.results import ScoreBand, Slice
 from demur.metrics.settings import Settings
@@ -22,6 +23,8 @@ from demur.metrics.verdicts import Finding
 
 _MOST_LISTED_SCORES = 20
 NO_LABELS = "no labels in this group"
+# There the scores of all the rows are the only ones to show.
+_WHERE_NONE_IS_LABELLED = ("mean_score", "answer_rate")
 
 
 class Described(NamedTuple):
@@ -32,50 +35,78 @@ class Described(NamedTuple):
     calibration: CalibrationTest | None
 
 
-def describe_slice(
-    histogram: Histogram,
+def describe_slices(
+    histograms: Iterable[Histogram],
     settings: Settings,
     *,
     tolerance: Fraction,
     family: int = 1,
     band_floors: Array | None = None,
-) -> Described:
-    """Works out every figure of a slice, and judges its calibration.
+) -> list[Described]:
+    """Works out every figure of each slice, and judges its calibration.
 
     `family` slices share one chance of a false `fails`; `band_floors` lay out `by_score`.
     """
-    design, measured, calibration = settings.design, measure(histogram, settings), None
-    figures: dict[str, Any] = estimates(measured, design)
+    described: list[Described] = []
+    for stack in stacks(histograms):
+        measured = measure(stack, settings)
+        tests: Sequence[CalibrationTest | None] = [None] * len(measured)
+        if settings.labelled and settings.kind.has_probabilities:
+            tests = judge_calibration(stack, settings, tolerance, family)
+        figures = estimates(measured, settings.design)
+        for part, own, shown, test in zip(stack.sources, measured, figures, tests, strict=True):
+            rest: dict[str, Any] = shown | _counts(part, settings)
+            rest["calibration"] = test and test.finding
+            if band_floors is not None:
+                rest["by_score"] = _by_score(part, band_floors, settings)
+            described.append(Described(Slice(**rest), _measures(own), test))
+    return described
+
+
+def _counts(histogram: Histogram, settings: Settings) -> dict[str, Any]:
+    design, counts = settings.design, dict[str, float](count=histogram.rows)
     if isinstance(design, Sample) and design.has_uneven_weights(histogram):
-        figures["effective_count"] = design.effective_rows(histogram)
-    if settings.labelled and settings.kind.has_probabilities:
-        calibration = judge_calibration(histogram, settings, tolerance, family)
-        figures["calibration"] = calibration.finding
+        counts["effective_count"] = design.effective_rows(histogram)
     if settings.labelled and settings.kind is Kind.PROBABILITY:
-        figures["certain_count"] = round(histogram.totals["certain"])
+        counts["certain_count"] = round(histogram.totals["certain"])
     if "labelled" in histogram.totals:
-        figures["labelled"] = round(histogram.totals["labelled"])
-    if band_floors is not None:
-        figures["by_score"] = _by_score(histogram, band_floors, settings)
-    measures = {name: each for name, each in measured.items() if isinstance(each, Measure)}
-    return Described(Slice(histogram.rows, **figures), measures, calibration)
+        counts["labelled"] = round(histogram.totals["labelled"])
+    return counts
 
 
-def with_every_row(labelled: Described, every_row: Histogram, settings: Settings) -> Described:
-    """The slice, with the figures that need no label worked out from all its scored rows."""
-    # Where no row has a label, the scores of all are the only ones to show.
+def _measures(measured: Mapping[str, Measured]) -> dict[str, Measure]:
+    return {name: each for name, each in measured.items() if isinstance(each, Measure)}
+
+
+def with_every_row(
+    labelled: Iterable[Described], every_row: Iterable[Histogram], settings: Settings
+) -> Iterator[Described]:
+    """Each slice, with the figures that need no label worked out from all its scored rows."""
+    remaining = iter(labelled)
+    for stack in stacks(every_row):
+        measured = measure(stack, settings, (*OF_EVERY_ROW, *_WHERE_NONE_IS_LABELLED))
+        shown = estimates(measured, settings.design)
+        for part, own, figures in zip(stack.sources, measured, shown, strict=True):
+            yield _with_figures(next(remaining), own, figures, part.rows, settings)
+
+
+def _with_figures(
+    labelled: Described,
+    measured: Mapping[str, Measured],
+    shown: Mapping[str, Estimate],
+    rows: int,
+    settings: Settings,
+) -> Described:
     has_labels = labelled.slice.count and labelled.slice.labelled != 0
-    names = OF_EVERY_ROW if has_labels else (*OF_EVERY_ROW, "mean_score", "answer_rate")
-    measured = measure(every_row, settings, names)
-    figures: dict[str, Any] = estimates(measured, settings.design)
-    measures = {name: each for name, each in measured.items() if isinstance(each, Measure)}
+    measured = {n: each for n, each in measured.items() if n in OF_EVERY_ROW or not has_labels}
+    figures: dict[str, Any] = {name: shown[name] for name in measured}
     for name, side in (("ppv", "selected"), ("npv", "unselected")):
         if (own := getattr(labelled.slice, name)) and own.value is None and has_labels:
             figures[name] = replace(own, reason=f"no {side} row of this group has a label")
     if settings.chance and not has_labels:
-        figures |= {"count": every_row.rows, "labelled": 0}
+        figures |= {"count": rows, "labelled": 0}
     return labelled._replace(
-        slice=replace(labelled.slice, **figures), measures=labelled.measures | measures
+        slice=replace(labelled.slice, **figures), measures=labelled.measures | _measures(measured)
     )
 
 

@@ -14,6 +14,7 @@ from demur.core.estimate import Estimate, best_value, estimate, undefined
 from demur.core.groups import MISSING
 from demur.core.histogram import Histogram
 from demur.core.label_shares import SURELY_LABELLED
+from demur.core.stack import Stack
 from demur.core.tally import Sums
 from demur.metrics.between_groups import describe_groups
 from demur.metrics.differences import joint_margin
@@ -137,7 +138,7 @@ def _for_change(own: Described, labelled: Histogram | None, wider: Settings) -> 
     """The figures whose change is given. Those that bring an interval get a wider one."""
     names = [name for name in CHANGES if getattr(own.slice, name)]
     rest = [n for n in names if n not in own.measures and getattr(own.slice, n).value is not None]
-    again = measure(labelled, wider, rest) if labelled and rest else {}
+    again = measure(Stack.of([labelled]), wider, rest)[0] if labelled and rest else {}
     return {n: own.measures.get(n) or again.get(n) or getattr(own.slice, n) for n in names}
 
 

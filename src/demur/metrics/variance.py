@@ -8,22 +8,33 @@ itself. Where the rows come in clusters, or few have labels, it multiplies that 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from demur.core.arithmetic import Array, dot, floats, total, totals_by
-from demur.core.estimate import Estimate, estimate, undefined
-from demur.core.histogram import Histogram
+from demur.core.estimate import Estimate, estimate
+from demur.core.histogram import Entries, Histogram
 from demur.core.predictions import Predictions
+from demur.core.stack import Stack
 from demur.metrics import effects
 from demur.metrics.few_labels import binary_losses
-from demur.metrics.intervals import Effect, Inflated, Mean, Noise, WeightedRate
+from demur.metrics.intervals import (
+    Effect,
+    Inflated,
+    Mean,
+    Noise,
+    WeightedRate,
+    intervals,
+    stacked,
+    unstacked,
+)
 from demur.metrics.measure import Mass, Measure
 
 _ALL = slice(None)
 _MANY_EVENTS = 15
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -45,13 +56,19 @@ class Population:
         """hits / (hits + misses). `reason` says why, should there be neither."""
         return Measure(hits.weight, hits.weight + misses.weight, reason=reason, is_rate=True)
 
-    def mean(self, *_: object) -> None:
+    def mean_loss(self, *_: object) -> None:
         """The noise of a mean, of whichever kind: there is none."""
 
-    mean_of_parts = mean_loss = mean_of_rows = mean
+    mean_of_parts = mean_of_rows = mean_loss
+
+    def means(self, stack: Stack, *_: object) -> Sequence[None]:
+        return [None] * len(stack.runs)
 
     def estimate(self, measure: Measure) -> Estimate:
         return _estimate(measure, None)
+
+    def estimates(self, measures: Sequence[Measure]) -> list[Estimate]:
+        return [self.estimate(measure) for measure in measures]
 
 
 @dataclass(frozen=True)
@@ -95,7 +112,11 @@ class Sample:
             )
         given = hits + misses
         mean: Mean | WeightedRate | None = None
-        if given.weight > 0 and given.heaviest is None:
+        are_counts = hits.squares == hits.weight and misses.squares == misses.weight
+        if given.weight > 0 and given.heaviest is None and are_counts:
+            share = hits.weight / given.weight
+            mean = Mean(share, share * (1 - share), given.weight)
+        elif given.weight > 0 and given.heaviest is None:
             mean = Mean.of_rate(hits.weight, given.weight, hits.squares, given.squares)
         elif given.weight > 0:
             # A row not seen yet may be like any at its scores, or like others with its outcome.
@@ -118,46 +139,48 @@ class Sample:
         each = sum(value * part.marks() for value, part in zip(values, parts, strict=True))
         return self._inflated(mean, histogram, each, 1.0)
 
-    def mean(
-        self, histogram: Histogram, values: Array, outcome: int | None = None
-    ) -> Mean | Inflated:
-        """The mean of a value for each score, among the rows with one `outcome` or all.
+    def means(
+        self, stack: Stack, values: Array, outcome: int | None = None
+    ) -> Sequence[Mean | Inflated]:
+        """Each slice's mean of a value for each score, among the rows with one `outcome` or all.
 
         Two rows of values are those of the negatives and of the positives.
         """
-        mean = self.independent_mean(histogram, values, outcome)
-        if histogram.is_independent:
-            return mean
+        means = unstacked(self.independent_mean(stack, values, outcome))
+        if stack.is_independent:
+            return means
         among = 1.0 if outcome is None else floats(np.arange(2) == outcome)[:, None]
-        return self._inflated(mean, histogram, values, among)
+        each = zip(means, stack.parts, stack.runs.split(values), strict=True)
+        return [self._inflated(mean, part, own, among) for mean, part, own in each]
 
-    def independent_mean(
-        self, histogram: Histogram, values: Array, outcome: int | None = None
-    ) -> Mean:
-        """The same, were the rows independent and all labelled. The caller adds the `effect`."""
+    def independent_mean(self, stack: Stack, values: Array, outcome: int | None = None) -> Mean:
+        """The same in arrays, were the rows independent and all labelled. The caller adds the
+        `effects`."""
+        runs, weight = stack.runs, stack.total_weight
         if values.ndim == 2:
-            mass, squares = histogram.mass, histogram.squares
+            mass, squares = stack.mass, stack.squares
         elif outcome is None:
-            mass, squares = histogram.weight, histogram.weight_squares
+            mass, squares = stack.weight, stack.weight_squares
         else:
-            mass, squares = histogram.mass[outcome], histogram.squares[outcome]
-        if histogram.label_noise is not None:
+            mass, squares = stack.mass[outcome], stack.squares[outcome]
+            weight = stack.outcomes[outcome]
+        if stack.label_noise is not None:
             # Estimated masses may be negative, and give a mean that no rows could have.
-            unit = (
-                histogram.unit if outcome is None else max(histogram.units[outcome], histogram.unit)
-            )
-            found = Mean.of(values, mass, mass * unit)
-            value = np.clip(found.value, values.min(), values.max())
-            return replace(found, value=value, size=mass.sum() / unit)
-        if histogram.is_unweighted:
-            return Mean.of(values, mass, mass)
-        return Mean.of(values, mass, squares).allowing_for(self.heaviest(histogram), mass.sum())
+            unit = stack.unit
+            if outcome is not None:
+                unit = np.maximum(self.units_by_outcome(stack)[outcome], unit)
+            found = Mean.of(values, mass, mass * runs.spread(unit), runs)
+            least, most = (runs.largest(np.atleast_2d(v).max(axis=0)) for v in (-values, values))
+            return replace(found, value=np.clip(found.value, -least, most), size=weight / unit)
+        if stack.is_unweighted:
+            return Mean.of(values, mass, mass, runs)
+        return Mean.of(values, mass, squares, runs).allowing_for(stack.each(self.heaviest), weight)
 
     def mean_loss(self, histogram: Histogram, loss: str) -> Mean | Inflated:
         """The mean of a loss that the tally summed row by row."""
         totals = histogram.totals
         if histogram.label_noise is not None and "loss_weight" not in totals:
-            return self.mean(histogram, binary_losses(histogram.mean_score)[loss])
+            return self.means(Stack.of([histogram]), binary_losses(histogram.mean_score)[loss])[0]
         weight = float(totals.get("loss_weight", histogram.total_weight))
         weighted = squared = (weight, totals[loss], totals[f"{loss}.squared"])
         if f"squares.{loss}" in totals:
@@ -182,9 +205,19 @@ class Sample:
         if histogram.is_independent:
             return Effect()
         influence, among = (np.broadcast_to(v, histogram.mass.shape) for v in (influence, among))
+        # Where rows cannot move the figure, what rounding left would be scaled up to decide.
+        influence = np.where(abs(influence) > _ROUNDING * abs(among).max(), influence, 0)
         # Only ratios matter, and fourth powers of the values as they come could underflow.
         influence, among = (v / (abs(v).max() or 1.0) for v in (influence, among))
         return effects.of_figure(histogram, influence, among)
+
+    def effects(self, stack: Stack, influence: Array, among: Array | float = 1.0) -> Effect:
+        """The `effect` on each slice of a stack, in arrays."""
+        if stack.is_independent:
+            return Effect()
+        both = (stack.runs.split(np.broadcast_to(v, stack.mass.shape)) for v in (influence, among))
+        found: Effect = stacked([*map(self.effect, stack.parts, *both)])
+        return found
 
     def bias_of_pairs(self, histogram: Histogram) -> float:
         """How far the population's AUC may be above the rows', beyond noise, through clusters."""
@@ -202,6 +235,12 @@ class Sample:
             return Effect()
         first = np.arange(len(bands)) if first is None else first
         return effects.of_ranges(bands, first, first + 1 if stop is None else stop)
+
+    def band_factors(self, bands: Stack) -> Array | float:
+        """The factor of its effect on each band of a stack."""
+        if bands.is_independent:
+            return 1.0
+        return np.concatenate([self.range_effect(part).factor for part in bands.parts])
 
     def effect_of_rows(
         self, rows: Predictions, values: Array, among: Array | float = 1.0
@@ -224,16 +263,28 @@ class Sample:
         mean = measure.mean
         return _estimate(measure, mean and mean.interval(self.alpha, most=measure.most))
 
-    def rates_of_ranges(self, bands: Histogram, first: Array, stop: Array) -> Mean:
-        """The outcome rate in each run of bands, from `first` up to `stop`."""
-        hits, weight, hit_squares, squares = (
-            bands.over_ranges(sums, first, stop)
-            for sums in (bands.positive, bands.weight, bands.squares[1], bands.weight_squares)
+    def estimates(self, measures: Sequence[Measure]) -> list[Estimate]:
+        """The `estimate` of each, with the intervals worked out together."""
+        means = [measure.mean for measure in measures if measure.mean]
+        most = np.array([measure.most for measure in measures if measure.mean])
+        ends = iter(intervals(means, self.alpha, most).T.tolist())
+        return [_estimate(measure, measure.mean and next(ends)) for measure in measures]
+
+    def sizes_of_ranges(self, bands: Stack, owner: Array, first: Array, stop: Array) -> Array:
+        """The effective rows behind the outcome rate in each run of bands, from `first` up to
+        `stop`, of the slice that is its `owner`."""
+        summed = partial(bands.runs.over_ranges, first=first, stop=stop)
+        weight = summed(bands.weight)
+        if bands.is_unweighted and bands.label_noise is None:
+            return weight
+        hits, hit_squares, squares = map(
+            summed, (bands.positive, bands.squares[1], bands.weight_squares)
         )
         if bands.label_noise is not None:
             hits = np.clip(hits, 0, weight)
             hit_squares = hits * squares / weight
-        return Mean.of_rate(hits, weight, hit_squares, np.maximum(squares, weight**2 / bands.rows))
+        squares = np.maximum(squares, weight**2 / bands.each(lambda part: part.rows)[owner])
+        return floats(Mean.of_rate(hits, weight, hit_squares, squares).size)
 
     def running_rates(
         self, rows: Predictions, is_hit: Array, level: Array, levels: int
@@ -245,13 +296,13 @@ class Sample:
         hits, misses, *both = (np.cumsum(totals_by(level, values, levels)) for values in sums)
         return WeightedRate(hits, misses, both[0], both[1], 1.0, 1.0)
 
-    def residual_variances(self, histogram: Histogram, chance: Array) -> Array:
+    def residual_variances(self, histogram: Entries, chance: Array) -> Array:
         """Σ w² (Y − chance)² at each score: the variance of its residual, calibrated or not."""
         negative, positive = histogram.squares
         variances: Array = negative * chance**2 + positive * (1 - chance) ** 2
         return variances
 
-    def null_variances(self, histogram: Histogram, chance: Array) -> Array:
+    def null_variances(self, histogram: Entries, chance: Array) -> Array:
         """Σ w² chance (1 − chance) at each score: the same, if outcomes have that chance."""
         variances: Array = histogram.weight_squares * chance * (1 - chance)
         return variances
@@ -261,7 +312,7 @@ class Sample:
         variances: Array = rows.squares * variance
         return variances
 
-    def unit(self, rows: Histogram | Predictions) -> float:
+    def unit(self, rows: Histogram | Stack | Predictions) -> Any:
         """Σw² / Σw: the weight of one effective row."""
         return rows.unit
 
@@ -275,11 +326,12 @@ class Sample:
             return histogram.heaviest_of_any_slice
         return float(weights.max())
 
-    def units_by_outcome(self, histogram: Histogram) -> list[float]:
-        """The weight of one effective negative, and of one positive; 0 where there are none."""
-        return histogram.units
+    def units_by_outcome(self, stack: Stack) -> Array:
+        """The weight of each slice's effective negative, and positive; 0 where there are none."""
+        squares, mass = stack.runs.sums(stack.squares), stack.outcomes
+        return floats(np.divide(squares, mass, out=np.zeros(mass.shape), where=mass > 0))
 
-    def units_by_score(self, histogram: Histogram) -> Array:
+    def units_by_score(self, histogram: Entries) -> Array:
         """The weight of one effective row at each score."""
         units: Array = histogram.weight_squares / histogram.weight
         return units
@@ -315,7 +367,7 @@ def _guarded_once(rate: Inflated) -> Inflated:
 
 def _estimate(measure: Measure, interval: Any) -> Estimate:
     """The measure as a figure. A rate keeps its numerator and denominator."""
-    figure = estimate(measure.value, interval) if measure.is_defined else undefined(measure.reason)
-    if not measure.is_rate:
-        return figure
-    return replace(figure, numerator=measure.numerator, denominator=measure.denominator)
+    counts = (measure.numerator, measure.denominator) if measure.is_rate else (None, None)
+    if measure.is_defined:
+        return estimate(measure.value, interval, *counts)
+    return Estimate(None, reason=measure.reason, numerator=counts[0], denominator=counts[1])

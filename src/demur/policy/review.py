@@ -13,6 +13,7 @@ from demur.core.histogram import histograms
 from demur.core.predictions import Categories, Kind, Predictions
 from demur.core.reduce import tally_batch, tally_top_labels
 from demur.core.sampling import concatenated, has_clusters, with_hard_labels
+from demur.core.stack import stacks
 from demur.core.tally import Cutpoints, Layout
 from demur.core.top_label import TopLabels
 from demur.decide.per_group import title
@@ -148,22 +149,22 @@ def _score_figures(stage: _Stage, groups: Categories, design: Design) -> Iterato
     tolerance = Fraction(0) if population else SAMPLE_TOLERANCE
     settings = Settings(rows.kind, True, Cutpoints(), {}, design.confidence_level, rows.precision)
     size = len(groups.names)
-    for part in histograms(tally.cells, np.arange(size), size):
-        finding = judge_calibration(part, settings, tolerance, size).finding
-        measured = measure(part, settings, ("log_loss", "brier", "ece"))
-        figures = estimates(measured, design)
-        if has_clusters(stage.rows):
-            # Their noise is that of independent rows, which would make too much of these.
-            gap = replace(finding.gap, low=None, high=None)
-            finding = Finding(
-                verdict="undecided",
-                gap=gap,
-                p_value=None,
-                tolerance=finding.tolerance,
-                summary=_UNJUDGED,
-            )
-            figures = {name: replace(own, low=None, high=None) for name, own in figures.items()}
-        yield {"calibration": finding, **figures}
+    for stack in stacks(histograms(tally.cells, np.arange(size), size)):
+        tests = judge_calibration(stack, settings, tolerance, size)
+        found = estimates(measure(stack, settings, ("log_loss", "brier", "ece")), design)
+        for (finding, _), figures in zip(tests, found, strict=True):
+            yield (_unjudged if has_clusters(stage.rows) else _judged)(finding, figures)
+
+
+def _judged(finding: Finding, figures: Mapping[str, Estimate]) -> StageFigures:
+    return {"calibration": finding, **figures}
+
+
+def _unjudged(finding: Finding, figures: Mapping[str, Estimate]) -> StageFigures:
+    """The figures with no interval: that of independent rows would make too much of clusters."""
+    gap = replace(finding.gap, low=None, high=None)
+    bare = {name: replace(own, low=None, high=None) for name, own in figures.items()}
+    return _judged(Finding("undecided", gap, _UNJUDGED, finding.tolerance), bare)
 
 
 def _joined(parts: Sequence[Shares]) -> Shares:
@@ -198,4 +199,4 @@ def _rule_figures(
                 measured[name] = Measure(
                     dot(own.mass, value), weight, mean, reason, most=share.most
                 )
-        yield estimates(measured, design)
+        yield from estimates([measured], design)
