@@ -25,6 +25,7 @@ class Mutation(NamedTuple):
     tests: str
 
 
+_CONDENSED, _STACKS = "tests/policy/test_condensed.py", "tests/laws/test_stacks.py"
 _PEERS, _AUDITS = "tests/oracles/test_peers.py", "tests/api/test_six_rows.py"
 _FITS, _RULES = "tests/calibrate/test_calibrators.py", "tests/decide/test_rules.py"
 _PROMISES = "tests/monitor/test_promises.py"
@@ -92,14 +93,14 @@ MUTATIONS = [
     Mutation("core/grid", "step -= upper", "step -= 0", "tests/core/test_grid.py"),
     Mutation(
         "metrics/auc",
-        "negatives_below[:-1] + negative / 2",
-        "negatives_below[:-1] + negative",
+        "reached[0] - negative / 2",
+        "reached[0]",
         _PEERS,
     ),
     Mutation(
         "metrics/auc",
-        "max(side.size - 1, 1) for",
-        "max(2 * side.size, 1) for",
+        "maximum(side.size - 1, 1) for",
+        "maximum(2 * side.size, 1) for",
         f"{_PEERS} {_PUBLISHED}",
     ),
     Mutation(
@@ -111,8 +112,8 @@ MUTATIONS = [
     Mutation("metrics/scores", "(fitted - base_rate) ** 2", "abs(fitted - base_rate)", _AUDITS),
     Mutation(
         "metrics/ece",
-        "total(abs(bins.positive - bins.expected))",
-        "abs(total(bins.positive - bins.expected))",
+        "sums(abs(bins.positive - bins.expected))",
+        "abs(sums(bins.positive - bins.expected))",
         _PUBLISHED,
     ),
     Mutation(
@@ -170,6 +171,17 @@ MUTATIONS = [
     Mutation("decide/max_error", "given.alpha / len(parts)", "given.alpha", _GOALS),
     Mutation("decide/recall_and_precision", "given.alpha / 2", "given.alpha", _GOALS),
     Mutation("decide/recall_and_budget", "[is_flagged])) + new", "[is_flagged]))", _GOALS),
+    Mutation("decide/budget", "np.maximum(error, other)", "np.minimum(error, other)", _CONDENSED),
+    Mutation(
+        "decide/recall_and_budget",
+        "np.minimum(score, other)",
+        "np.maximum(score, other)",
+        _CONDENSED,
+    ),
+    Mutation("core/runs", "before[self.firsts] *= 0", "before[0] *= 0", _STACKS),
+    Mutation(
+        "metrics/calibration_null", "(rows - count) / (count + 1)", "rows / (count + 1)", _STACKS
+    ),
     Mutation("decide/costs", "1 - self.reject / self.false_positive", "1 - self.reject", _GOALS),
     Mutation("calibrate/base_rate", "float(positive / negative)", "float(positive)", _ROWS),
     Mutation("policy/division", "rows.counts - pilot", "rows.counts", _ROWS),

@@ -70,17 +70,36 @@ def test_a_condensed_fit_keeps_its_promise_on_the_rows(coarse, goal):
         assert 0.6 <= y[said == 1].mean() < 0.7
 
 
+@pytest.mark.parametrize("role", ["score", "logit"])
+@pytest.mark.parametrize("goal", [{}, {"threshold": 0.3}, {"per": "g"}, {"min_recall": 0.9}])
+def test_a_condensed_fit_never_overspends_its_budget(coarse, role, goal):
+    rows = {"y": ROWS["y"], "g": ROWS["g"], role: P if role == "score" else 6 * P - 3}
+    for budget in (0.01, 0.1, 0.17, 0.25, 0.33):
+        policy = demur.fit(rows, **{role: role}, budget=budget, **goal, calibrator="none")
+        assert budget - 0.15 < policy.apply(rows).abstain.mean() <= budget
+
+
+def test_a_budget_reads_both_ends_of_a_cell_through_the_calibrator(monkeypatch):
+    rows = {"y": ROWS["y"], "logit": 20 * P - 12}
+    plain = demur.fit(rows, logit="logit", budget=0.2, calibrator="platt")
+    monkeypatch.setattr(condensed, "MOST_ROWS", 100)
+    monkeypatch.setattr(condensed, "_MOST_CELLS", 3000)
+    fast = demur.fit(rows, logit="logit", budget=0.2, calibrator="platt")
+    assert fast.data.sha256 != plain.data.sha256
+    assert fast.apply(rows).abstain.mean() == pytest.approx(0.2, abs=0.02)
+
+
 def test_fine_cells_give_the_calibrator_of_the_rows_and_keep_their_account(monkeypatch):
     rows = ROWS | {"y": np.where(np.arange(6000) % 50, ROWS["y"], np.nan)}
     plain = demur.fit(rows, calibrator="platt", by="g")
-    budget = demur.fit(rows, budget=0.2)
+    fair = demur.fit(rows, fair="equal-opportunity", by="g")
     monkeypatch.setattr(condensed, "MOST_ROWS", 100)
     monkeypatch.setattr(condensed, "_MOST_CELLS", 3000)
     fast = demur.fit(rows, calibrator="platt", by="g")
     assert fast.data.sha256 != plain.data.sha256
     assert fast.calibrator.slope == pytest.approx(plain.calibrator.slope, abs=1e-3)
     assert fast.report["rows"] == plain.report["rows"]
-    assert demur.fit(rows, budget=0.2).rule == budget.rule
+    assert demur.fit(rows, fair="equal-opportunity", by="g").rule == fair.rule
 
 
 @pytest.mark.parametrize("role", ["score", "logit"])

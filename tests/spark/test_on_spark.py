@@ -214,7 +214,7 @@ def test_a_refusal_arrives_from_a_partition_that_is_left_unfinished(spark):
 
 def test_misuse_of_a_frame_is_refused(spark, frame, write):
     assert "frame.sample" in refusal(demur.audit, frame, feature="g")
-    assert "random sample" in refusal(demur.fit, frame, budget=0.1)
+    assert "random sample" in refusal(demur.fit, frame, coverage=0.9, sets="aps")
     assert "several classes" in refusal(demur.fit, frame, label="animal", probs="p.*")
     assert "toPandas" in refusal(demur.audit, frame, engine="embedded")
     assert "foreachBatch" in refusal(demur.audit, spark.readStream.format("rate").load())

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import add
 from typing import Any
 
@@ -286,7 +287,7 @@ def _may_condense(request: Request, plan: Plan) -> bool:
     """Whether many rows may be fitted as `Condensed` ones, with nothing lost that the fit reads."""
     columns = request.columns
     is_plain = not {"weight", "cluster"} & set(columns.roles) and columns.chance is None
-    return is_plain and plan.goal.is_monotone and not (columns.features or request.population)
+    return is_plain and plan.goal.condenses and not (columns.features or request.population)
 
 
 def _check_plain_sums(is_clustered: bool, has_chances: bool) -> None:
@@ -334,7 +335,8 @@ def _fitting_rows(
 ) -> tuple[Predictions, Predictions | None, Gap | None]:
     """The labelled rows, any that had a chance and were not picked, and any gap between them."""
     if reader.kind is Kind.PROBABILITY and _may_condense(reader.request, plan):
-        batches = reader.folded(lambda own: Condensed.of(own.scored()), add, Condensed()).batches()
+        condensed = partial(Condensed.of, both_ends=plan.goal.reads_both_ends)
+        batches = reader.folded(lambda own: condensed(own.scored()), add, Condensed()).batches()
     else:
         batches = list(reader.scored())
     rows, others, gap = _by_label(reader, batches, keep_case)

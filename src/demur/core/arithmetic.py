@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Number: TypeAlias = float | Fraction
 
-_WORTH_PACKING = 4096
+_WORTH_PACKING = _FIRST_LOOK = 4096
 # A table this many times the input's length is still cheaper to fill than the input is to sort.
 _DENSE_FACTOR = 8
 
@@ -188,9 +188,15 @@ def compact(keys: Array, size: int) -> tuple[Array, Array]:
     """The distinct keys, all below `size`, in order, and each key's place among them."""
     if size > _DENSE_FACTOR * len(keys):
         return ranks(keys)
-    is_used = np.zeros(size, dtype=bool)
-    is_used[keys] = True
+    is_used, keys = np.zeros(size, dtype=bool), keys.astype(np.intp, copy=False)
+    # Few names nearly always show in the first rows, and then no other row need be looked at.
+    is_used[keys[:_FIRST_LOOK]] = True
+    most = int(keys.max(initial=-1)) + 1
+    if not is_used[:most].all():
+        is_used[keys] = True
     distinct = np.flatnonzero(is_used)
+    if len(distinct) == most:
+        return distinct, keys
     place = np.empty(size, dtype=np.intp)
     place[distinct] = np.arange(len(distinct))
     return distinct, place[keys]

@@ -23,7 +23,8 @@ def combinations(columns: Iterable[Categories], size: int) -> tuple[list[tuple[s
     group = np.zeros(size, dtype=np.intp)
     for column in columns:
         width = len(column.names)
-        keys, group = compact(group * width + column.codes, len(groups) * width)
+        pairs = column.codes if len(groups) == 1 else group * width + column.codes
+        keys, group = compact(pairs, len(groups) * width)
         groups = [(*groups[key // width], column.names[key % width]) for key in keys.tolist()]
     return groups, group
 

@@ -14,6 +14,8 @@ from demur.core.matrix import Matrix
 
 # The label of a row whose true class has no column. No answer is right for it.
 OUTSIDE = -1
+# A condensed row stands for a span of scores. It has one end as its value, and this extra.
+OTHER_END = "other end"
 
 
 class Kind(StrEnum):

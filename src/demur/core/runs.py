@@ -53,6 +53,9 @@ class Runs:
         if is_exact(values):
             found = [total(row) for row in values.reshape(-1, values.shape[-1])]
             return np.array(found, dtype=object).reshape(*values.shape[:-1], 1)
+        if len(self) == 1:
+            whole: Array = values.sum(axis=-1, keepdims=True)
+            return whole
         return np.add.reduceat(values, self.firsts, axis=-1)
 
     def dots(self, first: Array, second: Array) -> Array:

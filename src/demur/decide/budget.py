@@ -1,14 +1,16 @@
 """The goal of `--budget`: abstain on the least confident rows, up to a share of all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import ceil
 from typing import Self
 
+import numpy as np
+
 from demur import words
 from demur.core.arithmetic import Array
-from demur.core.predictions import Kind, Predictions
+from demur.core.predictions import OTHER_END, Kind, Predictions
 from demur.decide.abstain import Abstain, top_errors
 from demur.decide.goal import HALF, Goal, RuleRows, check_threshold, moved_threshold
 from demur.decide.per_group import columns_only, scope, title
@@ -50,7 +52,13 @@ class ReviewBudget(Goal):
         return given.resampled() + super().cautions(rule, given)
 
     def prepare(self, rows: Predictions) -> Array:
-        return top_errors(rows, float(self.threshold))[0]
+        error, is_wrong = top_errors(rows, float(self.threshold))
+        if OTHER_END not in rows.extras:
+            return error
+        # A cell counts with its least sure row, which is on the threshold if the ends are apart.
+        ends = replace(rows, given=np.asarray(rows.extras[OTHER_END]), is_logit=False)
+        other, is_also_wrong = top_errors(ends, float(self.threshold))
+        return np.where(is_wrong == is_also_wrong, np.maximum(error, other), 1.0)
 
     def fit(self, given: RuleRows) -> FittedRule:
         parts, level = given.by_group(self.columns), 1 - self.budget

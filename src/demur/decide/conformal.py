@@ -264,7 +264,7 @@ class Coverage(Goal):
     )
 
     @property
-    def is_monotone(self) -> bool:
+    def condenses(self) -> bool:
         return self.sets == "lac"
 
     @classmethod

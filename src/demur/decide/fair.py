@@ -162,6 +162,11 @@ class EqualRates(Goal):
         {"fair": "equal-opportunity", "threshold": 0.3},
     )
 
+    @property
+    def condenses(self) -> bool:
+        """Rates that must be equal have no safe side."""
+        return False
+
     @classmethod
     def parse(cls, *, fair: str, threshold: Numeric = HALF) -> Self:
         return cls(choice("--fair", fair, list(EQUAL_RATES)), moved_threshold(threshold))

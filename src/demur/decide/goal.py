@@ -215,9 +215,14 @@ class Goal(ABC):
                 raise TypeError(f"The goal {cls.__name__} does not declare {name}.")
 
     @property
-    def is_monotone(self) -> bool:
-        """Whether a rule that meets it also would if each score were nearer its row's label."""
-        return not {"budget", "fair"} & set(self.required())
+    def condenses(self) -> bool:
+        """Whether a rule that meets it on condensed rows meets it on the rows too."""
+        return True
+
+    @property
+    def reads_both_ends(self) -> bool:
+        """Whether it needs each condensed row's `OTHER_END` for that, as a budget does."""
+        return "budget" in self.required()
 
     @classmethod
     @abstractmethod

@@ -8,6 +8,7 @@ import numpy as np
 
 from demur import words
 from demur.core.arithmetic import floats, ranks
+from demur.core.predictions import OTHER_END
 from demur.decide.goal import Promise, RankingGoal, RuleRows
 from demur.decide.min_recall import recall_thresholds
 from demur.decide.per_group import columns_only, scope
@@ -63,11 +64,14 @@ class RecallAndBudget(RankingGoal):
         Of n rows, j may be handed over where (j + 1) / (n + 1) ≤ budget: the new row may be one.
         """
         score, mass = floats(part.rows.score), part.rows.mass
-        is_flagged, new = score >= low, whole.heaviest_unit(part.rows)
+        # A cell counts as soon as any row of it could be handed over.
+        other = np.asarray(part.rows.extras.get(OTHER_END, score))
+        is_flagged, new = np.maximum(score, other) >= low, whole.heaviest_unit(part.rows)
+        score = np.minimum(score, other)
         scores, place = ranks(score[is_flagged])
         spent = np.cumsum(np.bincount(place, mass[is_flagged])) + new
         allowed = float(self.budget) * (mass.sum() + new) * (1 + 1e-12)
         count = int(np.searchsorted(spent, allowed, side="right"))
         if count == len(scores):
             return None
-        return just_below(scores[count], score) if count else low
+        return max(just_below(scores[count], score), low) if count else low

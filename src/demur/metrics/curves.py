@@ -134,6 +134,8 @@ def net_benefit_curve(histogram: Histogram) -> Curve:
 def _rising(shares: Array) -> Array:
     """Running shares from 0 to 1, without the dips that few labels leave in them."""
     shares = np.clip(floats(shares), 0, 1)
+    if not (shares[1:] < shares[:-1]).any():
+        return shares
     return floats(np.maximum.accumulate(shares) + np.minimum.accumulate(shares[::-1])[::-1]) / 2
 
 

@@ -64,10 +64,10 @@ def decomposition(stack: Stack, settings: Settings) -> dict[str, list[Estimate]]
     uncertainty − brier(r). A population knows r. In a sample r is the isotonic fit (Dimitriadis,
     Gneiting and Jordan's CORP decomposition), which needs no bins.
     """
-    design, starts = settings.design, np.arange(len(stack))
+    design, blocks, weight = settings.design, stack, stack.total_weight
     if isinstance(design, Sample):
         starts = stack.runs.starts_at(block_starts(p.positive, p.weight) for p in stack.sources)
-    blocks, weight = stack.pooled(starts), stack.total_weight
+        blocks = stack.pooled(starts)
     fitted = np.clip(blocks.positive / blocks.weight, 0, 1)
     base_rate, uncertainty = blocks.runs.spread(stack.base_rate), _uncertainty(stack.base_rate)
     resolution = blocks.runs.dots(blocks.weight, (fitted - base_rate) ** 2) / weight
@@ -82,8 +82,10 @@ def decomposition(stack: Stack, settings: Settings) -> dict[str, list[Estimate]]
 
     def gain(value: Array, where: Stack, over: Array, by: Array) -> list[Estimate]:
         # Where the two agree but for rounding, its crumbs must not set the effective rows.
-        apart = np.where(abs(over - by) > 1e-13 * by, over - by, 0)
-        per_row = apart * np.stack([over + by, over + by - 2])
+        apart, per_row = over - by, np.empty(where.mass.shape)
+        apart *= abs(apart) > 1e-13 * by
+        np.multiply(np.add(over, by, out=per_row[0]), apart, out=per_row[0])
+        np.subtract(per_row[0], 2 * apart, out=per_row[1])
         low, high = stacked(design.means(where, per_row)).interval(design.alpha, least=-1.0)
         return each_estimate(np.maximum(value, 0), (np.maximum(low - optimism, 0), high))
 

@@ -3,7 +3,8 @@
 Rows of one group and label whose log-odds share a narrow cell become one row, with the worst of
 their scores: the lowest if they are positive, and otherwise the highest. Any threshold then
 makes at least as many errors as on the rows themselves, so a promise of recall, precision, error or
-coverage that is shown on these holds on those.
+coverage that is shown on these holds on those. A budget counts rows of either label, so for that
+goal a cell keeps its other end too.
 """
 
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from demur.core.groups import combinations
-from demur.core.predictions import Categories, Predictions, logit
+from demur.core.predictions import OTHER_END, Categories, Predictions, logit
 
 # Up to so many rows are kept as they are.
 MOST_ROWS = 1_000_000
@@ -22,6 +23,7 @@ _FINEST, _MOST_HALVINGS, _MOST_CELLS = 2**25, 16, 150_000
 _LARGEST_LOGIT, _UNLABELLED = 1000, 2
 _CELL_BITS = (_LARGEST_LOGIT * _FINEST).bit_length()
 _KEPT = ("group", "label", "worst", "count")
+_POOLED_BY = {"worst": "min", "count": "sum", "best": "max"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Condensed:
 
     The cells have a `group` among the `groups`, a `label`, a `cell` that is 2^`halvings` finest
     ones wide, a `count`, and the `worst` score, which for a negative has its sign changed.
+    They have the `best` too, if the rows came with an `OTHER_END`.
     """
 
     rows: tuple[Predictions, ...] = ()
@@ -39,10 +42,11 @@ class Condensed:
     like: Predictions | None = None
 
     @classmethod
-    def of(cls, batches: Iterable[Predictions]) -> "Condensed":
+    def of(cls, batches: Iterable[Predictions], *, both_ends: bool = False) -> "Condensed":
         whole = cls()
         for batch in batches:
-            whole += cls((replace(batch, ids=None, extras={}),))
+            extras = {OTHER_END: batch.values} if both_ends else {}
+            whole += cls((replace(batch, ids=None, extras=extras),))
         return whole
 
     def __add__(self, other: "Condensed") -> "Condensed":
@@ -55,7 +59,7 @@ class Condensed:
     def batches(self) -> list[Predictions]:
         """The rows to fit on: those with a label, and in a batch of their own those without."""
         if self.cells is None:
-            return list(self.rows)
+            return [replace(rows, extras={}) for rows in self.rows]
         whole = _pooled([self, *map(_as_cells, self.rows)])
         assert whole.cells is not None
         assert whole.like is not None
@@ -64,9 +68,13 @@ class Condensed:
         for place, column in enumerate(whole.like.groups):
             names, codes = np.unique([own[place] for own in whole.groups], return_inverse=True)
             groups[column] = Categories(codes[group], tuple(names.tolist()))
+        sign = np.where(label == 0, -1, 1)
         rows = replace(
             whole.like,
-            given=np.where(label == 0, -worst, worst) + 0.0,
+            given=sign * worst + 0.0,
+            extras={
+                name: sign * whole.cells["best"].to_numpy() + 0.0 for name in whole.like.extras
+            },
             label=label.astype(float),
             count=count,
             is_condensed=True,
@@ -90,6 +98,8 @@ def _as_cells(rows: Predictions) -> Condensed:
         "worst": np.where(label == 0, -rows.values, rows.values),
         "count": rows.counts,
     }
+    if OTHER_END in rows.extras:
+        columns["best"] = columns["worst"]
     return Condensed((), pa.table(columns), tuple(groups), 0, rows.take(np.arange(0)))
 
 
@@ -126,5 +136,6 @@ def _wider(cells: pa.Table, halvings: int) -> pa.Table:
 
 def _summed(cells: pa.Table) -> pa.Table:
     keys = ["group", "label", "cell"]
-    sums = cells.group_by(keys, use_threads=False).aggregate([("worst", "min"), ("count", "sum")])
-    return sums.select([*keys, "worst_min", "count_sum"]).rename_columns(cells.column_names)
+    kept = [(name, _POOLED_BY[name]) for name in cells.column_names[len(keys) :]]
+    sums = cells.group_by(keys, use_threads=False).aggregate(kept)
+    return sums.select([*keys, *map("_".join, kept)]).rename_columns(cells.column_names)

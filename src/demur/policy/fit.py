@@ -11,7 +11,7 @@ from demur.calibrate.select import can_validate
 from demur.core.arithmetic import floats, ranks
 from demur.core.errors import DemurError
 from demur.core.groups import combinations, group_order, with_usual_spellings
-from demur.core.predictions import Kind, Predictions
+from demur.core.predictions import OTHER_END, Kind, Predictions
 from demur.core.sampling import (
     canonical,
     folds,
@@ -80,6 +80,10 @@ def fit_policy(
     hard, weights = with_hard_labels(own_rows), None
     if resampling is not None:
         weights = float(resampling.class_weights[0]), float(resampling.class_weights[1])
+    if OTHER_END in hard.extras:
+        ends = replace(hard, given=np.asarray(hard.extras[OTHER_END]), is_logit=rows.is_logit)
+        ends = ends if reads_model else calibrator.calibrated(ends)
+        hard = replace(hard, extras={OTHER_END: ends.score})
     prepared = plan.goal.prepare(hard)
     if unpicked is not None and not reads_model and plan.goal.reads_order:
         unpicked = calibrator.calibrated(with_usual_spellings(unpicked, keep_case=keep_case))
