@@ -146,7 +146,7 @@ MUTATIONS = [
     ),
     Mutation("calibrate/temperature", "self.trail + mean,", "1.01 * self.trail + mean,", _FITS),
     Mutation("calibrate/logistic", "self.b * second", "self.a * second", _FITS),
-    Mutation("calibrate/isotonic", "levels[left] + along *", "levels[left] + along**2 *", _FITS),
+    Mutation("calibrate/isotonic", "low + along *", "low + along**2 *", _FITS),
     Mutation(
         "calibrate/boosting",
         "excess[worst] / mass[worst]",

@@ -12,7 +12,7 @@ from demur.api.policy import Policy
 from demur.report.sections import report_on
 from demur.report.showing import View, report_of
 from demur.saved.atomic import PathLike
-from demur.saved.versions import damaged
+from demur.saved.versions import UNUSABLE, damaged
 from demur.tables.documents import one_file, read_document
 
 if TYPE_CHECKING:
@@ -55,5 +55,5 @@ def _blaming(title: str) -> Iterator[None]:
     """Calls a file damaged if its figures, though of the right types, cannot be shown."""
     try:
         yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except UNUSABLE as error:
         raise damaged(title, repr(error), "Make it again.") from None

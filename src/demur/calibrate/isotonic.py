@@ -46,12 +46,12 @@ class Isotonic(Calibrator):
         knots, levels = np.array(self.scores), np.array(self.probabilities)
         if len(knots) == 1:
             return np.full(len(rows), levels[0])
-        score = np.clip(floats(rows.score), knots[0], knots[-1])
+        score = np.minimum(np.maximum(floats(rows.score), knots[0]), knots[-1])
         left = np.minimum(_knots_up_to(knots, score), len(knots) - 1) - 1
+        start, low, high = knots[left], levels[left], levels[1:][left]
         # np.interp forms the slope first, which overflows between knots that nearly touch.
-        along = (score - knots[left]) / np.diff(knots)[left]
-        line = levels[left] + along * np.diff(levels)[left]
-        return floats(np.where(along == 1, levels[left + 1], np.minimum(line, levels[left + 1])))
+        along = (score - start) / (knots[1:][left] - start)
+        return floats(np.where(along == 1, high, np.minimum(low + along * (high - low), high)))
 
     def describe(self) -> str:
         levels = words.counted(len(set(self.probabilities)), "level")

@@ -94,9 +94,7 @@ class Books:
 
     def pages(self, after: int, up_to: int) -> Iterator[list[StoredRound]]:
         """The rounds that are kept, past one number and up to another."""
-        while page := self.store.rounds(after, up_to, _PAGE):
-            yield page
-            after = page[-1].round
+        return paged(lambda last: self.store.rounds(last, up_to, _PAGE), after)
 
     def by_day(
         self, rounds: Sequence[StoredRound], part: _Part, columns: tuple[str, ...] = ()
@@ -117,6 +115,13 @@ class Books:
     def _add(self, days: dict[int, Ledger]) -> None:
         if sums := as_daily({**days, ALL_DAYS: ledger.merged(*days.values())}):
             self.store.add_sums(sums)
+
+
+def paged(read: Callable[[int], list[StoredRound]], after: int) -> Iterator[list[StoredRound]]:
+    """Each page that `read` gives, from past the last round of the one before."""
+    while page := read(after):
+        yield page
+        after = page[-1].round
 
 
 def day_of(held: StoredRound) -> int:

@@ -12,7 +12,7 @@ from demur.core.arithmetic import Array
 from demur.core.predictions import OUTSIDE, softmax
 from demur.core.reasons import REASON
 from demur.monitor import records
-from demur.monitor.books import Books
+from demur.monitor.books import Books, paged
 from demur.monitor.plan import EVENT
 from demur.monitor.stores.base import LAST_ROUND, StoredRound, trusting
 from demur.saved.atomic import PathLike
@@ -66,13 +66,12 @@ class Export:
 
     def _pages(self, after: int, up_to: int) -> Iterator[list[StoredRound]]:
         size = max(_PAGE_CELLS // (len(self.setup.order) + 10), 1)
-        while True:
+
+        def page(after: int) -> list[StoredRound]:
             with self._reading() as books:
-                page = books.store.rounds(after, up_to, size)
-            if not page:
-                return
-            yield page
-            after = page[-1].round
+                return books.store.rounds(after, up_to, size)
+
+        return paged(page, after)
 
     def _note(self, page: Sequence[StoredRound]) -> None:
         survey = self.survey

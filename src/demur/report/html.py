@@ -1,12 +1,9 @@
-"""A report as one offline page. Every value is escaped, and an undefined name is an error."""
+"""A report as one offline page."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from demur import words
 from demur.report.blocks import (
     Block,
     Chart,
@@ -19,6 +16,7 @@ from demur.report.blocks import (
     TextTable,
 )
 from demur.report.tables import capped
+from demur.report.templating import templates
 
 # These keep a page within a phone's width, and under a megabyte.
 _MOST_ACROSS = 4
@@ -52,21 +50,8 @@ def charts_on_page(report: Report) -> list[Chart]:
 
 
 def render(template: str, **values: Any) -> str:
-    """Fills in a template from the templates folder."""
-    environment = Environment(
-        loader=PackageLoader("demur.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "number": words.number,
-        "percent": words.percent,
-        "commas": "{:,}".format,
-        "printable": words.printable,
-    }
-    return environment.get_template(template).render(values)
+    """Fills in one of the reports' templates."""
+    return templates("demur.report").get_template(template).render(values)
 
 
 def _commands_last(report: Report) -> list[Section]:

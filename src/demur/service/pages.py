@@ -6,21 +6,14 @@ from functools import cache
 from importlib.resources import files
 
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("demur.service"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+from demur.report.templating import templates
 
 
 def rendered(name: str, **values: object) -> str:
     """A page's template, filled in."""
     own = {"script": _inline(name, "js"), "style": _inline(name, "css")}
-    return _TEMPLATES.get_template(f"{name}.html").render(**own, **values)
+    return templates("demur.service").get_template(f"{name}.html").render(**own, **values)
 
 
 def response(name: str, page: str) -> HTMLResponse:

@@ -1,8 +1,6 @@
 """Checks that a derived column's sources speak of the same classes as the labels do."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from demur.tables.cells import CellError
 from demur.tables.columns import Columns, find_column
 from demur.tables.derived import listed_classes, sources_of
 from demur.tables.labels import class_key, is_missing
+from demur.tables.signs import Signs
 from demur.tables.table import Batch
 from demur.words import listed, quoted
 
@@ -20,12 +19,12 @@ _FEWEST = 30
 
 
 def count_sources(
-    counts: Counter[Any], columns: Columns, binding: Binding, batch: Batch, used: Array | None
+    signs: Signs, columns: Columns, binding: Binding, batch: Batch, used: Array | None
 ) -> None:
     """Counts what a batch's log-probabilities list, or what its top labels are."""
     logprobs, top = sources_of(columns.roles.get("score") or columns.roles.get("prediction", ""))
     event = class_key(columns.positive or (columns.outcomes or ("",))[-1])
-    used = np.ones(batch.size, bool) if used is None else used
+    counts, used = signs.counts, np.ones(batch.size, bool) if used is None else used
     if logprobs is not None:
         rows = listed_classes(batch.columns[find_column(binding.table, logprobs, "logprobs")])
         known = {event, *map(class_key, columns.outcomes)}
@@ -46,15 +45,16 @@ def count_sources(
     for code, name in enumerate(found.names):
         if class_key(name) == event or is_missing(name):
             continue
-        counts["negative", name] += 1
+        signs.negatives[name] += 1
         if columns.outcomes and class_key(name) != class_key(columns.outcomes[0]):
             with binding.blamed(batch, at):
                 problem = f"is not one of the policy's classes, {listed(columns.outcomes)}."
                 raise CellError(int((found.codes == code).argmax()), f"{quoted(name)} {problem}")
 
 
-def source_doubts(counts: Counter[Any], columns: Columns, labels: Collection[str]) -> Iterator[str]:
+def source_doubts(signs: Signs, columns: Columns, labels: Collection[str]) -> Iterator[str]:
     """What those counts give reason to check. `labels` are the keys of the labels that were met."""
+    counts, negatives = signs.counts, [*signs.negatives]
     is_enough = counts["listing"] >= (1 if columns.outcomes else _FEWEST)
     if "score" in columns.roles and is_enough and not counts["listing a class"]:
         event = quoted(columns.positive or columns.outcomes[-1])
@@ -67,7 +67,6 @@ def source_doubts(counts: Counter[Any], columns: Columns, labels: Collection[str
             f"{MISREAD}--confidence is often under 0.5, which the likelier of two classes cannot "
             "be. If it is the event's probability, give it as --score."
         )
-    negatives = [key[1] for key in counts if isinstance(key, tuple)]
     if len(labels) == 2 and negatives and class_key(negatives[0]) not in labels:
         yield (
             f"{MISREAD}the top label {quoted(negatives[0])} is never a label, and was taken for "

@@ -383,7 +383,7 @@ class Reader(Scan):
         if "selected" in main:
             _check_selected(main["selected"], others["count"], batch, binding)
         if binding.table.unwritten:
-            count_sources(self.signs.counts, self.columns, binding, batch, used)
+            count_sources(self.signs, self.columns, binding, batch, used)
         for at in binding.percent_headed[:1]:
             self.signs.counts["bare"] += any(
                 n[-1:].isdigit() for n in binding.names(batch, at).names
@@ -444,7 +444,7 @@ class Reader(Scan):
         yield from self.signs.doubts(
             self.columns, binding.table.names, self.interpreter.classes, met
         )
-        yield from source_doubts(self.signs.counts, self.columns, self.interpreter.label_keys)
+        yield from source_doubts(self.signs, self.columns, self.interpreter.label_keys)
         yield from self.interpreter.misreadings()
         if binding.percent_headed and not binding.are_percent and self.signs.counts["bare"]:
             name = quoted(binding.table.names[binding.percent_headed[0]])

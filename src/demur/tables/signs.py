@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -23,13 +22,16 @@ _HELPERS = ("margin", "max", "min", "sum", "mean", "std", "diff", "entropy", "to
 
 @dataclass(eq=False)
 class Signs:
-    """`counts` has rows by what they showed, and `pairs` some rows by label and top class."""
+    """`counts` has rows by what they showed, and `pairs` some rows by label and top class.
+    `negatives` has the top labels that were taken for the negative class."""
 
-    counts: Counter[Any] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+    negatives: Counter[str] = field(default_factory=Counter)
     pairs: Counter[tuple[int, int]] = field(default_factory=Counter)
 
     def add(self, other: "Signs") -> None:
         self.counts.update(other.counts)
+        self.negatives.update(other.negatives)
         self.pairs.update(other.pairs)
 
     def note(self, rows: Predictions) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from demur.core.arithmetic import Array
 from demur.core.errors import DemurError
+from demur.saved.versions import UNUSABLE
 from demur.words import printable
 
 FORMAT = "demur.monitor/2"
@@ -29,7 +30,7 @@ def trusting(title: str) -> Iterator[None]:
         yield
     except DemurError:
         raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except UNUSABLE as error:
         raise StorageError(
             f"{title} seems damaged, or edited by hand ({printable(repr(error))}). Restore it from "
             "a copy. If a sound copy fails too, the fault is demur's: please report it."
