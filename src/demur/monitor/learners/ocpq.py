@@ -3,7 +3,7 @@
 With β the coverage, a threshold m of the grid M earns R(m) = 1 − m(1 − β) when its set holds the
 label, and otherwise 0, as does a query. On a queried round every threshold's total gains its reward
 over the query rate ε. Past the horizon the learner starts a new epoch, with the horizon T doubled.
-docs/monitor.md proves the bounds.
+docs/methods.md proves the bounds.
 """
 
 import math
