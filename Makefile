@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests start Python hundreds of times, and each start would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint format docs bench test-core check-floors check-install check-mutations clean
 
@@ -68,8 +70,8 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-# Dependency groups need pip 25.1.
+# Dependency groups need pip 25.1. Compiling all these packages would take longer than fetching them.
 .venv/dev-installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
-	$(BIN)/python -m pip install --quiet --editable '.[serve,sklearn,spark,torch]' --group dev
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[serve,sklearn,spark,torch]' --group dev
 	touch $@

@@ -34,7 +34,7 @@ def planned(
 
 def with_learner(plan: Plan, learner: Learner[Any]) -> Plan:
     """The plan with OCPQ or ACI in a setting that no flag reaches."""
-    method = "aci" if learner.query_rate_at(0) == 1 else "window"
+    method = "aci" if learner.query_rates(0, 1)[0] == 1 else "window"
     settings = plan.settings.model_copy(update={"method": method})
     return replace(plan, settings=settings, learner=learner, trackers={})
 

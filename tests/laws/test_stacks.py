@@ -90,3 +90,23 @@ def test_few_labels_of_logits_give_what_their_probabilities_give():
     )
     for name in ("accuracy", "ece", "brier"):
         assert getattr(ours, name).to_dict() == pytest.approx(getattr(theirs, name).to_dict())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_no_interval_depends_on_the_scale_of_the_weights(scale):
+    rows, options = awkward_groups(), {"score": "p", "by": "g"} | DESIGNS["all of them"]
+    plain, scaled = (
+        leaves(demur.audit(rows | {"w": rows["w"] * each}, **options).to_dict()["groups"])
+        for each in (1, scale)
+    )
+    ends = [path for path in plain if path.endswith(("/low", "/high")) and plain[path]]
+    assert len(ends) > 500
+    assert not [p for p in ends if scaled[p] != pytest.approx(plain[p], rel=1e-4, abs=1e-6)]
+
+
+def test_a_flat_fit_to_few_labels_is_no_surer_than_those_labels():
+    label = np.append(np.arange(20) % 2, np.full(1980, np.nan))
+    few = demur.audit(label=label, score=np.full(2000, 0.5), chance="uniform").overall
+    alone = demur.audit(label=label[:20], score=np.full(20, 0.5)).overall
+    assert few.resolution.high > alone.resolution.high / 2

@@ -89,6 +89,19 @@ def test_a_budget_reads_both_ends_of_a_cell_through_the_calibrator(monkeypatch):
     assert fast.apply(rows).abstain.mean() == pytest.approx(0.2, abs=0.02)
 
 
+@pytest.mark.parametrize("goal", [{}, {"budget": 0.3}, {"min_recall": 0.5}, {"max_error": 0.3}])
+def test_multicalibration_keeps_its_rows_since_it_jumps_within_a_cell(monkeypatch, goal):
+    plain = demur.fit(ROWS, by="g", calibrator="multicalibration", **goal)
+    monkeypatch.setattr(condensed, "MOST_ROWS", 100)
+    monkeypatch.setattr(condensed, "_MOST_CELLS", 300)
+    assert demur.fit(ROWS, by="g", calibrator="multicalibration", **goal).data == plain.data
+
+
+def test_no_promise_rests_on_cells_that_the_calibrator_turns_round(coarse):
+    with pytest.raises(demur.DemurError, match="positives have the lower scores"):
+        demur.fit(ROWS | {"y": 1 - ROWS["y"]}, max_error=0.2, calibrator="platt")
+
+
 def test_fine_cells_give_the_calibrator_of_the_rows_and_keep_their_account(monkeypatch):
     rows = ROWS | {"y": np.where(np.arange(6000) % 50, ROWS["y"], np.nan)}
     plain = demur.fit(rows, calibrator="platt", by="g")

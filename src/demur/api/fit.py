@@ -287,7 +287,9 @@ def _may_condense(request: Request, plan: Plan) -> bool:
     """Whether many rows may be fitted as `Condensed` ones, with nothing lost that the fit reads."""
     columns = request.columns
     is_plain = not {"weight", "cluster"} & set(columns.roles) and columns.chance is None
-    return is_plain and plan.goal.condenses and not (columns.features or request.population)
+    # A cell's ends bound its rows only under a calibrator that keeps their order.
+    is_safe = plan.goal.condenses and not plan.calibrator.reorders(Kind.PROBABILITY)
+    return is_plain and is_safe and not (columns.features or request.population)
 
 
 def _check_plain_sums(is_clustered: bool, has_chances: bool) -> None:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from demur.api.load import load_file
 from demur.api.monitored import is_state, opened
 from demur.api.policy import Policy
+from demur.core.errors import UNUSABLE
 from demur.report.sections import report_on
 from demur.report.showing import View, report_of
 from demur.saved.atomic import PathLike
-from demur.saved.versions import UNUSABLE, damaged
+from demur.saved.versions import damaged
 from demur.tables.documents import one_file, read_document
 
 if TYPE_CHECKING:

@@ -16,7 +16,10 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Number: TypeAlias = float | Fraction
 
-_WORTH_PACKING = _FIRST_LOOK = 4096
+# Relative to the numbers that it was made from, a difference this small is their rounding.
+CRUMB = 1e-13
+_WORTH_PACKING = 4096
+_FIRST_LOOK = 4096
 # A table this many times the input's length is still cheaper to fill than the input is to sort.
 _DENSE_FACTOR = 8
 
@@ -172,6 +175,11 @@ def complement(values: Array) -> Array:
     return 1 - values if is_exact(values) else np.round(1 - values, 15)
 
 
+def without_crumbs(differences: Array, scale: float = 1.0) -> Array:
+    """Differences between numbers of about this size, with 0 for those that rounding alone made."""
+    return np.where(abs(differences) > CRUMB * abs(scale), differences, 0)
+
+
 def run_starts(ordered: Array) -> Array:
     """Where each run of equal values begins."""
     changes = np.ones(len(ordered), dtype=bool)
@@ -185,7 +193,10 @@ def run_numbers(starts: Array, size: int) -> Array:
 
 
 def compact(keys: Array, size: int) -> tuple[Array, Array]:
-    """The distinct keys, all below `size`, in order, and each key's place among them."""
+    """The distinct keys, all below `size`, in order, and each key's place among them.
+
+    Where those are the keys themselves, they are not copied.
+    """
     if size > _DENSE_FACTOR * len(keys):
         return ranks(keys)
     is_used, keys = np.zeros(size, dtype=bool), keys.astype(np.intp, copy=False)

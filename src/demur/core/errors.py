@@ -1,5 +1,8 @@
 """What demur raises and warns with."""
 
+# What a saved value of the right type can still raise, when it is put to use.
+UNUSABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
 
 class DemurError(ValueError):
     """Input or usage that demur refuses. The message names the cause and the fix."""

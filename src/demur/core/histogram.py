@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from demur.core.arithmetic import Array, Number, floats, is_exact, run_starts, running_total, total
+from demur.core.arithmetic import Array, Number, floats, is_exact, run_starts, total
 from demur.core.cells import Cells
 from demur.core.replicates import SliceReplicates
 
@@ -133,13 +133,6 @@ class Histogram(Entries):
         turned = self.taken(slice(None, None, -1))
         turned |= {name: -turned[name] for name in ("score", "score_mass")}
         return replace(self, **turned, replicates=self.replicates and self.replicates.negated())
-
-    @staticmethod
-    def over_ranges(values: Array, first: Array, stop: Array) -> Array:
-        """The sum of a value for each score over each run, from `first` up to `stop`."""
-        sums = running_total(values)
-        differences: Array = sums[stop] - sums[first]
-        return differences
 
     def band_starts(self, shares: int, steps: int = 0) -> Array:
         """Starts of about `shares` bands of equal mass, also split at each multiple of 1/steps.

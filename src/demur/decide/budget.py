@@ -33,6 +33,7 @@ class ReviewBudget(Goal):
     works_on_sums = False
     refitted_on_folds = True
     takes_top_labels = True
+    reads_both_ends = True
     examples = ({"budget": 0.3}, {"budget": 0.3, "per": "g"}, {"budget": 0.1, "threshold": 0.2})
 
     @classmethod

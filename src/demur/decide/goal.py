@@ -197,6 +197,8 @@ class Goal(ABC):
         reads_order: Whether only the order of the scores matters to it. Its rule then reads the
             model's own score, and every row can set it.
         takes_top_labels: Whether a top label and its confidence are enough for it.
+        reads_both_ends: Whether it counts rows of either label, as a budget does, and so needs
+            each condensed row's `OTHER_END`.
         columns: The group columns that its options name, which are read even if `--by` omits them.
     """
 
@@ -207,6 +209,7 @@ class Goal(ABC):
     examples: ClassVar[Sequence[Mapping[str, object]]]
     reads_order: ClassVar[bool] = False
     takes_top_labels: ClassVar[bool] = False
+    reads_both_ends: ClassVar[bool] = False
     columns: tuple[str, ...] = ()
 
     def __init_subclass__(cls) -> None:
@@ -218,11 +221,6 @@ class Goal(ABC):
     def condenses(self) -> bool:
         """Whether a rule that meets it on condensed rows meets it on the rows too."""
         return True
-
-    @property
-    def reads_both_ends(self) -> bool:
-        """Whether it needs each condensed row's `OTHER_END` for that, as a budget does."""
-        return "budget" in self.required()
 
     @classmethod
     @abstractmethod

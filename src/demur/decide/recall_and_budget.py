@@ -24,6 +24,7 @@ class RecallAndBudget(RankingGoal):
     recall: Fraction
     budget: Fraction
 
+    reads_both_ends = True
     examples = (
         {"min_recall": 0.9, "budget": 0.2},
         {"min_recall": 0.7, "budget": 0.1, "per": "g"},

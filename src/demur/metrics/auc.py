@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from demur.core.arithmetic import Array
+from demur.core.arithmetic import Array, without_crumbs
 from demur.core.estimate import Estimate, each_estimate
 from demur.core.stack import Stack
 from demur.metrics.intervals import Mean, normal_quantile
@@ -39,7 +39,7 @@ def _auc(stack: Stack, design: Design) -> list[Estimate]:
     factor = 1.0
     if not stack.is_independent:
         shares = runs.spread(1 / outcomes)
-        influence = (np.stack([outscoring, outscored]) - runs.spread(area)) * shares
+        influence = without_crumbs(np.stack([outscoring, outscored]) - runs.spread(area)) * shares
         factor = design.effects(stack, influence, shares).at(design.alpha / 2)
     sides = [
         design.independent_mean(stack, placement, outcome).inflated(factor)

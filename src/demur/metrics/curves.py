@@ -142,13 +142,15 @@ def _rising(shares: Array) -> Array:
 def _isotonic_rows(positive: Array, weight: Array) -> Array:
     """The isotonic fit of every row at once: at k, max over i ≤ k of min over j ≥ k of the
     mean from i to j."""
-    hits = running_total(positive)
-    fits = np.zeros_like(positive)
-    for first in range(len(weight)):
-        means = (hits[:, first + 1 :] - hits[:, first, None]) / np.cumsum(weight[first:])
-        lowest = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
-        np.maximum(fits[:, first:], lowest, out=fits[:, first:])
-    return np.minimum(fits, 1.0)
+    # With the bands first, each step works on whole rows of simulations that lie together.
+    hits, reached = running_total(positive).T.copy(), running_total(weight)[:, None]
+    fits, lowest = np.zeros(positive.shape[::-1]), np.full(positive.shape[::-1], np.inf)
+    for last in range(len(weight), 0, -1):
+        sizes = np.maximum(reached[last] - reached[:last], weight[last - 1])
+        means = (hits[last] - hits[:last]) / sizes
+        np.minimum(lowest[:last], means, out=lowest[:last])
+        fits[last - 1] = lowest[:last].max(axis=0)
+    return np.minimum(fits.T, 1.0)
 
 
 def _curve(**columns: Array) -> Curve:

@@ -13,6 +13,7 @@ from demur.core.arithmetic import Array, floats, running_total, totals_by
 from demur.core.histogram import Histogram
 from demur.core.predictions import Predictions
 from demur.core.replicates import SliceReplicates
+from demur.core.runs import Runs
 from demur.metrics.intervals import Effect
 
 # A model of the labels can do harm, but an estimate of much more than this is noise.
@@ -47,9 +48,8 @@ def of_figure(histogram: Histogram, influence: Array, among: Array) -> Effect:
     spread = np.maximum(squared_by_band - by_band**2, 0)
     together = float(_alike(own, _dot(own.mass, own.mass) / max(squares.sum(), _TINY)))
     left_out = max(_dot(squares, spread), 0.0) * together
-    event = _dot(abs(histogram.squares), squared**2) / max(
-        _dot(abs(histogram.mass), squared), _TINY
-    )
+    typical = _dot(abs(histogram.squares), squared**2)
+    event = histogram.unit * typical / max(_dot(abs(histogram.mass), squared), _TINY)
     found = _of_sums(
         own,
         np.einsum("ybk,yk->b", own.mass, by_band),
@@ -86,7 +86,8 @@ def of_rows(rows: Predictions, influence: Array, among: Array | float) -> Effect
     largest = float(totals_by(cluster, rows.counts, len(keys)).max())
     sums, sizes = (totals_by(cluster, rows.mass * v, len(keys)) for v in (influence, among))
     variance = _dot(rows.squares, influence**2)
-    event = _dot(rows.squares, influence**4) / max(_dot(rows.mass, influence**2), _TINY)
+    typical = _dot(rows.squares, influence**4)
+    event = rows.unit * typical / max(_dot(rows.mass, influence**2), _TINY)
     deviations, df = _jackknife(sums, sizes)
     alike = _dot(sizes, sizes) / max(float(np.sum(rows.squares * among**2)), _TINY)
     factor = _ratio(_dot(deviations, deviations), variance, event, alike)
@@ -122,7 +123,7 @@ def of_ranges(bands: Histogram, first: Array, stop: Array) -> Effect:
     if bands.label_noise is not None:
         size = len(bands)
         heaviest = np.maximum.accumulate(np.triu(np.tile(bands.label_weight, (size, 1))), axis=1)
-        variance, noise = (bands.over_ranges(v, first, stop) for v in (plain, surprises))
+        variance, noise = (_summed_over(v, first, stop) for v in (plain, surprises))
         labels = _label_ratio(np.maximum(variance, 0), noise, heaviest[first, stop - 1], bands.unit)
     if (own := bands.replicates) is None:
         return Effect(labels)
@@ -134,7 +135,7 @@ def of_ranges(bands: Histogram, first: Array, stop: Array) -> Effect:
     high = np.clip(np.searchsorted(own.edges, reached[stop] - slack), low + 1, last)
     residual, weight = running_total(own.mass[1] - own.expected), running_total(own.weight)
     variance, squares = (
-        bands.over_ranges(_by_band(bands, values), low, high)
+        _summed_over(_by_band(bands, values), low, high)
         for values in (plain + surprises, bands.weight_squares)
     )
     mass = np.maximum(own.edges[high] - own.edges[low], _TINY)
@@ -262,6 +263,10 @@ def _by_band(histogram: Histogram, values: Array) -> Array:
     edges, reached = histogram.replicates.edges, running_total(histogram.weight)
     sums = [np.interp(edges, reached, row) for row in np.atleast_2d(running_total(values))]
     return np.diff(sums).reshape(*values.shape[:-1], -1)
+
+
+def _summed_over(values: Array, first: Array, stop: Array) -> Array:
+    return Runs.of([len(values)]).over_ranges(values, first, stop)
 
 
 def _over_ranges(first: Array, second: Array, low: Array, high: Array) -> Array:

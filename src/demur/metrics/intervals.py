@@ -7,7 +7,7 @@ allows for the rare large value that a small sample has not shown yet, which a n
 does not.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, TypeAlias
 
@@ -172,11 +172,6 @@ class WeightedRate:
         """With so many times the variance, as if from fewer and heavier rows."""
         hits, misses, *noise = vars(self).values()
         return WeightedRate(hits, misses, *(factor * each for each in noise))
-
-    def with_sums(self, change: Callable[[Any], Any]) -> "WeightedRate":
-        """With each of the four sums changed, as by choosing among arrays or by scaling."""
-        sums = ("hits", "misses", "hit_squares", "miss_squares")
-        return replace(self, **{name: change(getattr(self, name)) for name in sums})
 
     @property
     def opposite(self) -> "WeightedRate":

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from demur.core.arithmetic import floats
+from demur.core.arithmetic import floats, without_crumbs
 from demur.core.estimate import Estimate, each_estimate, undefined
 from demur.core.histogram import Histogram
 from demur.core.stack import Stack
@@ -54,8 +54,10 @@ def _average_precision(stack: Stack, design: Design) -> list[Estimate]:
     # One made-up positive keeps the size near that of the positives where there is no variance.
     size = (value * (1 - value) + 1 / own.size) / (variance + 1 / own.size**2)
     rate = Mean(value, value * (1 - value), size, np.maximum(own.extra_weight * size / own.size, 1))
-    factor = design.effects(stack, influence, np.array([[0.0], [1.0]])).at(design.alpha / 2)
-    return each_estimate(value, rate.inflated(factor).interval(design.alpha))
+    if not stack.is_independent:
+        effect = design.effects(stack, without_crumbs(influence), np.array([[0.0], [1.0]]))
+        rate = rate.inflated(effect.at(design.alpha / 2))
+    return each_estimate(value, rate.interval(design.alpha))
 
 
 def ks(stack: Stack, settings: Settings) -> list[Estimate]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from demur.core.arithmetic import Array, Number, floats
+from demur.core.arithmetic import CRUMB, Array, Number, floats
 from demur.core.estimate import Estimate, each_estimate, infinite, undefined
 from demur.core.histogram import Histogram
 from demur.core.pav import block_starts
@@ -81,9 +81,9 @@ def decomposition(stack: Stack, settings: Settings) -> dict[str, list[Estimate]]
     optimism = 2 * blocks.runs.dots(_uncertainty(fitted), units) / weight
 
     def gain(value: Array, where: Stack, over: Array, by: Array) -> list[Estimate]:
-        # Where the two agree but for rounding, its crumbs must not set the effective rows.
         apart, per_row = over - by, np.empty(where.mass.shape)
-        apart *= abs(apart) > 1e-13 * by
+        # Where the two agree, an outcome must still count, or few labels would pass for many.
+        apart[abs(apart) < CRUMB] = CRUMB
         np.multiply(np.add(over, by, out=per_row[0]), apart, out=per_row[0])
         np.subtract(per_row[0], 2 * apart, out=per_row[1])
         low, high = stacked(design.means(where, per_row)).interval(design.alpha, least=-1.0)

@@ -21,6 +21,7 @@ from demur.metrics.variance import Design, Sample
 _OVERDISPERSED = 1.25
 # With fewer expected surprises, Σ p(1 − p), the intercept's likelihood is too skewed for Wald.
 _FEW_SURPRISES = 10
+# Only a slice that stands alone is banded, so its figures never depend on its neighbours.
 _WORTH_BANDS, _FEWEST_BANDS, _WIDEST_BAND = STANDS_ALONE, 2000, 0.005
 _FLAT = 1e-11
 _FURTHEST_SHIFT = 64.0

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from demur.core.arithmetic import Array, dot, floats, total, totals_by
+from demur.core.arithmetic import Array, dot, floats, total, without_crumbs
 from demur.core.estimate import Estimate, estimate
 from demur.core.histogram import Entries, Histogram
 from demur.core.predictions import Predictions
@@ -34,7 +34,6 @@ from demur.metrics.measure import Mass, Measure
 
 _ALL = slice(None)
 _MANY_EVENTS = 15
-_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -201,13 +200,14 @@ class Sample:
 
     def effect(self, histogram: Histogram, influence: Array, among: Array | float = 1.0) -> Effect:
         """The design's effect on a figure that a row of each outcome and score moves by its
-        `influence`. `among` says how far each counts in the figure's denominator."""
+        `influence`. `among` says how far each counts in the figure's denominator.
+
+        Only its ratios matter, so an influence that should be 0 must be `without_crumbs`.
+        """
         if histogram.is_independent:
             return Effect()
         influence, among = (np.broadcast_to(v, histogram.mass.shape) for v in (influence, among))
-        # Where rows cannot move the figure, what rounding left would be scaled up to decide.
-        influence = np.where(abs(influence) > _ROUNDING * abs(among).max(), influence, 0)
-        # Only ratios matter, and fourth powers of the values as they come could underflow.
+        # Fourth powers of the values as they come could underflow.
         influence, among = (v / (abs(v).max() or 1.0) for v in (influence, among))
         return effects.of_figure(histogram, influence, among)
 
@@ -251,7 +251,8 @@ class Sample:
     def _inflated(
         self, mean: Mean | WeightedRate, histogram: Histogram, values: Any, among: Array | float
     ) -> Inflated:
-        return Inflated(mean, self.effect(histogram, among * (values - mean.value), among))
+        influence = among * without_crumbs(values - mean.value, mean.value)
+        return Inflated(mean, self.effect(histogram, influence, among))
 
     def mean_of_rows(self, rows: Predictions, values: Array, among: Array | float = 1.0) -> Mean:
         """The mean of a value for each row, counting each as far as it is `among` those meant."""
@@ -286,16 +287,6 @@ class Sample:
         squares = np.maximum(squares, weight**2 / bands.each(lambda part: part.rows)[owner])
         return floats(Mean.of_rate(hits, weight, hit_squares, squares).size)
 
-    def running_rates(
-        self, rows: Predictions, is_hit: Array, level: Array, levels: int
-    ) -> WeightedRate:
-        """The rate of hits among the rows up to each level, in units of the heaviest row."""
-        heaviest = 1.0 if rows.weight is None else float(rows.weight.max())
-        mass, squares = rows.mass / heaviest, rows.squares / heaviest**2
-        sums = (mass * is_hit, mass * ~is_hit, squares * is_hit, squares * ~is_hit)
-        hits, misses, *both = (np.cumsum(totals_by(level, values, levels)) for values in sums)
-        return WeightedRate(hits, misses, both[0], both[1], 1.0, 1.0)
-
     def residual_variances(self, histogram: Entries, chance: Array) -> Array:
         """Σ w² (Y − chance)² at each score: the variance of its residual, calibrated or not."""
         negative, positive = histogram.squares
@@ -328,8 +319,7 @@ class Sample:
 
     def units_by_outcome(self, stack: Stack) -> Array:
         """The weight of each slice's effective negative, and positive; 0 where there are none."""
-        squares, mass = stack.runs.sums(stack.squares), stack.outcomes
-        return floats(np.divide(squares, mass, out=np.zeros(mass.shape), where=mass > 0))
+        return stack.each(lambda part: part.units).T
 
     def units_by_score(self, histogram: Entries) -> Array:
         """The weight of one effective row at each score."""

@@ -77,6 +77,8 @@ def fit_policy(
     if reads_model and calibrator.is_idle and not plan.goal.reads_order:
         # It has learnt nothing, so the rule may as well read it, as older releases expect.
         own_rows, reads_model = calibrator.calibrated(own_rows), False
+    if rows.is_condensed and plan.goal.needs_own_rows and not reads_model:
+        _check_not_turned(calibration)
     hard, weights = with_hard_labels(own_rows), None
     if resampling is not None:
         weights = float(resampling.class_weights[0]), float(resampling.class_weights[1])
@@ -160,6 +162,17 @@ def _overruled(calibration: Division, rule: Rule) -> Iterator[str]:
             f"The rule reads the model's own score, and for {words.percent(share)} of the rows its "
             "answer is not the one that the calibrated probability points to. The promise holds, "
             f"but --calibrator {calibration.fitted.calibrator.kind} may keep it at less cost."
+        )
+
+
+def _check_not_turned(calibration: Division) -> None:
+    """Refuses a falling calibrator, under which each cell's worst score would be its best."""
+    before, after = calibration.before.score, calibration.after.score
+    if after[before.argmax()] < after[before.argmin()]:
+        raise DemurError(
+            "No policy was made: the positives have the lower scores, and on so many rows a "
+            "promise needs scores that rise with the event. Check --positive and the score's "
+            "column, or fit on a million rows or fewer."
         )
 
 

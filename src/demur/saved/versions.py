@@ -28,10 +28,6 @@ class Strict(BaseModel):
         super().__setstate__(state | {"__dict__": later | state["__dict__"]})
 
 
-# What a saved value of the right type can still raise, when it is put to use.
-UNUSABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-
-
 def damaged(title: str, cause: str, remedy: str) -> DemurError:
     return DemurError(f"{title} is cut off or damaged ({printable(cause)}). {remedy}")
 

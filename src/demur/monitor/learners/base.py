@@ -33,9 +33,6 @@ class Learner(ABC, Generic[LearnerState]):
     def query_rates(self, first: int, count: int) -> Array:
         """The chance that each of `count` rounds from `first` is queried. It never rises."""
 
-    def query_rate_at(self, round_: int) -> float:
-        return float(self.query_rates(round_, 1)[0])
-
     @abstractmethod
     def thresholds(self, state: LearnerState, first: int, draws: Array) -> Array | float:
         """The threshold of each round from `first`, given one uniform draw for each."""

@@ -9,8 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, Protocol, TypeAlias
 
 from demur.core.arithmetic import Array
-from demur.core.errors import DemurError
-from demur.saved.versions import UNUSABLE
+from demur.core.errors import UNUSABLE, DemurError
 from demur.words import printable
 
 FORMAT = "demur.monitor/2"
