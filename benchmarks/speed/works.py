@@ -129,11 +129,11 @@ def works(folder: Path, sizes: Sizes) -> dict[str, Callable[[], Work]]:
             megabytes=600,
         )
 
-    def goal(rows: int, slowdown: float) -> Work:
+    def goal(rows: int, slowdown: float, flag: str = "--max-error") -> Work:
         path = data.scores(folder, rows)
         return Work(
-            f"`fit --max-error`, {rows:,} rows, against their audit",
-            ours=_fit(path, "--max-error", 0.1),
+            f"`fit {flag}`, {rows:,} rows, against their audit",
+            ours=_fit(path, flag, 0.1),
             floor=_audit(path),
             check=lambda ours, _: _close("rows", ours["data"]["rows"], rows, 0),
             slowdown=slowdown,
@@ -259,6 +259,7 @@ def works(folder: Path, sizes: Sizes) -> dict[str, Callable[[], Work]]:
         "html": html,
         "isotonic": isotonic,
         "goal": lambda: goal(sizes.rows, 3),
+        "budget": lambda: goal(sizes.rows, 3, "--budget"),
         "large-goal": lambda: goal(10 * sizes.rows, 3),
         "one": one_score,
         "decision": lambda: decisions(1),
