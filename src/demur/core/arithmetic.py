@@ -189,7 +189,8 @@ def run_starts(ordered: Array) -> Array:
 
 def run_numbers(starts: Array, size: int) -> Array:
     """Which run each of `size` values is in."""
-    return np.repeat(np.arange(len(starts)), np.diff(starts, append=size))
+    numbers = np.arange(len(starts))
+    return numbers if len(starts) == size else numbers.repeat(np.diff(starts, append=size))
 
 
 def compact(keys: Array, size: int) -> tuple[Array, Array]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from demur.core import threads
 from demur.core.arithmetic import Array, widened
+from demur.core.threads import keep_scratch_memory
 
 _BLOCK_CELLS = 2**17
 
@@ -86,19 +86,15 @@ class Matrix:
         if not len(self):
             return list(work(self.sources[0].stored[:0], *beside))
 
-        def results_of(source: _Source, places: Array) -> Sequence[Array]:
-            return work(source.block(self.row[places]), *(each[places] for each in beside))
-
-        def put(places: Array, found: Sequence[Array]) -> None:
+        # A second thread would cost half as much CPU again, and save almost no time.
+        keep_scratch_memory()
+        results: list[Array] = []
+        for source, places in self._blocks():
+            found = work(source.block(self.row[places]), *(each[places] for each in beside))
+            results = results or [np.empty((len(self), *f.shape[1:]), f.dtype) for f in found]
             for result, part in zip(results, found, strict=True):
                 assert part.dtype == result.dtype, "a result's type must not follow the block's"
                 result[places] = part
-
-        first, *others = self._blocks()
-        found = results_of(*first)
-        results = [np.empty((len(self), *part.shape[1:]), part.dtype) for part in found]
-        put(first[1], found)
-        list(threads.mapped(lambda block: put(block[1], results_of(*block)), others))
         return results
 
     def _blocks(self) -> Iterator[tuple[_Source, Array]]:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from demur.core.arithmetic import Array, floats, is_exact, total
+from demur.core.matrix import chunks
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,14 @@ class Runs:
         if len(self) > 1 or is_exact(first) or is_exact(second):
             return self.sums(first * second)
         return floats(np.einsum("...i,...i->...", first, second))[..., None]
+
+    def moments(self, weight: Array, values: Array) -> Array:
+        """Σ w, Σ wx and Σ wx² of floats. One long run's products are made a chunk at a time."""
+        found = np.zeros((3, *values.shape[:-1], len(self)))
+        for part in chunks(values.shape[-1], 4) if len(self) == 1 else [slice(None)]:
+            own, weighted = weight[..., part], weight[..., part] * values[..., part]
+            found += self.sums(own), self.sums(weighted), self.dots(weighted, values[..., part])
+        return found
 
     def largest(self, values: Array) -> Array:
         return np.maximum.reduceat(values, self.firsts, axis=-1)

@@ -38,7 +38,7 @@ def mapped(
         except RuntimeError:
             return partial(work, item)
 
-    _keep_scratch_memory()
+    keep_scratch_memory()
     with futures.ThreadPoolExecutor(workers) as pool:
         pending = deque(begun(first.pop(0)) for _ in range(2))
         for item in remaining:
@@ -49,7 +49,7 @@ def mapped(
 
 
 @cache
-def _keep_scratch_memory() -> None:
+def keep_scratch_memory() -> None:
     """glibc hands freed memory back to the system, to be faulted in again by the next array,
     until it has seen a block this large freed (see M_MMAP_THRESHOLD in mallopt(3))."""
     np.empty(2**24, dtype=np.uint8)

@@ -50,12 +50,11 @@ class Mean:
         """The mean of values that carry the given sums of weights and of squared weights: of them
         all, or of each of the `runs`."""
 
-        def sums(weight: Array) -> Sequence[Any]:
+        def sums(weight: Array) -> Any:
+            if runs is not None:
+                return runs.moments(weight, values).reshape(3, -1, len(runs)).sum(axis=1)
             weighted = weight * values
-            if runs is None:
-                return weight.sum(), weighted.sum(), dot(weighted, values)
-            found = runs.sums(weight), runs.sums(weighted), runs.dots(weighted, values)
-            return found if values.ndim == 1 else [each.sum(axis=0) for each in found]
+            return weight.sum(), weighted.sum(), dot(weighted, values)
 
         weighted = sums(mass)
         return cls.from_sums(weighted, weighted if squares is mass else sums(squares))

@@ -5,6 +5,7 @@ import numpy as np
 from demur.core.arithmetic import CRUMB, Array, Number, floats
 from demur.core.estimate import Estimate, each_estimate, infinite, undefined
 from demur.core.histogram import Histogram
+from demur.core.matrix import chunks
 from demur.core.pav import block_starts
 from demur.core.predictions import Kind
 from demur.core.stack import Stack
@@ -81,11 +82,12 @@ def decomposition(stack: Stack, settings: Settings) -> dict[str, list[Estimate]]
     optimism = 2 * blocks.runs.dots(_uncertainty(fitted), units) / weight
 
     def gain(value: Array, where: Stack, over: Array, by: Array) -> list[Estimate]:
-        apart, per_row = over - by, np.empty(where.mass.shape)
-        # Where the two agree, an outcome must still count, or few labels would pass for many.
-        apart[abs(apart) < CRUMB] = CRUMB
-        np.multiply(np.add(over, by, out=per_row[0]), apart, out=per_row[0])
-        np.subtract(per_row[0], 2 * apart, out=per_row[1])
+        per_row, (over, by) = np.empty(where.mass.shape), np.broadcast_arrays(over, by)
+        for part in chunks(len(where), 4):
+            apart, both = over[part] - by[part], over[part] + by[part]
+            # Where the two agree, an outcome must still count, or few labels would pass for many.
+            apart[abs(apart) < CRUMB] = CRUMB
+            per_row[:, part] = apart * both, apart * (both - 2)
         low, high = stacked(design.means(where, per_row)).interval(design.alpha, least=-1.0)
         return each_estimate(np.maximum(value, 0), (np.maximum(low - optimism, 0), high))
 
