@@ -82,6 +82,7 @@ def test_one_of_150_classes_is_found_by_any_part_and_shown_whole_on_a_phone(serv
     assert page.locator("#choices bdi").evaluate("e => e.scrollWidth <= e.clientWidth + 1")
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
     page.keyboard.press("Enter")
+    expect(page.locator("#empty")).to_be_visible()
     expect(page.locator("#empty")).to_contain_text("waiting")
     assert labels(client) == [classes[117]]
 

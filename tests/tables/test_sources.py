@@ -1,6 +1,7 @@
 """The same rows mean the same in every format and frame."""
 
 import json
+import zipfile
 from decimal import Decimal
 from fractions import Fraction
 
@@ -326,3 +327,16 @@ def test_a_workbooks_merged_index_and_typed_numbers(tmp_path):
     groups = demur.audit(tmp_path / "a.xlsx", rating="z", threshold=1000, by="g").groups["g"]
     found = {name: (group.count, group.selection_rate.value) for name, group in groups.items()}
     assert found == {"a": (2, 0), "b": (1, 0)}
+
+
+def test_an_opendocument_sheet_gives_the_audit_of_its_rows(tmp_path):
+    def row(*cells):
+        cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+        return f"<table:table-row>{''.join(map(cell.format, cells))}</table:table-row>"
+
+    rows = row("y", "p") + row(1, 0.75) + row(0, 0.5)
+    with zipfile.ZipFile(tmp_path / "rows.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Rows">{rows}</table:table>')
+    assert demur.audit(tmp_path / "rows.ods").overall.brier.value == (0.25**2 + 0.5**2) / 2

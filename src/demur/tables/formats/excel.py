@@ -5,7 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from demur.core import limits
 from demur.core.errors import DemurError
@@ -88,6 +94,14 @@ def _opens_a_total(row: Sequence[str]) -> bool:
     return row[0].strip(" :").casefold() in _TOTALS
 
 
+def _sheet(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        # That is how calamine says that this is OpenDocument.
+        return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _open_sheets(path: Path, title: str, wanted: str | None) -> dict[str, CalamineSheet]:
     _check_unpacked_size(path, title)
     try:
@@ -102,7 +116,7 @@ def _open_sheets(path: Path, title: str, wanted: str | None) -> dict[str, Calami
                     f"{title} has no sheet called {quoted(wanted)}. "
                     f"--sheet takes one of {listed(workbook.sheet_names, 20)}."
                 )
-        return {name: workbook.get_sheet_by_name(name) for name in names}
+        return {name: _sheet(workbook, name) for name in names}
     except CalamineError as error:
         raise DemurError(
             f"{title} cannot be read as a workbook ({error}). If it is damaged or has a password, "
