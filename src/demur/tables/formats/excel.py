@@ -102,6 +102,13 @@ def _sheet(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
         return workbook.get_sheet_by_name(name, load_merged_cells=False)
 
 
+def _merged_ranges(sheet: CalamineSheet) -> Sequence[tuple[tuple[int, int], tuple[int, int]]]:
+    try:
+        return sheet.merged_cell_ranges or ()
+    except MergedCellsNotSupported:
+        return ()
+
+
 def _open_sheets(path: Path, title: str, wanted: str | None) -> dict[str, CalamineSheet]:
     _check_unpacked_size(path, title)
     try:
@@ -158,7 +165,7 @@ def _rows(sheet: CalamineSheet, numbers: Collection[int] = ()) -> Iterator[_Row]
     if sheet.start is None:
         return
     merged_down: dict[int, list[tuple[int, int]]] = {}
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in _merged_ranges(sheet):
         merged_down.setdefault(top, []).append((left - sheet.start[1], bottom))
     carried: list[tuple[int, int, str]] = []
     for index, cells in enumerate(sheet.iter_rows()):
