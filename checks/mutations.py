@@ -182,7 +182,7 @@ MUTATIONS = [
     Mutation(
         "metrics/calibration_null", "(rows - count) / (count + 1)", "rows / (count + 1)", _STACKS
     ),
-    Mutation("metrics/effects", "histogram.unit * typical", "typical", _STACKS),
+    Mutation("metrics/effects", "rows.unit * typical", "typical", _STACKS),
     Mutation("decide/costs", "1 - self.reject / self.false_positive", "1 - self.reject", _GOALS),
     Mutation("calibrate/base_rate", "float(positive / negative)", "float(positive)", _ROWS),
     Mutation("policy/division", "rows.counts - pilot", "rows.counts", _ROWS),

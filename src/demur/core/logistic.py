@@ -97,7 +97,7 @@ def each_combined(runs: Runs, coefficients: Array, design: Array) -> Array:
 
 def information(design: Array, variance: Array) -> Array:
     """The Fisher information, Σ variance · x xᵀ."""
-    return floats(np.einsum("ik,jk->ij", design * variance, design))
+    return each_information(Runs.of([len(variance)]), design, variance)[..., 0]
 
 
 def each_information(runs: Runs, design: Array, variance: Array) -> Array:

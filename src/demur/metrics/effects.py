@@ -48,8 +48,7 @@ def of_figure(histogram: Histogram, influence: Array, among: Array) -> Effect:
     spread = np.maximum(squared_by_band - by_band**2, 0)
     together = float(_alike(own, _dot(own.mass, own.mass) / max(squares.sum(), _TINY)))
     left_out = max(_dot(squares, spread), 0.0) * together
-    typical = _dot(abs(histogram.squares), squared**2)
-    event = histogram.unit * typical / max(_dot(abs(histogram.mass), squared), _TINY)
+    event = _event(histogram, squared)
     found = _of_sums(
         own,
         np.einsum("ybk,yk->b", own.mass, by_band),
@@ -86,8 +85,7 @@ def of_rows(rows: Predictions, influence: Array, among: Array | float) -> Effect
     largest = float(totals_by(cluster, rows.counts, len(keys)).max())
     sums, sizes = (totals_by(cluster, rows.mass * v, len(keys)) for v in (influence, among))
     variance = _dot(rows.squares, influence**2)
-    typical = _dot(rows.squares, influence**4)
-    event = rows.unit * typical / max(_dot(rows.mass, influence**2), _TINY)
+    event = _event(rows, influence**2)
     deviations, df = _jackknife(sums, sizes)
     alike = _dot(sizes, sizes) / max(float(np.sum(rows.squares * among**2)), _TINY)
     factor = _ratio(_dot(deviations, deviations), variance, event, alike)
@@ -164,6 +162,12 @@ def on_pairs(own: SliceReplicates) -> float:
     if not pairs - within > _ROUNDING * pairs:
         return 0.0
     return float((right - right_within) / (pairs - within) - right / pairs)
+
+
+def _event(rows: Histogram | Predictions, squared: Array) -> float:
+    """The variance of a made-up event like those seen, from each row's `squared` influence."""
+    typical = _dot(abs(rows.squares), squared**2)
+    return rows.unit * typical / max(_dot(abs(rows.mass), squared), _TINY)
 
 
 def _residual_variances(histogram: Histogram) -> tuple[Array, Array]:

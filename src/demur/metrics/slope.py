@@ -1,5 +1,6 @@
 """The calibration slope and intercept: a logistic fit of the outcome on the score's logit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -89,20 +90,18 @@ def calibration_line(stack: Stack, settings: Settings) -> dict[str, list[Estimat
     1. Scores of exactly 0 or 1 are left out.
     """
     logits = _Logits(stack)
-    instead = _without_a_line(logits)
-    is_open = np.array([own is None for own in instead])
-    if not is_open.any():
-        return {name: [own for own in instead if own] for name in ("slope", "intercept")}
-    logits = logits.of_some(stack.chosen(is_open))
+    instead = [None if own is None else (own, own) for own in _without_a_line(logits)]
+    lines = stack.unless(instead, lambda some: _lines(logits.of_some(some), settings.design))
+    return {"slope": [own[0] for own in lines], "intercept": [own[1] for own in lines]}
 
-    def slopes(some: Stack) -> list[Estimate]:
-        return _last_coefficient(logits.of_some(some), settings.design, with_slope=True)
 
-    found = {
-        "slope": iter(logits.stack.unless(_without_a_slope(logits.points), slopes)),
-        "intercept": iter(_last_coefficient(logits, settings.design, with_slope=False)),
-    }
-    return {name: [own or next(fitted) for own in instead] for name, fitted in found.items()}
+def _lines(logits: _Logits, design: Design) -> Iterator[tuple[Estimate, Estimate]]:
+    """The slope and the intercept of each slice."""
+    slopes = logits.stack.unless(
+        _without_a_slope(logits.points),
+        lambda some: _last_coefficient(logits.of_some(some), design, with_slope=True),
+    )
+    return zip(slopes, _last_coefficient(logits, design, with_slope=False), strict=True)
 
 
 def _without_a_line(logits: _Logits) -> list[Estimate | None]:

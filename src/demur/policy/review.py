@@ -153,18 +153,17 @@ def _score_figures(stage: _Stage, groups: Categories, design: Design) -> Iterato
         tests = judge_calibration(stack, settings, tolerance, size)
         found = estimates(measure(stack, settings, ("log_loss", "brier", "ece")), design)
         for (finding, _), figures in zip(tests, found, strict=True):
-            yield (_unjudged if has_clusters(stage.rows) else _judged)(finding, figures)
-
-
-def _judged(finding: Finding, figures: Mapping[str, Estimate]) -> StageFigures:
-    return {"calibration": finding, **figures}
+            if has_clusters(stage.rows):
+                yield _unjudged(finding, figures)
+            else:
+                yield {"calibration": finding, **figures}
 
 
 def _unjudged(finding: Finding, figures: Mapping[str, Estimate]) -> StageFigures:
     """The figures with no interval: that of independent rows would make too much of clusters."""
     gap = replace(finding.gap, low=None, high=None)
     bare = {name: replace(own, low=None, high=None) for name, own in figures.items()}
-    return _judged(Finding("undecided", gap, _UNJUDGED, finding.tolerance), bare)
+    return {"calibration": Finding("undecided", gap, _UNJUDGED, finding.tolerance), **bare}
 
 
 def _joined(parts: Sequence[Shares]) -> Shares:
